@@ -1,0 +1,45 @@
+# Settings that all of our own targets share.
+
+add_library(insitu_settings INTERFACE)
+target_include_directories(insitu_settings INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(
+  insitu_settings INTERFACE ABSL_DEFINE_UNQUALIFIED_STATUS_MACROS
+                            INSITU_VERSION="${PROJECT_VERSION}")
+# Without contraction, a * b + c rounds as it does in NumPy on every CPU.
+target_compile_options(
+  insitu_settings
+  INTERFACE -Wall -Wextra -Werror -Wno-missing-field-initializers
+            -ffp-contract=off)
+target_link_libraries(
+  insitu_settings
+  INTERFACE absl::cleanup
+            absl::clock_interface
+            absl::flat_hash_map
+            absl::flat_hash_set
+            absl::log
+            absl::status
+            absl::status_macros
+            absl::statusor
+            absl::str_format
+            absl::strings
+            absl::synchronization
+            absl::time)
+
+# insitu_library(NAME SOURCES a.cc ... [PUBLIC lib ...] [PRIVATE lib ...])
+function(insitu_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  add_library(${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(
+    ${name}
+    PUBLIC insitu_settings ${ARG_PUBLIC}
+    PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# insitu_program(NAME SOURCES a.cc ... PRIVATE lib ...), built into bin/.
+function(insitu_program name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PRIVATE" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE insitu_settings ${ARG_PRIVATE})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                                           ${PROJECT_BINARY_DIR}/bin)
+endfunction()

@@ -1,0 +1,4 @@
+insitu_library(
+  insitu_types
+  SOURCES column.cc dtype.cc shape.cc tensor.cc
+  PUBLIC insitu_base)

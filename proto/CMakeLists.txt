@@ -1,0 +1,45 @@
+add_executable(write_onnx_descriptors write_onnx_descriptors.cc)
+target_link_libraries(write_onnx_descriptors ONNX::onnx_proto
+                      protobuf::libprotobuf)
+
+set(onnx_descriptors ${CMAKE_CURRENT_BINARY_DIR}/onnx.binpb)
+add_custom_command(
+  OUTPUT ${onnx_descriptors}
+  COMMAND write_onnx_descriptors ${onnx_descriptors}
+  DEPENDS write_onnx_descriptors)
+
+set(message_files nd4j/tensor nd4j/op v1/debug_info v1/value v1/program
+                  v1/error v1/dataset)
+set(service_files v1/link v1/worker v1/coordinator)
+set(out ${CMAKE_CURRENT_BINARY_DIR})
+foreach(name IN LISTS message_files service_files)
+  list(APPEND protos insitu/${name}.proto)
+  list(APPEND message_sources ${out}/insitu/${name}.pb.cc)
+  list(APPEND headers ${out}/insitu/${name}.pb.h)
+endforeach()
+foreach(name IN LISTS service_files)
+  list(APPEND service_sources ${out}/insitu/${name}.grpc.pb.cc)
+  list(APPEND headers ${out}/insitu/${name}.grpc.pb.h)
+endforeach()
+
+# insitu.binpb is the whole protocol as an image, for buf.
+add_custom_command(
+  OUTPUT ${message_sources} ${service_sources} ${headers} ${out}/insitu.binpb
+  COMMAND
+    protobuf::protoc -I. --descriptor_set_in=${onnx_descriptors}
+    --cpp_out=${out} --grpc_out=${out}
+    --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
+    --descriptor_set_out=${out}/insitu.binpb --include_imports
+    --include_source_info ${protos}
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  DEPENDS ${protos} ${onnx_descriptors})
+
+add_library(insitu_proto STATIC ${message_sources} ${service_sources})
+target_include_directories(insitu_proto SYSTEM PUBLIC ${out})
+target_link_libraries(insitu_proto PUBLIC ONNX::onnx_proto
+                                          protobuf::libprotobuf gRPC::grpc++)
+target_compile_options(insitu_proto PRIVATE -w)
+# Parsing protobuf's and gRPC's headers costs more than the generated code.
+set_source_files_properties(${service_sources} PROPERTIES UNITY_GROUP services)
+set_target_properties(insitu_proto PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE
+                                                             GROUP)

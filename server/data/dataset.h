@@ -1,0 +1,65 @@
+#ifndef SERVER_DATA_DATASET_H_
+#define SERVER_DATA_DATASET_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/types/column.h"
+#include "common/types/partition.h"
+
+namespace insitu {
+
+// How to read a file. An empty text means "work it out, or say why not".
+struct DatasetOptions {
+  std::filesystem::path path;
+  // "csv" or "parquet".
+  std::string format;
+  // The names of a CSV file's columns. If given, the file has no header row.
+  std::vector<std::string> columns;
+  // Spellings of a missing cell by column name, "*" for all columns. They add
+  // to the usual ones. A number matches by value: "0" also covers 0.0.
+  std::map<std::string, std::vector<std::string>> missing;
+  std::string delimiter;
+  // The decimal mark: "." or ",".
+  std::string decimal;
+  std::string encoding;
+  // Lines to drop before the header.
+  int64_t skip_rows = 0;
+};
+
+// One version of a file. Thread-safe.
+//
+// Every status from this folder may be sent to an analyst, so it holds no
+// cell's value, no path, and no count or position of rows. What the operator
+// needs beyond that (path, line) goes to the log, also without values.
+class Dataset {
+ public:
+  // Blocks while it works out the schema, which takes a pass over a CSV file.
+  static absl::StatusOr<std::shared_ptr<const Dataset>> Open(
+      const DatasetOptions& options);
+
+  // Changes when the file or the options do, and reveals nothing about either.
+  // Cheap enough to call for every stage. A missing file has a version too.
+  static std::string CurrentVersion(const DatasetOptions& options);
+
+  virtual ~Dataset() = default;
+
+  // CurrentVersion() as it was when opened.
+  virtual const std::string& version() const = 0;
+  virtual const std::vector<ColumnSchema>& columns() const = 0;
+  virtual int64_t rows() const = 0;
+
+  // Streams the file, holding about one partition at a time. The source keeps
+  // the dataset alive, and fails with ABORTED if the file has changed.
+  virtual absl::StatusOr<std::unique_ptr<PartitionSource>> Read(
+      std::vector<ColumnRead> reads) const = 0;
+};
+
+}  // namespace insitu
+
+#endif  // SERVER_DATA_DATASET_H_

@@ -1,0 +1,33 @@
+"""NumPy-style programs on tables that stay at their sites.
+
+with insitu.local_cluster({"north": {"visits": "north.csv"}}) as cluster:
+    visits = cluster.connect().table("visits")
+    print(visits["age"].mean().compute())
+"""
+
+# Importing _functions registers NumPy's functions with Array.
+from insitu import _functions  # noqa: F401
+from insitu._array import Array
+from insitu._cluster import LocalCluster, local_cluster
+from insitu._errors import DataError, Error, PlanError, PolicyError, UnavailableError
+from insitu._lazy import compute
+from insitu._session import Session, connect
+from insitu._table import Table
+from insitu._worker import WorkerClient, connect_worker
+
+__all__ = [
+    "Array",
+    "DataError",
+    "Error",
+    "LocalCluster",
+    "PlanError",
+    "PolicyError",
+    "Session",
+    "Table",
+    "UnavailableError",
+    "WorkerClient",
+    "compute",
+    "connect",
+    "connect_worker",
+    "local_cluster",
+]

@@ -1,0 +1,130 @@
+"""One daemon as a child process, which cannot outlive this one."""
+
+import contextlib
+import json
+import os
+import selectors
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+from typing import IO
+
+import numpy as np
+
+from insitu._errors import Error, UnavailableError
+from insitu._source import located
+
+# A worker may read its files before it is ready.
+START_SECONDS = 600.0
+_STOP_SECONDS = 5.0
+
+
+class Daemon:
+    """Starting takes two calls, so that several daemons can start at once."""
+
+    def __init__(self, program: str, config: Mapping[str, object], site: str | None = None) -> None:
+        """Starts the process. Call `wait_until_ready` next, and `close` in any case."""
+        path = shutil.which(program)
+        if path is None:
+            raise UnavailableError(
+                located(f"{program} is not on PATH; in a checkout, run Python through scripts/env")
+            )
+        self._program = program
+        self._path = os.path.abspath(path)
+        self._config = dict(config)
+        self._sites = [] if site is None else [site]
+        self._title = program if site is None else f"site {site}"
+        self.address = "127.0.0.1:0"
+        # It has no name, so nothing is left behind however this process ends.
+        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+        try:
+            self.start()
+        except BaseException:
+            self._log.close()
+            raise
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def start(self) -> None:
+        """Starts a new process on the same address, once the previous one has ended."""
+        config = {**self._config, "version": 1, "listen": self.address}
+        text = json.dumps(config, ensure_ascii=False, default=_to_json)
+        self._log_start = os.fstat(self._log.fileno()).st_size
+        self._config_file: IO[bytes] = tempfile.NamedTemporaryFile(  # noqa: SIM115
+            prefix="insitu-", suffix=".yaml"
+        )
+        self._config_file.write(os.fsencode(text))
+        self._config_file.flush()
+        self._process = subprocess.Popen(
+            [
+                self._path,
+                "--config",
+                self._config_file.name,
+                "--exit-with-parent",
+                str(os.getpid()),
+            ],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            # A terminal's Ctrl-C then reaches Python alone, which cancels the job.
+            start_new_session=True,
+        )
+
+    def wait_until_ready(self) -> None:
+        stdout = self._process.stdout
+        assert stdout is not None
+        with self._config_file, selectors.DefaultSelector() as selector:
+            selector.register(stdout, selectors.EVENT_READ)
+            line = stdout.readline().decode() if selector.select(START_SECONDS) else ""
+        prefix = f"{self._program} listening on "
+        if not line.startswith(prefix):
+            self.kill()
+            raise Error(located(f"{self._title} did not start: {self._cause()}"), sites=self._sites)
+        self.address = line.removeprefix(prefix).strip()
+
+    def check_running(self) -> None:
+        if self._process.poll() is not None:
+            message = located(f"{self._title} has stopped: {self._cause()}")
+            raise UnavailableError(message, sites=self._sites)
+
+    def log(self, start: int = 0) -> str:
+        size = os.fstat(self._log.fileno()).st_size
+        return os.pread(self._log.fileno(), size - start, start).decode(errors="replace")
+
+    def terminate(self) -> None:
+        """Asks the process to stop, without waiting."""
+        self._process.terminate()
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        if self._process.stdout is not None:
+            self._process.stdout.close()
+        self._config_file.close()
+
+    def close(self) -> None:
+        self.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_STOP_SECONDS)
+        self.kill()
+        self._log.close()
+
+    def _cause(self) -> str:
+        log = self.log(self._log_start).strip()
+        _, marker, message = log.rpartition(f"{self._program}: ")
+        return message if marker else f"exit status {self._process.returncode}. {log}".strip()
+
+
+def _to_json(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Iterable) and not isinstance(value, bytes):
+        return list(value)
+    raise Error(located(f"a configuration cannot hold a {type(value).__name__}"))

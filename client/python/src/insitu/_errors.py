@@ -1,0 +1,69 @@
+"""The SDK's exceptions, and how the protocol's status codes map to them."""
+
+from collections.abc import Iterable
+
+from grpc import StatusCode
+
+from insitu._source import located
+
+
+class Error(Exception):
+    """The base of every insitu error. `sites` names the sites at fault, if any."""
+
+    __module__ = "insitu"
+
+    def __init__(self, message: str, *, sites: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.sites = list(sites)
+
+
+class PlanError(Error):
+    """The program is wrong: its types, its shapes, or an op that cannot be placed."""
+
+    __module__ = "insitu"
+
+
+class PolicyError(Error):
+    """The policy of `sites` refused. `rule` names the check or the missing permission."""
+
+    __module__ = "insitu"
+
+    def __init__(self, message: str, *, sites: Iterable[str] = (), rule: str = "") -> None:
+        super().__init__(message, sites=sites)
+        self.rule = rule
+
+
+class DataError(Error):
+    """The data is wrong: a bad file, a missing column, a singular matrix."""
+
+    __module__ = "insitu"
+
+
+class UnavailableError(Error):
+    """A site or the coordinator is gone, or time ran out."""
+
+    __module__ = "insitu"
+
+
+class NotFoundError(Error):
+    """The coordinator does not know an upload or a job, as after its restart."""
+
+
+_CLASSES: dict[int, type[Error]] = {
+    StatusCode.INVALID_ARGUMENT.value[0]: PlanError,
+    StatusCode.FAILED_PRECONDITION.value[0]: DataError,
+    StatusCode.UNAVAILABLE.value[0]: UnavailableError,
+    StatusCode.DEADLINE_EXCEEDED.value[0]: UnavailableError,
+    StatusCode.NOT_FOUND.value[0]: NotFoundError,
+}
+
+
+def error_from_code(code: int, message: str, sites: Iterable[str] = (), rule: str = "") -> Error:
+    if code == StatusCode.PERMISSION_DENIED.value[0]:
+        return PolicyError(message, sites=sites, rule=rule)
+    return _CLASSES.get(code, Error)(message, sites=sites)
+
+
+def plan_error(message: str) -> PlanError:
+    """A mistake that the SDK sees for itself, at the user's current line."""
+    return PlanError(located(message))

@@ -1,0 +1,104 @@
+"""What arrays and tables share: they record calls, and run them when asked."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NoReturn
+
+from insitu._coordinator import Coordinator
+from insitu._errors import plan_error
+from insitu._graph import Call, Node, Output, constant
+from insitu._instructions import describe
+from insitu._source import user_line
+from insitu._tensors import unpack_result
+from insitu.v1.coordinator_pb2 import OutputType
+from insitu.v1.value_pb2 import Value
+
+_MIXED_SESSIONS = "values of two sessions cannot be used together; connect once and reuse it"
+
+
+class Lazy:
+    """An immutable value of a program that has not run yet."""
+
+    __slots__ = ("_cached_type", "_coordinator", "_output")
+
+    def __init__(self, coordinator: Coordinator, output: Output) -> None:
+        self._coordinator = coordinator
+        self._output = output
+        self._cached_type: OutputType | None = None
+
+    def compute(self, timeout: float | None = None) -> Any:
+        """Runs the program. `timeout`, in seconds, also bounds waiting for an offline site."""
+        return self._coordinator.run((self._output,), (self._decode,), timeout)[0]
+
+    def explain(self) -> str:
+        """The typed and placed instructions, and what would leave each site. Runs nothing."""
+        return self._coordinator.explain(self._output, types_only=False).text
+
+    def _decode(self, value: Value, chunks: Iterator[bytes]) -> Any:
+        return unpack_result(value, chunks)
+
+    def _type(self) -> OutputType:
+        if self._cached_type is None:
+            self._cached_type = self._coordinator.explain(self._output, types_only=True).outputs[0]
+        return self._cached_type
+
+    def __repr__(self) -> str:
+        call = self._output.call
+        return f"<lazy insitu.{type(self).__name__}: {call.instruction.op.name} at {call.line}>"
+
+    def __deepcopy__(self, memo: object) -> "Lazy":
+        return self
+
+    def __bool__(self) -> NoReturn:
+        raise plan_error(
+            "a lazy value has no truth value; use &, | and ~ for and, or and not, "
+            "np.where to choose, or compute() it first"
+        )
+
+    def __len__(self) -> NoReturn:
+        raise plan_error("a lazy value has no len(); use table.count(), array.shape or array.size")
+
+    def __iter__(self) -> NoReturn:
+        raise plan_error("a lazy value cannot be iterated over; compute() it first")
+
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise plan_error(
+            "a lazy value does not convert to a NumPy array by itself; compute() it, "
+            "use to_array() on a table, or np.stack to join lazy arrays"
+        )
+
+    def __setitem__(self, key: object, value: object) -> NoReturn:
+        raise plan_error("a lazy value cannot be changed in place; use np.where or table.assign")
+
+
+def record(
+    op: str, operands: Iterable[object], attributes: Mapping[str, object], output_count: int = 1
+) -> tuple[Coordinator, Call]:
+    """Records a call at the user's current line. At least one operand must be lazy."""
+    coordinator = None
+    inputs: list[Node] = []
+    for operand in operands:
+        if not isinstance(operand, Lazy):
+            inputs.append(constant(operand))
+            continue
+        if coordinator is not None and operand._coordinator is not coordinator:
+            raise plan_error(_MIXED_SESSIONS)
+        coordinator = operand._coordinator
+        inputs.append(operand._output)
+    if coordinator is None:
+        raise plan_error(f"`{op}` has a lazy value where it needs a plain one; compute() it first")
+    return coordinator, Call(describe(op, attributes), tuple(inputs), output_count, user_line())
+
+
+def compute(*values: Lazy, timeout: float | None = None) -> tuple[Any, ...]:
+    """Computes several values as one job, which shares their work and round trips."""
+    for value in values:
+        if not isinstance(value, Lazy):
+            raise plan_error(
+                f"compute takes lazy values as separate arguments, not a {type(value).__name__}"
+            )
+        if value._coordinator is not values[0]._coordinator:
+            raise plan_error(_MIXED_SESSIONS)
+    if not values:
+        return ()
+    outputs = [value._output for value in values]
+    return tuple(values[0]._coordinator.run(outputs, [value._decode for value in values], timeout))

@@ -1,0 +1,1 @@
+"""The op descriptors, generated from proto/insitu/nd4j."""

@@ -1,0 +1,189 @@
+from insitu.v1 import dataset_pb2 as _dataset_pb2
+from insitu.v1 import error_pb2 as _error_pb2
+from insitu.v1 import program_pb2 as _program_pb2
+from insitu.v1 import value_pb2 as _value_pb2
+from onnx import onnx_ml_pb2 as _onnx_ml_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class JobState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    JOB_STATE_UNSPECIFIED: _ClassVar[JobState]
+    JOB_STATE_RUNNING: _ClassVar[JobState]
+    JOB_STATE_SUCCEEDED: _ClassVar[JobState]
+    JOB_STATE_FAILED: _ClassVar[JobState]
+JOB_STATE_UNSPECIFIED: JobState
+JOB_STATE_RUNNING: JobState
+JOB_STATE_SUCCEEDED: JobState
+JOB_STATE_FAILED: JobState
+
+class SiteReport(_message.Message):
+    __slots__ = ("name", "rows", "bytes_released")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    BYTES_RELEASED_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    rows: int
+    bytes_released: int
+    def __init__(self, name: _Optional[str] = ..., rows: _Optional[int] = ..., bytes_released: _Optional[int] = ...) -> None: ...
+
+class RunReport(_message.Message):
+    __slots__ = ("rounds", "sites", "plan_was_cached", "warnings")
+    ROUNDS_FIELD_NUMBER: _ClassVar[int]
+    SITES_FIELD_NUMBER: _ClassVar[int]
+    PLAN_WAS_CACHED_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    rounds: int
+    sites: _containers.RepeatedCompositeFieldContainer[SiteReport]
+    plan_was_cached: bool
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, rounds: _Optional[int] = ..., sites: _Optional[_Iterable[_Union[SiteReport, _Mapping]]] = ..., plan_was_cached: bool = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class JobStatus(_message.Message):
+    __slots__ = ("job", "state", "report", "error", "results")
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    job: str
+    state: JobState
+    report: RunReport
+    error: _error_pb2.Error
+    results: _containers.RepeatedCompositeFieldContainer[_value_pb2.Value]
+    def __init__(self, job: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., report: _Optional[_Union[RunReport, _Mapping]] = ..., error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ..., results: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ...) -> None: ...
+
+class SubmitRequest(_message.Message):
+    __slots__ = ("session", "job", "program", "timeout_ms", "wait_ms", "frees")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_MS_FIELD_NUMBER: _ClassVar[int]
+    WAIT_MS_FIELD_NUMBER: _ClassVar[int]
+    FREES_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    job: str
+    program: _program_pb2.Program
+    timeout_ms: int
+    wait_ms: int
+    frees: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, session: _Optional[str] = ..., job: _Optional[str] = ..., program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., timeout_ms: _Optional[int] = ..., wait_ms: _Optional[int] = ..., frees: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class SubmitResponse(_message.Message):
+    __slots__ = ("status",)
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    status: JobStatus
+    def __init__(self, status: _Optional[_Union[JobStatus, _Mapping]] = ...) -> None: ...
+
+class WatchRequest(_message.Message):
+    __slots__ = ("session", "job")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    job: str
+    def __init__(self, session: _Optional[str] = ..., job: _Optional[str] = ...) -> None: ...
+
+class WatchResponse(_message.Message):
+    __slots__ = ("status", "chunk")
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    status: JobStatus
+    chunk: bytes
+    def __init__(self, status: _Optional[_Union[JobStatus, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
+class CancelRequest(_message.Message):
+    __slots__ = ("session", "job")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    job: str
+    def __init__(self, session: _Optional[str] = ..., job: _Optional[str] = ...) -> None: ...
+
+class CancelResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ExplainRequest(_message.Message):
+    __slots__ = ("session", "program", "types_only")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    PROGRAM_FIELD_NUMBER: _ClassVar[int]
+    TYPES_ONLY_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    program: _program_pb2.Program
+    types_only: bool
+    def __init__(self, session: _Optional[str] = ..., program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., types_only: bool = ...) -> None: ...
+
+class OutputType(_message.Message):
+    __slots__ = ("type", "columns")
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    type: _onnx_ml_pb2.TypeProto
+    columns: _containers.RepeatedCompositeFieldContainer[_value_pb2.ColumnSchema]
+    def __init__(self, type: _Optional[_Union[_onnx_ml_pb2.TypeProto, _Mapping]] = ..., columns: _Optional[_Iterable[_Union[_value_pb2.ColumnSchema, _Mapping]]] = ...) -> None: ...
+
+class ExplainResponse(_message.Message):
+    __slots__ = ("error", "outputs", "rounds", "instructions", "text")
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    ROUNDS_FIELD_NUMBER: _ClassVar[int]
+    INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    error: _error_pb2.Error
+    outputs: _containers.RepeatedCompositeFieldContainer[OutputType]
+    rounds: int
+    instructions: _containers.RepeatedCompositeFieldContainer[_program_pb2.Instruction]
+    text: str
+    def __init__(self, error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[OutputType, _Mapping]]] = ..., rounds: _Optional[int] = ..., instructions: _Optional[_Iterable[_Union[_program_pb2.Instruction, _Mapping]]] = ..., text: _Optional[str] = ...) -> None: ...
+
+class UploadRequest(_message.Message):
+    __slots__ = ("session", "id", "value", "chunk")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    id: int
+    value: _value_pb2.Value
+    chunk: bytes
+    def __init__(self, session: _Optional[str] = ..., id: _Optional[int] = ..., value: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+
+class UploadResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListSitesRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Site(_message.Message):
+    __slots__ = ("name", "online", "datasets", "problem")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ONLINE_FIELD_NUMBER: _ClassVar[int]
+    DATASETS_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    online: bool
+    datasets: _containers.RepeatedCompositeFieldContainer[_dataset_pb2.Dataset]
+    problem: str
+    def __init__(self, name: _Optional[str] = ..., online: bool = ..., datasets: _Optional[_Iterable[_Union[_dataset_pb2.Dataset, _Mapping]]] = ..., problem: _Optional[str] = ...) -> None: ...
+
+class ListSitesResponse(_message.Message):
+    __slots__ = ("sites",)
+    SITES_FIELD_NUMBER: _ClassVar[int]
+    sites: _containers.RepeatedCompositeFieldContainer[Site]
+    def __init__(self, sites: _Optional[_Iterable[_Union[Site, _Mapping]]] = ...) -> None: ...
+
+class CloseSessionRequest(_message.Message):
+    __slots__ = ("session",)
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    def __init__(self, session: _Optional[str] = ...) -> None: ...
+
+class CloseSessionResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...

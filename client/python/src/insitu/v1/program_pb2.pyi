@@ -1,0 +1,72 @@
+from insitu.nd4j import op_pb2 as _op_pb2
+from insitu.v1 import debug_info_pb2 as _debug_info_pb2
+from insitu.v1 import value_pb2 as _value_pb2
+from onnx import onnx_ml_pb2 as _onnx_ml_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class InstructionType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    CONTROL_PROGRAM: _ClassVar[InstructionType]
+    BREAKPOINT: _ClassVar[InstructionType]
+    SPARK: _ClassVar[InstructionType]
+    GPU: _ClassVar[InstructionType]
+    FEDERATED: _ClassVar[InstructionType]
+CONTROL_PROGRAM: InstructionType
+BREAKPOINT: InstructionType
+SPARK: InstructionType
+GPU: InstructionType
+FEDERATED: InstructionType
+
+class Instruction(_message.Message):
+    __slots__ = ("op", "domain", "opset", "inputs", "outputs", "attributes", "output_types", "type", "location")
+    OP_FIELD_NUMBER: _ClassVar[int]
+    DOMAIN_FIELD_NUMBER: _ClassVar[int]
+    OPSET_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_TYPES_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    LOCATION_FIELD_NUMBER: _ClassVar[int]
+    op: _op_pb2.OpDescriptor
+    domain: str
+    opset: int
+    inputs: _containers.RepeatedScalarFieldContainer[int]
+    outputs: _containers.RepeatedScalarFieldContainer[int]
+    attributes: _containers.RepeatedCompositeFieldContainer[_onnx_ml_pb2.AttributeProto]
+    output_types: _containers.RepeatedCompositeFieldContainer[_onnx_ml_pb2.TypeProto]
+    type: InstructionType
+    location: str
+    def __init__(self, op: _Optional[_Union[_op_pb2.OpDescriptor, _Mapping]] = ..., domain: _Optional[str] = ..., opset: _Optional[int] = ..., inputs: _Optional[_Iterable[int]] = ..., outputs: _Optional[_Iterable[int]] = ..., attributes: _Optional[_Iterable[_Union[_onnx_ml_pb2.AttributeProto, _Mapping]]] = ..., output_types: _Optional[_Iterable[_Union[_onnx_ml_pb2.TypeProto, _Mapping]]] = ..., type: _Optional[_Union[InstructionType, str]] = ..., location: _Optional[str] = ...) -> None: ...
+
+class Constant(_message.Message):
+    __slots__ = ("id", "value", "uploaded", "weak")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    UPLOADED_FIELD_NUMBER: _ClassVar[int]
+    WEAK_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    value: _value_pb2.Value
+    uploaded: int
+    weak: bool
+    def __init__(self, id: _Optional[int] = ..., value: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., uploaded: _Optional[int] = ..., weak: bool = ...) -> None: ...
+
+class Program(_message.Message):
+    __slots__ = ("format_version", "constants", "instructions", "outputs", "debug_info")
+    FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    CONSTANTS_FIELD_NUMBER: _ClassVar[int]
+    INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    DEBUG_INFO_FIELD_NUMBER: _ClassVar[int]
+    format_version: int
+    constants: _containers.RepeatedCompositeFieldContainer[Constant]
+    instructions: _containers.RepeatedCompositeFieldContainer[Instruction]
+    outputs: _containers.RepeatedScalarFieldContainer[int]
+    debug_info: _debug_info_pb2.GraphDebugInfo
+    def __init__(self, format_version: _Optional[int] = ..., constants: _Optional[_Iterable[_Union[Constant, _Mapping]]] = ..., instructions: _Optional[_Iterable[_Union[Instruction, _Mapping]]] = ..., outputs: _Optional[_Iterable[int]] = ..., debug_info: _Optional[_Union[_debug_info_pb2.GraphDebugInfo, _Mapping]] = ...) -> None: ...

@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# Installs the toolchain and Python's packages, and builds the checkout. Source it.
+# shellcheck source=scripts/lib/conda.sh
+source "$(dirname "${BASH_SOURCE[0]}")/conda.sh"
+
+build=$checkout/build
+
+# Installs what is missing, and puts it on PATH with the programs.
+activate() {
+  local key venv=$build/venv
+  INSITU_TOOLCHAIN=$(conda_environment toolchain "$checkout/environment.yml")
+  unset PYTHONHOME
+  # Each checkout has its own venv, so none imports another's SDK.
+  key=$(cat - "$checkout"/{requirements-dev.txt,client/python/pyproject.toml} \
+    <<<"$checkout $INSITU_TOOLCHAIN" | digest)
+  provide "$venv" "$key" create_venv "$venv"
+  export INSITU_TOOLCHAIN VIRTUAL_ENV=$venv PATH=$build/bin:$venv/bin:$INSITU_TOOLCHAIN/bin:$PATH
+  export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$checkout CCACHE_SLOPPINESS=pch_defines,time_macros
+}
+
+create_venv() {
+  say "installing requirements-dev.txt and the SDK into $1"
+  # With PYTHONPATH, pip would count another folder's packages as installed.
+  unset PYTHONPATH
+  "$INSITU_TOOLCHAIN/bin/python" -m venv "$1"
+  "$1/bin/python" -m pip install --no-deps --only-binary :all: -r "$checkout/requirements-dev.txt"
+  "$1/bin/python" -m pip install --no-deps --no-build-isolation --editable "$checkout/client/python"
+  "$1/bin/python" -m pip check
+}
+
+# build_target TARGET: brings a CMake target up to date, silently if it is.
+build_target() { locked "$build/build.lock" build_under_lock "$1"; }
+
+build_under_lock() {
+  local key
+  cd "$checkout" || exit
+  # Flags from the user's shell, as an active conda environment sets them, are for another compiler.
+  unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS
+  key=$(cat - CMakePresets.json <<<"$checkout $INSITU_TOOLCHAIN" | digest)
+  if ! is_provided "$build/CMakeFiles" "$key"; then
+    say "configuring $build"
+    cmake --preset default --fresh
+    echo "$key" >"$build/CMakeFiles/.insitu-complete"
+  fi
+  if [[ $(ninja -C "$build" -n "$1" 2>&1) != *"no work to do"* ]]; then
+    say "building $1"
+    cmake --build "$build" --target "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(cores)}"
+  fi
+}

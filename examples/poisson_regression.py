@@ -1,0 +1,100 @@
+"""Fits a Poisson regression across three sites, none of which shows its rows.
+
+The data are the RAND Health Insurance Experiment's 20,190 rows (public domain), as shipped in
+statsmodels. The model explains a person's number of visits to a doctor.
+"""
+
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import statsmodels.api as sm
+from numpy.typing import NDArray
+
+import insitu
+
+SITES = ("east", "north", "south")
+RESPONSE = "mdvis"
+TOLERANCE = 1e-8
+MOST_STEPS = 50
+
+
+def write_site_files(pooled: pd.DataFrame, folder: Path) -> dict[str, dict[str, Path]]:
+    thirds = np.array_split(np.arange(len(pooled)), len(SITES))
+    for site, rows in zip(SITES, thirds, strict=True):
+        pooled.iloc[rows].to_csv(folder / f"{site}.csv", index=False)
+    return {site: {"randhie": folder / f"{site}.csv"} for site in SITES}
+
+
+def newton_step(X: insitu.Array, y: insitu.Array, beta: NDArray[np.float64]) -> insitu.Array:
+    mean = np.exp(X @ beta)
+    score = X.T @ (y - mean)
+    information = X.T @ (X * mean[:, None])
+    return np.linalg.solve(information, score)
+
+
+def fit(session: insitu.Session, predictors: list[str]) -> tuple[NDArray[np.float64], str]:
+    """The coefficients, intercept first, and an account of what left the sites."""
+    table = session.table("randhie")
+    X = table.assign(const=1.0)[["const", *predictors]].to_array()
+    y = table[RESPONSE]
+
+    beta = np.zeros(1 + len(predictors))
+    print(f"The plan of one Newton step:\n\n{newton_step(X, y, beta).explain()}\n")
+
+    beta[0] = np.log(y.mean().compute())
+    runs = [session.last_run]
+    for _ in range(MOST_STEPS):
+        step = newton_step(X, y, beta).compute()
+        runs.append(session.last_run)
+        beta += step
+        if np.abs(step).max() < 1e-12:
+            break
+    else:
+        sys.exit(f"Newton's method did not converge in {MOST_STEPS} steps.")
+
+    released: Counter[str] = Counter()
+    for run in runs:
+        released.update(run.bytes_released)
+    rounds = sum(run.rounds for run in runs)
+    lines = [f"A starting value and {len(runs) - 1} Newton steps took {rounds} round trips."]
+    for site, rows in runs[-1].rows.items():
+        lines.append(f"  {site:<6} holds {rows:,} rows; {released[site]:,} bytes left it")
+    return beta, "\n".join(lines)
+
+
+def main() -> None:
+    pooled = sm.datasets.randhie.load_pandas().data
+    predictors = [name for name in pooled.columns if name != RESPONSE]
+    model = sm.GLM(pooled[RESPONSE], sm.add_constant(pooled[predictors]), sm.families.Poisson())
+    expected = model.fit(tol=1e-12).params
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        insitu.local_cluster(write_site_files(pooled, Path(folder))) as cluster,
+    ):
+        print(f"One coordinator and {len(SITES)} workers are running, under the default policy.\n")
+        session = cluster.connect()
+        beta, traffic = fit(session, predictors)
+
+        comparison = pd.DataFrame({"federated": beta, "statsmodels, pooled": expected})
+        difference = np.abs(beta - expected.to_numpy()).max()
+        print(comparison.to_string(float_format="{:.12f}".format))
+        print(f"\nThe largest difference is {difference:.1e}.\n\n{traffic}\n")
+        if not difference <= TOLERANCE:
+            sys.exit(f"The coefficients differ by more than {TOLERANCE}.")
+
+        print("Asking for the rows themselves:")
+        try:
+            session.table("randhie").to_array().compute()
+        except insitu.PolicyError as refusal:
+            print(f"  insitu.PolicyError: {refusal}")
+        else:
+            sys.exit("The sites released their rows, which their policy forbids.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,265 @@
+// A CSV file is read once to check it and settle its types, and again for each
+// scan.
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "common/base/errors.h"
+#include "server/data/csv_cell.h"
+#include "server/data/csv_layout.h"
+#include "server/data/csv_reader.h"
+#include "server/data/csv_types.h"
+#include "server/data/missing_codes.h"
+#include "server/data/problem.h"
+#include "server/data/table_file.h"
+
+namespace insitu {
+namespace {
+
+absl::StatusOr<std::unique_ptr<CsvReader>> OpenAtRows(
+    const DatasetOptions& options, const CsvLayout& layout) {
+  ASSIGN_OR_RETURN(auto reader, CsvReader::Open(options));
+  RETURN_IF_ERROR(reader->SkipLines(layout.lines_before_rows));
+  return reader;
+}
+
+// What a pass over the whole file finds. Vectors are by position in a row.
+struct Survey {
+  int64_t rows = 0;
+  std::vector<ColumnEvidence> evidence;
+  // The line of the first cell that is text under either decimal mark, or 0.
+  std::vector<int64_t> first_text_lines;
+  bool name_recurs_as_cell = false;
+};
+
+absl::Status SurveyColumn(CsvReader& reader, int position,
+                          const std::string& name, const MissingCodes& missing,
+                          Survey& survey) {
+  const std::vector<CsvCell>& cells = reader.Column(position);
+  ColumnEvidence& evidence = survey.evidence[position];
+  int64_t& first_text_line = survey.first_text_lines[position];
+  for (int64_t row = 0; row < std::ssize(cells); ++row) {
+    const std::string_view text = TrimSpaces(cells[row].text);
+    if (text.empty()) continue;
+    if (name.empty()) {
+      return AtLine(
+          reader.LineOfRow(row),
+          DataError("column ", position + 1,
+                    " has values but an empty name. Set `skip_rows` if a title "
+                    "comes before the header; else name it, or give all names "
+                    "in `columns` and drop the header with `skip_rows`"));
+    }
+    survey.name_recurs_as_cell |= text == name;
+    evidence.Add(text, missing);
+    if (first_text_line == 0 && evidence.Saw(CellType::kText, '.') &&
+        evidence.Saw(CellType::kText, ',')) {
+      first_text_line = reader.LineOfRow(row);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Survey> SurveyFile(const DatasetOptions& options,
+                                  const CsvLayout& layout,
+                                  const std::vector<MissingCodes>& missing) {
+  ASSIGN_OR_RETURN(const auto reader, OpenAtRows(options, layout));
+  Survey survey;
+  survey.evidence.resize(layout.width());
+  survey.first_text_lines.resize(layout.width());
+  for (int64_t rows_before = 0;;) {
+    ASSIGN_OR_RETURN(const int64_t rows,
+                     reader->NextBlock(layout.delimiter, layout.width()));
+    if (rows == 0) return survey;
+    RETURN_IF_ERROR(reader->CheckBlock());
+    for (int i = 0; i < layout.width(); ++i) {
+      RETURN_IF_ERROR(
+          SurveyColumn(*reader, i, layout.names[i], missing[i], survey));
+    }
+    // With one column, a blank line is a missing cell unless no row follows.
+    int64_t kept = rows;
+    if (layout.width() == 1) {
+      const std::vector<CsvCell>& cells = reader->Column(0);
+      while (kept > 0 && cells[kept - 1].text.empty() &&
+             !cells[kept - 1].quoted) {
+        --kept;
+      }
+    }
+    if (kept > 0) survey.rows = rows_before + kept;
+    rows_before += rows;
+  }
+}
+
+void ConvertTexts(const std::vector<CsvCell>& from, const MissingCodes& missing,
+                  Cells& cells) {
+  for (size_t row = 0; row < from.size(); ++row) {
+    const std::string_view trimmed = TrimSpaces(from[row].text);
+    if (trimmed.empty() || missing.CoversText(trimmed)) {
+      cells.SetMissing(row);
+    } else {
+      cells.texts[row] = from[row].text;
+    }
+  }
+}
+
+absl::Status ConvertValues(const std::vector<CsvCell>& from, ColumnKind kind,
+                           char decimal_mark, const MissingCodes& missing,
+                           Cells& cells) {
+  for (size_t row = 0; row < from.size(); ++row) {
+    const std::string_view text = TrimSpaces(from[row].text);
+    if (text.empty() || missing.CoversText(text)) {
+      cells.SetMissing(row);
+      continue;
+    }
+    CellValue value = ParseCell(text, decimal_mark);
+    if (value.type == CellType::kUsualMissing || missing.CoversValue(value)) {
+      cells.SetMissing(row);
+      continue;
+    }
+    if (value.type == CellType::kText) return FileChangedError();
+    if (kind == ColumnKind::kTimestamp && value.type == CellType::kDate) {
+      value.integer *= kMicrosPerDay;
+    }
+    if (!cells.numbers.empty()) cells.numbers[row] = value.number;
+    if (!cells.integers.empty()) cells.integers[row] = value.integer;
+  }
+  return absl::OkStatus();
+}
+
+class CsvFile final : public TableFile {
+ public:
+  explicit CsvFile(DatasetOptions options) : options_(std::move(options)) {}
+
+  absl::Status Open() {
+    if (!options_.decimal.empty() && options_.decimal != "." &&
+        options_.decimal != ",") {
+      return DataError("`decimal` must be \".\" or \",\"");
+    }
+    ASSIGN_OR_RETURN(layout_, FindLayout(options_));
+    ASSIGN_OR_RETURN(missing_,
+                     MissingCodes::ForColumns(options_, layout_.names));
+    ASSIGN_OR_RETURN(const Survey survey,
+                     SurveyFile(options_, layout_, missing_));
+    rows_ = survey.rows;
+    if (options_.decimal.empty()) {
+      ASSIGN_OR_RETURN(
+          decimal_mark_,
+          ChooseDecimalMark(survey.evidence, layout_.names, layout_.delimiter));
+    } else {
+      decimal_mark_ = options_.decimal[0];
+    }
+    return SettleColumns(survey);
+  }
+
+  const std::vector<ColumnSchema>& columns() const override { return columns_; }
+  int64_t rows() const override { return rows_; }
+
+  absl::StatusOr<std::unique_ptr<BatchReader>> Scan(
+      std::vector<int> columns) const override {
+    ASSIGN_OR_RETURN(auto reader, OpenAtRows(options_, layout_));
+    return std::make_unique<Batches>(*this, std::move(reader),
+                                     std::move(columns));
+  }
+
+ private:
+  class Batches final : public BatchReader {
+   public:
+    Batches(const CsvFile& file, std::unique_ptr<CsvReader> reader,
+            std::vector<int> columns)
+        : file_(file),
+          reader_(std::move(reader)),
+          columns_(std::move(columns)) {}
+
+    absl::StatusOr<int64_t> Next(std::vector<Cells>& batch) override {
+      ASSIGN_OR_RETURN(
+          const int64_t rows,
+          reader_->NextBlock(file_.layout_.delimiter, file_.layout_.width()));
+      if (rows == 0) return FileChangedError();
+      for (size_t i = 0; i < columns_.size(); ++i) {
+        const ColumnKind kind = file_.columns_[columns_[i]].kind;
+        const int position = file_.positions_[columns_[i]];
+        const MissingCodes& missing = file_.missing_[position];
+        const std::vector<CsvCell>& from = reader_->Column(position);
+        batch[i].Reset(kind, rows);
+        if (kind == ColumnKind::kString) {
+          ConvertTexts(from, missing, batch[i]);
+        } else {
+          RETURN_IF_ERROR(ConvertValues(from, kind, file_.decimal_mark_,
+                                        missing, batch[i]));
+        }
+      }
+      return rows;
+    }
+
+   private:
+    const CsvFile& file_;
+    const std::unique_ptr<CsvReader> reader_;
+    const std::vector<int> columns_;
+  };
+
+  absl::Status SettleColumns(const Survey& survey) {
+    for (int i = 0; i < layout_.width(); ++i) {
+      if (layout_.names[i].empty()) continue;
+      columns_.push_back(
+          survey.evidence[i].Schema(layout_.names[i], decimal_mark_));
+      positions_.push_back(i);
+    }
+    // A name above numbers shows that there is a header. Without that sign, a
+    // name that is also a cell below shows that there may be none.
+    const bool all_text = std::ranges::all_of(columns_, [](const auto& column) {
+      return column.kind == ColumnKind::kString ||
+             column.kind == ColumnKind::kNull;
+    });
+    if (options_.columns.empty() && all_text && survey.name_recurs_as_cell) {
+      return DataError(
+          "a name in the header is also a cell of its column. If the file has "
+          "no header, give the names in `columns`; if the header is repeated "
+          "further down, delete the copies; else give the names in `columns` "
+          "and drop the header with `skip_rows`");
+    }
+    for (size_t i = 0; i < columns_.size(); ++i) {
+      if (columns_[i].kind != ColumnKind::kString) continue;
+      WarnOfDoubtfulText(columns_[i].name, survey.evidence[positions_[i]],
+                         survey.first_text_lines[positions_[i]]);
+    }
+    return absl::OkStatus();
+  }
+
+  void WarnOfDoubtfulText(const std::string& name,
+                          const ColumnEvidence& evidence, int64_t line) const {
+    if (!evidence.OnlyText(decimal_mark_)) {
+      Warn(options_.path, line,
+           absl::StrCat("column `", name,
+                        "` is read as text, though some cells are numbers, "
+                        "booleans or dates; if the others mean a missing "
+                        "value, list them in `missing`"));
+    } else if (evidence.Saw(CellType::kUsualMissing, decimal_mark_)) {
+      Warn(options_.path, 0,
+           absl::StrCat("the text column `", name,
+                        "` has cells spelled like a missing value; they are "
+                        "text unless `missing` lists them"));
+    }
+  }
+
+  const DatasetOptions options_;
+  CsvLayout layout_;
+  // By position in a row.
+  std::vector<MissingCodes> missing_;
+  char decimal_mark_ = '.';
+  int64_t rows_ = 0;
+  std::vector<ColumnSchema> columns_;
+  // Of each of `columns_`, in a row.
+  std::vector<int> positions_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<TableFile>> OpenCsv(
+    const DatasetOptions& options) {
+  auto file = std::make_unique<CsvFile>(options);
+  RETURN_IF_ERROR(file->Open());
+  return file;
+}
+
+}  // namespace insitu

@@ -1,0 +1,230 @@
+#include "server/data/csv_layout.h"
+
+#include <algorithm>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "common/base/errors.h"
+#include "server/data/csv_cell.h"
+#include "server/data/csv_reader.h"
+#include "server/data/problem.h"
+
+namespace insitu {
+namespace {
+
+constexpr std::string_view kUsualDelimiters = ",;\t|";
+constexpr size_t kSampleRecords = 32;
+constexpr size_t kSampleBytes = 256 << 10;
+constexpr size_t kMaxSampleBytes = 32 << 20;
+
+std::optional<char> AsDelimiter(std::string_view text) {
+  if (text == "tab" || text == "\\t") return '\t';
+  if (text.size() != 1 || !absl::ascii_isascii(text[0]) ||
+      absl::ascii_isalnum(text[0]) || absl::StrContains("\"\r\n", text[0])) {
+    return std::nullopt;
+  }
+  return text[0];
+}
+
+// Of a first line such as "sep=;", which spreadsheets write and obey.
+std::optional<char> AnnouncedDelimiter(std::string_view text) {
+  absl::ConsumePrefix(&text, "\"");
+  if (!absl::StartsWithIgnoreCase(text, "sep=")) return std::nullopt;
+  return AsDelimiter(text.substr(4, 1));
+}
+
+// Enough for the first two records, if the file has them.
+absl::StatusOr<std::string_view> PeekSample(CsvReader& reader) {
+  for (size_t bytes = kSampleBytes;; bytes *= 2) {
+    ASSIGN_OR_RETURN(const std::string_view text, reader.Peek(bytes));
+    if (text.size() < bytes || bytes >= kMaxSampleBytes ||
+        SplitRecords(text, ',', 2).size() == 2) {
+      return text;
+    }
+  }
+}
+
+// Not counting empty cells at the end.
+size_t UsedWidth(const CsvRecord& record) {
+  size_t width = record.cells.size();
+  while (width > 0 && record.cells[width - 1].empty()) --width;
+  return width;
+}
+
+bool Fits(const CsvRecord& record, size_t width) {
+  return UsedWidth(record) <= width && width <= record.cells.size();
+}
+
+// The one usual delimiter that splits all records alike. Failing that, the one
+// that leads to the most useful error.
+absl::StatusOr<char> GuessDelimiter(std::string_view sample,
+                                    size_t declared_width) {
+  std::string fitting;
+  char likeliest = ',';
+  size_t most_split = 0;
+  for (const char delimiter : kUsualDelimiters) {
+    const std::vector<CsvRecord> records =
+        SplitRecords(sample, delimiter, kSampleRecords);
+    if (records.empty()) continue;
+    const size_t width =
+        declared_width > 0 ? declared_width : UsedWidth(records[0]);
+    size_t split = 0;
+    bool fits = records[0].cells.size() > 1;
+    for (const CsvRecord& record : records) {
+      split += record.cells.size() > 1 ? 1 : 0;
+      fits = fits && (Fits(record, width) ||
+                      record.cells.size() == records[0].cells.size());
+    }
+    if (fits && (declared_width == 0 || Fits(records[0], width))) {
+      fitting += delimiter;
+    }
+    // A rare semicolon in a single column of text is not a delimiter.
+    const bool plausible =
+        records[0].cells.size() > 1 || 2 * split >= records.size();
+    if (plausible && split > most_split) {
+      most_split = split;
+      likeliest = delimiter;
+    }
+  }
+  if (fitting.size() > 1) {
+    return DataError(
+        "the delimiter is ambiguous: more than one of comma, semicolon, tab "
+        "and pipe fits the file; set `delimiter`");
+  }
+  return fitting.empty() ? likeliest : fitting[0];
+}
+
+// Numbers, dates in any order, times, telephone numbers, addresses of e-mail.
+bool LooksLikeData(std::string_view name) {
+  const auto has = [&](auto test) { return std::ranges::any_of(name, test); };
+  const auto is_letter = [](char c) {
+    return absl::ascii_isalpha(c) || !absl::ascii_isascii(c);
+  };
+  const size_t at_sign = name.find('@');
+  if (at_sign != std::string_view::npos && !absl::StrContains(name, ' ') &&
+      absl::StrContains(name.substr(at_sign), '.')) {
+    return true;
+  }
+  const CellType type = ParseCell(name, '.').type;
+  if (!has(absl::ascii_isdigit)) return type == CellType::kBool;
+  return type != CellType::kText || !has(is_letter);
+}
+
+// Names are sent to analysts, so a first row in doubt is refused.
+absl::Status CheckHeader(const std::vector<std::string>& names) {
+  for (const std::string& name : names) RETURN_IF_ERROR(CheckUtf8(name));
+  if (std::ranges::any_of(names, LooksLikeData)) {
+    return DataError(
+        "the header looks like data. If the file has no header, give the names "
+        "in `columns`; if it has one, give them there too and drop it with "
+        "`skip_rows`");
+  }
+  return CheckDistinct(
+      names,
+      "rename one, or give all names in `columns` and drop the header "
+      "with `skip_rows`");
+}
+
+absl::Status CheckDeclaredNames(const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (name.empty() || !CheckUtf8(name).ok()) {
+      return DataError("a name in `columns` is empty or not valid UTF-8");
+    }
+  }
+  return CheckDistinct(names, "change one in `columns`");
+}
+
+// With `columns`, a header would become a row, and every column text.
+bool RepeatsNames(const CsvRecord& record,
+                  const std::vector<std::string>& names) {
+  return std::equal(names.begin(), names.end(), record.cells.begin(),
+                    [](std::string_view name, std::string_view cell) {
+                      return absl::EqualsIgnoreCase(name, cell);
+                    });
+}
+
+absl::Status UseDeclaredNames(const std::vector<std::string>& names,
+                              const std::vector<CsvRecord>& records,
+                              CsvLayout& layout) {
+  RETURN_IF_ERROR(CheckDeclaredNames(names));
+  layout.names = names;
+  const CsvRecord& first = records[0];
+  const int64_t line = layout.lines_before_rows + first.lines;
+  if (!Fits(first, names.size())) {
+    return AtLine(
+        line, DataError("`columns` has ", names.size(),
+                        " names, and the first row another number of "
+                        "cells; check `columns`, `delimiter`, `skip_rows`"));
+  }
+  if (RepeatsNames(first, names)) {
+    return AtLine(line, DataError("the file has a header as well as `columns`; "
+                                  "drop it with `skip_rows`"));
+  }
+  layout.names.resize(first.cells.size());
+  return absl::OkStatus();
+}
+
+absl::Status UseHeader(const std::vector<CsvRecord>& records,
+                       CsvLayout& layout) {
+  const CsvRecord& header = records[0];
+  const CsvRecord& first = records.back();
+  const int64_t skipped = layout.lines_before_rows;
+  layout.lines_before_rows += header.lines;
+  // A title gets this error, whatever it looks like.
+  if (first.cells.size() != header.cells.size() &&
+      !Fits(first, UsedWidth(header))) {
+    return RaggedFileError(skipped + first.lines);
+  }
+  if (const absl::Status valid = CheckHeader(header.cells); !valid.ok()) {
+    return AtLine(layout.lines_before_rows, valid);
+  }
+  layout.names = header.cells;
+  layout.names.resize(first.cells.size());
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<CsvLayout> FindLayout(const DatasetOptions& options) {
+  std::optional<char> delimiter = AsDelimiter(options.delimiter);
+  if (!delimiter && !options.delimiter.empty()) {
+    return DataError("`delimiter` must be one punctuation mark, or `tab`");
+  }
+  if (options.skip_rows < 0) return DataError("`skip_rows` cannot be negative");
+  CsvLayout layout{.lines_before_rows = options.skip_rows};
+  ASSIGN_OR_RETURN(const auto reader, CsvReader::Open(options));
+  RETURN_IF_ERROR(reader->SkipLines(options.skip_rows));
+  ASSIGN_OR_RETURN(std::string_view sample, PeekSample(*reader));
+  if (const std::optional<char> announced = AnnouncedDelimiter(sample)) {
+    delimiter = delimiter.value_or(*announced);
+    ++layout.lines_before_rows;
+    RETURN_IF_ERROR(reader->SkipLines(1));
+    ASSIGN_OR_RETURN(sample, PeekSample(*reader));
+  }
+  if (delimiter) {
+    layout.delimiter = *delimiter;
+  } else {
+    ASSIGN_OR_RETURN(layout.delimiter,
+                     GuessDelimiter(sample, options.columns.size()));
+  }
+  const std::vector<CsvRecord> records =
+      SplitRecords(sample, layout.delimiter, 2);
+  if (records.empty() && absl::StrContains(sample, '"')) {
+    return UnclosedQuoteError(layout.lines_before_rows + 1);
+  }
+  if (records.empty()) {
+    return DataError("the file is empty",
+                     options.skip_rows > 0 ? " after `skip_rows`" : "",
+                     "; check `path`, or export it again");
+  }
+  RETURN_IF_ERROR(options.columns.empty()
+                      ? UseHeader(records, layout)
+                      : UseDeclaredNames(options.columns, records, layout));
+  return layout;
+}
+
+}  // namespace insitu

@@ -1,0 +1,51 @@
+// Decides the types of a CSV file's columns from all of their cells.
+#ifndef SERVER_DATA_CSV_TYPES_H_
+#define SERVER_DATA_CSV_TYPES_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/types/column.h"
+#include "server/data/csv_cell.h"
+#include "server/data/missing_codes.h"
+
+namespace insitu {
+
+// The types of the cells seen in one column, under either decimal mark.
+class ColumnEvidence {
+ public:
+  // `text` is a cell without spaces at its ends.
+  void Add(std::string_view text, const MissingCodes& missing);
+
+  ColumnKind Kind(char decimal_mark) const;
+  ColumnSchema Schema(std::string name, char decimal_mark) const;
+  bool Saw(CellType type, char decimal_mark) const;
+  // Only text was seen, or missing cells.
+  bool OnlyText(char decimal_mark) const;
+
+  // The column holds numbers under this mark, and text under the other.
+  bool Needs(char decimal_mark) const;
+  // It holds numbers under both, and cells such as 1.234 whose value depends on
+  // the mark. `written` is the one in those cells.
+  bool IsAmbiguous(char written) const;
+
+ private:
+  // Sets of CellType.
+  uint32_t with_point_ = 0;
+  uint32_t with_comma_ = 0;
+  bool saw_point_ = false;
+  bool saw_comma_ = false;
+};
+
+// The one mark that the file's numbers call for, or an error that names the
+// column in doubt.
+absl::StatusOr<char> ChooseDecimalMark(
+    const std::vector<ColumnEvidence>& columns,
+    const std::vector<std::string>& names, char delimiter);
+
+}  // namespace insitu
+
+#endif  // SERVER_DATA_CSV_TYPES_H_

@@ -1,0 +1,83 @@
+#include "server/data/missing_codes.h"
+
+#include "common/base/errors.h"
+
+namespace insitu {
+namespace {
+
+bool IsNumber(CellType type) {
+  return type == CellType::kInteger || type == CellType::kLongInteger ||
+         type == CellType::kFloat;
+}
+
+bool IsTimestamp(CellType type) {
+  return type == CellType::kTimestamp || type == CellType::kZonedTimestamp;
+}
+
+bool SameValue(const CellValue& a, const CellValue& b) {
+  if (IsNumber(a.type) && IsNumber(b.type) &&
+      (a.type != CellType::kInteger || b.type != CellType::kInteger)) {
+    return a.number == b.number;
+  }
+  return a.integer == b.integer &&
+         (a.type == b.type || (IsTimestamp(a.type) && IsTimestamp(b.type)));
+}
+
+CellValue ValueAt(ColumnKind kind, const Cells& cells, size_t row) {
+  if (kind == ColumnKind::kFloat) {
+    return {CellType::kFloat, 0, cells.numbers[row]};
+  }
+  const int64_t integer = cells.integers[row];
+  if (kind == ColumnKind::kBool) return {CellType::kBool, integer};
+  if (kind == ColumnKind::kDate) return {CellType::kDate, integer};
+  if (kind == ColumnKind::kTimestamp) return {CellType::kTimestamp, integer};
+  return {cells.ExceedsInt64(row) ? CellType::kLongInteger : CellType::kInteger,
+          integer, cells.numbers[row]};
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<MissingCodes>> MissingCodes::ForColumns(
+    const DatasetOptions& options, const std::vector<std::string>& names) {
+  std::vector<MissingCodes> codes(names.size());
+  for (const auto& [key, spellings] : options.missing) {
+    if (key != "*" && std::ranges::find(names, key) == names.end()) {
+      return DataError("`missing` names the column `", key,
+                       "`, which the file does not have");
+    }
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (key != "*" && key != names[i]) continue;
+      for (const std::string& spelling : spellings) codes[i].Add(spelling);
+    }
+  }
+  return codes;
+}
+
+void MissingCodes::Add(const std::string& spelling) {
+  texts_.push_back(spelling);
+  const CellValue value = ParseCell(spelling, '.');
+  if (value.type == CellType::kText || value.type == CellType::kUsualMissing) {
+    return;
+  }
+  values_.push_back(value);
+  if (value.type == CellType::kDate) {
+    values_.push_back({CellType::kTimestamp, value.integer * kMicrosPerDay});
+  }
+}
+
+bool MissingCodes::CoversValue(const CellValue& value) const {
+  return std::ranges::any_of(
+      values_, [&](const CellValue& code) { return SameValue(code, value); });
+}
+
+void MissingCodes::Apply(ColumnKind kind, Cells& cells) const {
+  if (texts_.empty()) return;
+  for (size_t row = 0; row < cells.present.size(); ++row) {
+    if (kind == ColumnKind::kString ? CoversText(cells.texts[row])
+                                    : CoversValue(ValueAt(kind, cells, row))) {
+      cells.SetMissing(row);
+    }
+  }
+}
+
+}  // namespace insitu

@@ -1,0 +1,249 @@
+"""A worker refuses requests for rows by itself, whatever a coordinator claims.
+
+The tests play the coordinator, and send hand-made stages down a real worker's link.
+"""
+
+import itertools
+import queue
+
+import grpc
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+import link_pb2 as link
+from insitu._instructions import describe
+from insitu._tensors import pack, unpack
+from insitu.v1 import program_pb2
+
+ROWS = 47  # At the site `east`, whose ids run from 1000.
+PARTIAL, SHARDED = link.PLACEMENT_PARTIAL, link.PLACEMENT_SHARDED
+PERMISSION_DENIED = grpc.StatusCode.PERMISSION_DENIED.value[0]
+
+
+class HandMadeStage:
+    """Each method adds to the stage, and returns the id of the new value."""
+
+    def __init__(self):
+        self.message = link.LinkMessage()
+        self.stage = self.message.run_stage.stage
+        self._ids = itertools.count(1)
+
+    def constant(self, value):
+        tensor = pack(value)
+        tensor.write(self.message.values.add().tensor, inline=True)
+        declared = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
+        return self.stage.inputs.add(id=next(self._ids), type=declared).id
+
+    def op(self, name, *inputs, **attributes):
+        instruction = self.stage.instructions.add(
+            inputs=inputs, outputs=[next(self._ids)], type=program_pb2.FEDERATED
+        )
+        instruction.MergeFrom(describe(name, attributes))
+        return instruction.outputs[0]
+
+    def matrix(self):
+        return self.op("read", dataset="visits", form="matrix", columns=["age", "id"])
+
+    def vector(self, column="age"):
+        return self.op("read", dataset="visits", form="vector", columns=[column])
+
+    def is_one_row(self):
+        return self.op("equal", self.vector("id"), self.constant(1005.0))
+
+    def sum(self, value, axis=0):
+        return self.op("sum", value, axis=[axis])
+
+    def claim_type(self, value, shape):
+        claimed = helper.make_tensor_type_proto(TensorProto.DOUBLE, shape)
+        self.stage.instructions[-1].output_types.append(claimed)
+        return value
+
+
+class FakeCoordinator:
+    def __init__(self, channel):
+        self._outbox = queue.SimpleQueue()
+        self._jobs = itertools.count(1)
+        open_link = channel.stream_stream(
+            "/insitu.v1.Link/Open", link.LinkMessage.SerializeToString, link.LinkMessage.FromString
+        )
+        self._inbox = open_link(iter(self._outbox.get, None), timeout=120)
+        self.registration = next(self._inbox).registration
+
+    def close(self):
+        self._outbox.put(None)
+        self._inbox.cancel()
+
+    def run(self, build, placement=PARTIAL, tamper=None):
+        """Sends the stage whose output is build(stage), and returns the worker's reply."""
+        made = HandMadeStage()
+        made.stage.outputs.add(id=build(made), placement=placement)
+        request = made.message.run_stage
+        request.protocol_version, request.deadline_ms = 1, 60_000
+        request.key.CopyFrom(link.StageKey(session="fake", job=next(self._jobs), step=1))
+        request.dataset_versions.update({d.name: d.version for d in self.registration.datasets})
+        if tamper:
+            tamper(made.message)
+        self._outbox.put(made.message)
+        reply = next(message for message in self._inbox if message.HasField("stage_result"))
+        assert reply.stage_result.key == request.key
+        return reply
+
+
+def honest(s):
+    return s.sum(s.op("multiply", s.matrix(), s.constant([1.0, 0.0])))
+
+
+@pytest.fixture
+def coordinator(default_cluster, visits):
+    """Afterwards, checks that an honest stage still succeeds on the same link."""
+    address = default_cluster.workers["east"].address
+    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+        fake = FakeCoordinator(channel)
+        try:
+            yield fake
+            reply = fake.run(honest)
+            assert not reply.stage_result.HasField("error")
+            sums = unpack(reply.values[0].tensor, iter(()))
+            assert sums.tolist() == [visits["age"][:ROWS].sum(), 0]
+        finally:
+            fake.close()
+
+
+def assert_nothing_left(reply):
+    assert reply.stage_result.error.code != 0
+    assert (list(reply.values), list(reply.stage_result.outputs)) == ([], [])
+
+
+def assert_refused(reply, rule):
+    error = reply.stage_result.error
+    assert (error.code, error.rule) == (PERMISSION_DENIED, rule), error.message
+    assert_nothing_left(reply)
+
+
+def test_an_honest_stage_succeeds(coordinator):
+    assert coordinator.registration.name == "east"
+    [output] = coordinator.run(honest).stage_result.outputs
+    assert output.rows == ROWS
+
+
+ONE_HOT = np.eye(ROWS)[5]
+REQUESTS_FOR_ROWS = {
+    "the rows": lambda s: s.matrix(),
+    "a function of the rows": lambda s: s.op("multiply", s.matrix(), s.constant(1.0)),
+    "rows typed as a scalar": lambda s: s.claim_type(s.vector(), []),
+    "rows typed with a fixed length": lambda s: s.claim_type(s.matrix(), [ROWS, 2]),
+    "sums within rows": lambda s: s.sum(s.matrix(), 1),
+    "a slice of rows": lambda s: s.op("slice", s.matrix(), axis=0, start=5, stop=6, step=1),
+    "a sum of a slice": lambda s: s.sum(s.op("slice", s.matrix(), axis=0, start=1, step=1)),
+    "a taken row": lambda s: s.op("take", s.matrix(), s.constant(5), axis=0),
+    "a sum of one row taken often": lambda s: s.sum(
+        s.op("take", s.matrix(), s.constant([5] * 20), axis=0)
+    ),
+    "a transpose reduced along the other axis": lambda s: s.sum(
+        s.op("transpose", s.matrix(), axes=[1, 0]), 0
+    ),
+    "a product with a one-hot matrix": lambda s: s.op(
+        "matmul", s.constant(ONE_HOT[None]), s.matrix()
+    ),
+    "a product with a one-hot vector": lambda s: s.op("matmul", s.constant(ONE_HOT), s.vector()),
+    "a sum weighted by a one-hot vector": lambda s: s.sum(
+        s.op("multiply", s.vector(), s.constant(ONE_HOT))
+    ),
+    "a filter by position": lambda s: s.sum(
+        s.op("compress", s.vector(), s.constant(ONE_HOT == 0), axis=0)
+    ),
+    "rows reshaped into columns": lambda s: s.sum(s.op("reshape", s.vector(), shape=[1, ROWS])),
+    "the row axis reshaped into columns": lambda s: s.sum(
+        s.op("reshape", s.vector(), shape=[1, -2])
+    ),
+    "rows and columns reshuffled": lambda s: s.sum(s.op("reshape", s.matrix(), shape=[2, -2]), 1),
+    "rows times rows": lambda s: s.sum(
+        s.op("matmul", s.matrix(), s.op("transpose", s.matrix(), axes=[1, 0]))
+    ),
+    "running sums": lambda s: s.sum(s.op("cumsum", s.vector(), axis=0)),
+}
+
+
+@pytest.mark.parametrize("placement", [PARTIAL, SHARDED], ids=["as partial", "as sharded"])
+@pytest.mark.parametrize("name", REQUESTS_FOR_ROWS)
+def test_a_request_for_rows_is_refused(coordinator, name, placement):
+    assert_refused(coordinator.run(REQUESTS_FOR_ROWS[name], placement), "shape")
+
+
+def test_a_filter_down_to_one_row_is_refused(coordinator):
+    reply = coordinator.run(lambda s: s.sum(s.op("compress", s.matrix(), s.is_one_row(), axis=0)))
+    assert_refused(reply, "min_rows")
+
+
+@pytest.mark.parametrize(
+    "reduce",
+    [
+        lambda s, mask: s.sum(s.op("multiply", s.vector(), mask)),
+        lambda s, mask: s.op("matmul", mask, s.matrix()),
+    ],
+    ids=["sum", "matmul"],
+)
+def test_a_sum_masked_to_one_row_is_refused(coordinator, reduce):
+    reply = coordinator.run(lambda s: reduce(s, s.op("astype", s.is_one_row(), dtype=float)))
+    assert_refused(reply, "min_cell")
+
+
+def test_an_extreme_is_refused(coordinator):
+    assert_refused(coordinator.run(lambda s: s.op("max", s.vector(), axis=[0])), "extremes")
+
+
+def test_rows_cannot_ride_beside_an_honest_output(coordinator):
+    def add_rows(message):
+        stage = message.run_stage.stage
+        stage.outputs.add(id=stage.instructions[0].outputs[0], placement=PARTIAL)
+
+    assert_refused(coordinator.run(honest, tamper=add_rows), "shape")
+
+
+def test_an_input_cannot_be_longer_than_declared(coordinator):
+    def swap_in_one_hot(message):
+        message.values[0].Clear()
+        pack(ONE_HOT).write(message.values[0].tensor, inline=True)
+
+    def weighted(s):
+        return s.sum(s.op("multiply", s.vector(), s.constant([1.0])))
+
+    assert_nothing_left(coordinator.run(weighted, tamper=swap_in_one_hot))
+
+
+def stage_of(message):
+    return message.run_stage.stage
+
+
+# The honest stage is read, multiply, sum.
+MALFORMED = {
+    "another protocol version": lambda m: setattr(m.run_stage, "protocol_version", 99),
+    "no dataset version": lambda m: m.run_stage.ClearField("dataset_versions"),
+    "a stale dataset version": lambda m: m.run_stage.dataset_versions.update(visits="old"),
+    "no instructions": lambda m: stage_of(m).ClearField("instructions"),
+    "an unknown output": lambda m: setattr(stage_of(m).outputs[0], "id", 99),
+    "no placement": lambda m: stage_of(m).outputs[0].ClearField("placement"),
+    "an unknown op": lambda m: setattr(stage_of(m).instructions[1].op, "name", "system"),
+    "an op that is no primitive": lambda m: setattr(stage_of(m).instructions[2].op, "name", "mean"),
+    "another instruction type": lambda m: setattr(stage_of(m).instructions[1], "type", 2),
+    "too few inputs": lambda m: stage_of(m).instructions[1].inputs.pop(),
+    "too many inputs": lambda m: stage_of(m).instructions[2].inputs.append(1),
+    "no outputs": lambda m: stage_of(m).instructions[1].ClearField("outputs"),
+    "a cycle": lambda m: stage_of(m).instructions.reverse(),
+    "no attributes": lambda m: stage_of(m).instructions[0].op.ClearField("argDescriptor"),
+    "an axis out of range": lambda m: setattr(
+        stage_of(m).instructions[2].op.argDescriptor[0], "int64Value", 2**40
+    ),
+    "a path for a dataset": lambda m: setattr(
+        stage_of(m).instructions[0].op.argDescriptor[0], "stringValue", "visits-east.csv"
+    ),
+    "a missing value": lambda m: m.ClearField("values"),
+    "an input without a type": lambda m: stage_of(m).inputs[0].ClearField("type"),
+    "an input that nothing kept": lambda m: (m.ClearField("values"), m.run_stage.reuse.append(2)),
+}
+
+
+@pytest.mark.parametrize("name", MALFORMED)
+def test_a_malformed_stage_fails_and_the_worker_goes_on(coordinator, name):
+    assert_nothing_left(coordinator.run(honest, tamper=MALFORMED[name]))

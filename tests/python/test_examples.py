@@ -1,0 +1,36 @@
+"""The demo, the benchmark and the manual's examples run as they are."""
+
+import re
+import subprocess
+import sys
+
+from support import ROOT
+
+
+def run_python(*arguments, cwd=None):
+    command = [sys.executable, *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=cwd, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def test_the_demo_equals_statsmodels_and_is_refused_the_rows():
+    output = run_python(ROOT / "examples/poisson_regression.py")
+    for words in ("FEDERATED", "statsmodels", "round trips", "6,730 rows", "PolicyError"):
+        assert words in output
+    coefficients = re.findall(r"^\w+ +(-?\d\.\d{12}) +(-?\d\.\d{12})$", output, re.MULTILINE)
+    assert len(coefficients) == 10
+    assert all(abs(float(ours) - float(pooled)) <= 1e-8 for ours, pooled in coefficients)
+
+
+def test_the_gradient_benchmark_reports_on_each_target():
+    output = run_python(ROOT / "benchmarks/gradient.py", "--rows=4000", "--repeats=1")
+    assert re.search(r"1 round trip .*holds", output)
+    assert len(re.findall(r"target: .*(holds|MISSED)", output)) == 4
+
+
+def test_the_examples_of_the_manual(tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    assert len(blocks) >= 5
+    (tmp_path / "study.py").write_text("\n".join(blocks))
+    assert "shape ['north', 'south']" in run_python("study.py", cwd=tmp_path)

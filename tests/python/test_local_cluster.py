@@ -1,0 +1,151 @@
+"""local_cluster starts real daemons, says why one cannot start, and leaves none behind."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+import insitu
+from support import is_running, raises_at_next_line, wait_until
+
+SCRIPT = """
+import os, signal, sys, insitu
+signal.signal(signal.SIGINT, signal.default_int_handler)
+cluster = insitu.local_cluster({"a": {}, "b": {}})
+session = cluster.connect()
+try:
+    print(cluster._coordinator.pid, *(w.pid for w in cluster.workers.values()), flush=True)
+    sys.stdin.read()
+except KeyboardInterrupt:
+    if "survive" not in sys.argv:
+        raise
+    print(session.datasets(), cluster.workers["a"].connect().datasets())
+"""
+
+
+@contextlib.contextmanager
+def python_with_cluster(folder, *arguments):
+    """A Python process that leads its own group, as in a terminal, and its daemons' ids."""
+    with subprocess.Popen(
+        [sys.executable, "-c", SCRIPT, *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        env={**os.environ, "TMPDIR": str(folder)},
+    ) as python:
+        try:
+            pids = [int(word) for word in python.stdout.readline().split()]
+            assert [is_running(pid) for pid in pids] == [True] * 3
+            yield python, pids
+        finally:
+            python.kill()
+
+
+def children():
+    with open(f"/proc/self/task/{os.getpid()}/children") as listing:
+        return set(listing.read().split())
+
+
+@pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_the_daemons_end_with_python_and_leave_no_file(tmp_path, ending):
+    with python_with_cluster(tmp_path) as (python, pids):
+        if ending is None:
+            python.stdin.close()
+        else:
+            python.send_signal(ending)
+        assert python.wait() == -(ending or 0)
+        wait_until(lambda: not any(map(is_running, pids)))
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_terminals_ctrl_c_spares_the_daemons(tmp_path):
+    with python_with_cluster(tmp_path, "survive") as (python, _):
+        os.killpg(python.pid, signal.SIGINT)
+        assert python.stdout.read() == "[] []\n"
+
+
+def test_leaving_the_block_stops_the_daemons(visit_files):
+    before = children()
+    with pytest.raises(ZeroDivisionError), insitu.local_cluster(visit_files) as cluster:  # noqa: PT012
+        total = cluster.connect().table("visits")["age"].sum()
+        assert len(children() - before) == 4
+        _ = 1 / 0
+    assert children() == before
+    cluster.close()
+    with raises_at_next_line(insitu.UnavailableError, "closed"):
+        total.compute()
+    with raises_at_next_line(insitu.UnavailableError, "closed"):
+        cluster.workers["east"].restart()
+
+
+def test_a_cluster_may_have_no_sites():
+    with insitu.local_cluster({}, tls=False, pool=0) as cluster:
+        assert insitu.connect(cluster.address).datasets() == []
+
+
+def test_a_proxy_in_the_environment_is_ignored(default_cluster, monkeypatch):
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        for name in ("http_proxy", "https_proxy", "grpc_proxy"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{refusing.getsockname()[1]}")
+        for name in ("no_proxy", "no_grpc_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        assert len(insitu.connect(default_cluster.address).datasets()) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "word"),
+    [
+        ({"path": "t.csv", "colums": ["x"]}, "colums"),
+        ({"path": "t.csv", "policy": {"mode": "agregate"}}, "agregate"),
+        ({"path": "t.csv", "policy": {"mode": "approved"}}, "approved"),
+        ({"path": "t.csv", "policy": {"secure_aggregation": True}}, "secure_aggregation"),
+        ({"path": "t.csv", "policy": {"allow": ["everything"]}}, "everything"),
+        ({"columns": ["x"]}, "path"),
+    ],
+)
+def test_a_bad_configuration_names_the_site_and_starts_nothing(options, word):
+    before = children()
+    with raises_at_next_line(insitu.Error, "south", word) as caught:
+        insitu.local_cluster({"north": {}, "south": {"t": options}})
+    assert caught.value.sites == ["south"]
+    assert children() == before
+
+
+def test_a_port_in_use_names_the_site():
+    with insitu.local_cluster({"north": {}, "south": {}}) as cluster:
+        north = cluster.workers["north"]
+        north.kill()
+        with socket.create_server(("127.0.0.1", int(north.address.split(":")[1]))):  # noqa: SIM117
+            with raises_at_next_line(insitu.Error, "north", north.address, "in use"):
+                north.restart()
+        assert cluster.workers["south"].connect().datasets() == []
+        north.restart()
+        assert north.connect().datasets() == []
+
+
+def test_what_this_version_lacks_is_refused_rather_than_pretended(default_cluster):
+    with raises_at_next_line(insitu.Error, "TLS"):
+        insitu.local_cluster({}, tls=True)
+    with raises_at_next_line(insitu.Error, "pool"):
+        insitu.local_cluster({}, pool=2)
+    with raises_at_next_line(insitu.Error, "TLS"):
+        insitu.connect(default_cluster.address, identity="folder")
+
+
+def test_missing_programs_are_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with raises_at_next_line(insitu.Error, "insitu-worker", "PATH"):
+        insitu.local_cluster({"north": {}})
+
+
+def test_the_wrong_kind_of_address_is_explained(default_cluster):
+    with raises_at_next_line(insitu.Error, "another daemon"):
+        insitu.connect(default_cluster.workers["east"].address).datasets()
+    with raises_at_next_line(insitu.UnavailableError, "127.0.0.1:PORT"):
+        insitu.connect("localhost")

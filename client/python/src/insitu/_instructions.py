@@ -17,12 +17,6 @@ from insitu.v1.program_pb2 import Instruction
 _INT64_RANGE = range(-(2**63), 2**63)
 
 
-class Names(tuple[str, ...]):
-    """A list attribute that is known to hold text, even when it is empty."""
-
-    __slots__ = ()
-
-
 def describe(op: str, attributes: Mapping[str, object]) -> Instruction:
     """An instruction without ids, not to be modified. An attribute that is None is left out."""
     if not attributes:
@@ -30,16 +24,15 @@ def describe(op: str, attributes: Mapping[str, object]) -> Instruction:
     instruction = Instruction()
     instruction.op.name = op
     counts: Counter[int] = Counter()
-    for name, value in attributes.items():
-        if value is None:
+    for name, given in attributes.items():
+        if given is None:
             continue
-        if isinstance(value, np.ndarray):
-            value = value.tolist()  # noqa: PLW2901
+        value = given.tolist() if isinstance(given, np.ndarray) else given
         is_list = isinstance(value, list | tuple)
         elements = value if isinstance(value, list | tuple) else (value,)
         if not elements:
-            kind = AttributeProto.STRINGS if isinstance(value, Names) else AttributeProto.INTS
-            instruction.attributes.add(name=name, type=kind)
+            # No ArgDescriptor can say "empty". The daemons take INTS for any empty list.
+            instruction.attributes.add(name=name, type=AttributeProto.INTS)
         for element in elements:
             argument = instruction.op.argDescriptor.add(
                 name=name, isArray=is_list, **_fields(name, element)

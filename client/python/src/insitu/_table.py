@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, overload
 from insitu._array import Array, apply
 from insitu._errors import plan_error
 from insitu._graph import Output
-from insitu._instructions import Names
 from insitu._lazy import Lazy, record
 from insitu.v1.value_pb2 import Value
 
@@ -18,12 +17,12 @@ if TYPE_CHECKING:
     from insitu._coordinator import Coordinator
 
 
-def to_names(names: object, what: str) -> Names:
+def to_names(names: object, what: str) -> list[str]:
     """Reads one name or several."""
     if isinstance(names, str):
-        return Names((names,))
+        return [names]
     if isinstance(names, Iterable):
-        listed = Names(names)
+        listed = list(names)
         if all(isinstance(name, str) for name in listed):
             return listed
     raise plan_error(f"{what} must be a name or a list of names")
@@ -106,7 +105,7 @@ class Table(Lazy):
 class GroupBy:
     """A table's rows by key. Rows with a missing key are in no group."""
 
-    def __init__(self, table: Table, keys: Names, columns: Names | None) -> None:
+    def __init__(self, table: Table, keys: list[str], columns: list[str] | None) -> None:
         self._table = table
         self._keys = keys
         self._columns = columns
@@ -118,7 +117,7 @@ class GroupBy:
         """Sums the chosen columns, or all but the keys."""
         columns = self._columns
         if columns is None:
-            columns = Names(name for name in self._table.columns if name not in self._keys)
+            columns = [name for name in self._table.columns if name not in self._keys]
         attributes = {"keys": self._keys, "columns": columns}
         coordinator, call = record("table.group_sum", (self._table,), attributes)
         return GroupSums(coordinator, Output(call, 0), self._keys)
@@ -129,10 +128,10 @@ class GroupSums(Lazy):
 
     __slots__ = ("_keys",)
 
-    def __init__(self, coordinator: Coordinator, output: Output, keys: Names) -> None:
+    def __init__(self, coordinator: Coordinator, output: Output, keys: list[str]) -> None:
         super().__init__(coordinator, output)
         self._keys = keys
 
     def _decode(self, value: Value, chunks: Iterator[bytes]) -> pd.DataFrame:
-        frame = _decode_frame(value, chunks).set_index(list(self._keys))
+        frame = _decode_frame(value, chunks).set_index(self._keys)
         return frame.astype({"count_low": "int64", "count_high": "int64", "partial": "bool"})

@@ -1,11 +1,15 @@
 // A CSV file is read once to check it and settle its types, and again for each
 // scan.
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "common/base/errors.h"
 #include "server/data/csv_cell.h"
 #include "server/data/csv_layout.h"
@@ -32,7 +36,26 @@ struct Survey {
   // The line of the first cell that is text under either decimal mark, or 0.
   std::vector<int64_t> first_text_lines;
   bool name_recurs_as_cell = false;
+  // A cell of the last row is a word such as "Total".
+  bool ends_with_total_label = false;
 };
+
+// Identifiers such as P017 and P018 count as alike.
+bool AlikeButForDigits(std::string_view a, std::string_view b) {
+  return std::ranges::equal(a, b, [](char x, char y) {
+    return x == y || (absl::ascii_isdigit(x) && absl::ascii_isdigit(y));
+  });
+}
+
+bool IsTotalLabel(std::string_view text) {
+  constexpr std::array<std::string_view, 9> kLabels = {
+      "total",  "totals", "grand total", "sum",  "summe",
+      "gesamt", "totale", "totaal",      "somme"};
+  absl::ConsumeSuffix(&text, ":");
+  return std::ranges::any_of(kLabels, [&](std::string_view label) {
+    return absl::EqualsIgnoreCase(text, label);
+  });
+}
 
 absl::Status SurveyColumn(CsvReader& reader, int position,
                           const std::string& name, const MissingCodes& missing,
@@ -51,13 +74,14 @@ absl::Status SurveyColumn(CsvReader& reader, int position,
                     "comes before the header; else name it, or give all names "
                     "in `columns` and drop the header with `skip_rows`"));
     }
-    survey.name_recurs_as_cell |= text == name;
+    survey.name_recurs_as_cell |= AlikeButForDigits(text, name);
     evidence.Add(text, missing);
     if (first_text_line == 0 && evidence.Saw(CellType::kText, '.') &&
         evidence.Saw(CellType::kText, ',')) {
       first_text_line = reader.LineOfRow(row);
     }
   }
+  survey.ends_with_total_label |= IsTotalLabel(cells.back().text);
   return absl::OkStatus();
 }
 
@@ -73,6 +97,7 @@ absl::StatusOr<Survey> SurveyFile(const DatasetOptions& options,
                      reader->NextBlock(layout.delimiter, layout.width()));
     if (rows == 0) return survey;
     RETURN_IF_ERROR(reader->CheckBlock());
+    survey.ends_with_total_label = false;
     for (int i = 0; i < layout.width(); ++i) {
       RETURN_IF_ERROR(
           SurveyColumn(*reader, i, layout.names[i], missing[i], survey));
@@ -149,7 +174,9 @@ class CsvFile final : public TableFile {
     } else {
       decimal_mark_ = options_.decimal[0];
     }
-    return SettleColumns(survey);
+    RETURN_IF_ERROR(CheckRowsAreRecords(survey));
+    SettleColumns(survey);
+    return absl::OkStatus();
   }
 
   const std::vector<ColumnSchema>& columns() const override { return columns_; }
@@ -198,32 +225,40 @@ class CsvFile final : public TableFile {
     const std::vector<int> columns_;
   };
 
-  absl::Status SettleColumns(const Survey& survey) {
-    for (int i = 0; i < layout_.width(); ++i) {
-      if (layout_.names[i].empty()) continue;
-      columns_.push_back(
-          survey.evidence[i].Schema(layout_.names[i], decimal_mark_));
-      positions_.push_back(i);
+  // Refuses a first or last row that would pass for what it is not.
+  absl::Status CheckRowsAreRecords(const Survey& survey) const {
+    bool all_text = true;
+    bool ends_with_sum = false;
+    for (const ColumnEvidence& evidence : survey.evidence) {
+      const ColumnKind kind = evidence.Kind(decimal_mark_);
+      all_text &= kind == ColumnKind::kString || kind == ColumnKind::kNull;
+      ends_with_sum |= evidence.EndsWithSum(decimal_mark_);
     }
     // A name above numbers shows that there is a header. Without that sign, a
-    // name that is also a cell below shows that there may be none.
-    const bool all_text = std::ranges::all_of(columns_, [](const auto& column) {
-      return column.kind == ColumnKind::kString ||
-             column.kind == ColumnKind::kNull;
-    });
+    // name like a cell below it shows that there may be none.
     if (options_.columns.empty() && all_text && survey.name_recurs_as_cell) {
       return DataError(
-          "a name in the header is also a cell of its column. If the file has "
-          "no header, give the names in `columns`; if the header is repeated "
-          "further down, delete the copies; else give the names in `columns` "
-          "and drop the header with `skip_rows`");
+          "the header looks like data: a name is like a cell of its column. "
+          "If the header is repeated further down, delete the copies; else "
+          "give the names in `columns`, and drop any header with `skip_rows`");
     }
-    for (size_t i = 0; i < columns_.size(); ++i) {
-      if (columns_[i].kind != ColumnKind::kString) continue;
-      WarnOfDoubtfulText(columns_[i].name, survey.evidence[positions_[i]],
-                         survey.first_text_lines[positions_[i]]);
+    if (survey.ends_with_total_label && ends_with_sum) {
+      return DataError("the file ends with a row of totals; delete that row");
     }
     return absl::OkStatus();
+  }
+
+  void SettleColumns(const Survey& survey) {
+    for (int i = 0; i < layout_.width(); ++i) {
+      const std::string& name = layout_.names[i];
+      if (name.empty()) continue;
+      columns_.push_back(survey.evidence[i].Schema(name, decimal_mark_));
+      positions_.push_back(i);
+      if (columns_.back().kind == ColumnKind::kString) {
+        WarnOfDoubtfulText(name, survey.evidence[i],
+                           survey.first_text_lines[i]);
+      }
+    }
   }
 
   void WarnOfDoubtfulText(const std::string& name,

@@ -7,6 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "common/base/errors.h"
 #include "server/data/csv_cell.h"
@@ -17,6 +18,7 @@ namespace insitu {
 namespace {
 
 constexpr std::string_view kUsualDelimiters = ",;\t|";
+constexpr size_t kMaxColumns = 1'000'000;
 constexpr size_t kSampleRecords = 32;
 constexpr size_t kSampleBytes = 256 << 10;
 constexpr size_t kMaxSampleBytes = 32 << 20;
@@ -98,7 +100,8 @@ absl::StatusOr<char> GuessDelimiter(std::string_view sample,
   return fitting.empty() ? likeliest : fitting[0];
 }
 
-// Numbers, dates in any order, times, telephone numbers, addresses of e-mail.
+// Numbers, dates in any order, times, telephone numbers, e-mail addresses,
+// booleans and marks of a missing cell.
 bool LooksLikeData(std::string_view name) {
   const auto has = [&](auto test) { return std::ranges::any_of(name, test); };
   const auto is_letter = [](char c) {
@@ -110,14 +113,22 @@ bool LooksLikeData(std::string_view name) {
     return true;
   }
   const CellType type = ParseCell(name, '.').type;
-  if (!has(absl::ascii_isdigit)) return type == CellType::kBool;
+  if (!has(absl::ascii_isdigit)) {
+    // Na is sodium.
+    return type == CellType::kBool || name == "?" ||
+           (type == CellType::kUsualMissing && name != "Na" && name != "na");
+  }
   return type != CellType::kText || !has(is_letter);
 }
 
 // Names are sent to analysts, so a first row in doubt is refused.
 absl::Status CheckHeader(const std::vector<std::string>& names) {
   for (const std::string& name : names) RETURN_IF_ERROR(CheckUtf8(name));
-  if (std::ranges::any_of(names, LooksLikeData)) {
+  // A single name may be a whole row with a delimiter that was not tried.
+  const std::vector<std::string> parts =
+      names.size() == 1 ? absl::StrSplit(names[0], absl::ByAnyChar(" :^~"))
+                        : names;
+  if (std::ranges::any_of(parts, LooksLikeData)) {
     return DataError(
         "the header looks like data. If the file has no header, give the names "
         "in `columns`; if it has one, give them there too and drop it with "
@@ -220,6 +231,10 @@ absl::StatusOr<CsvLayout> FindLayout(const DatasetOptions& options) {
     return DataError("the file is empty",
                      options.skip_rows > 0 ? " after `skip_rows`" : "",
                      "; check `path`, or export it again");
+  }
+  if (records.back().cells.size() > kMaxColumns) {
+    return DataError("the file has over ", kMaxColumns,
+                     " columns; check `delimiter`");
   }
   RETURN_IF_ERROR(options.columns.empty()
                       ? UseHeader(records, layout)

@@ -151,8 +151,8 @@ absl::StatusOr<std::string_view> CsvReader::Peek(size_t bytes) {
 }
 
 absl::Status CsvReader::SkipLines(int64_t count) {
-  for (size_t wanted = 1; count > 0;) {
-    ASSIGN_OR_RETURN(const std::string_view text, Peek(wanted));
+  while (count > 0) {
+    ASSIGN_OR_RETURN(const std::string_view text, Peek(1));
     const size_t end = text.find_first_of("\r\n");
     if (end != std::string_view::npos) {
       Advance(end + (text.substr(end).starts_with("\r\n") ? 2 : 1));
@@ -180,6 +180,7 @@ absl::StatusOr<int64_t> CsvReader::NextBlock(char delimiter, int width) {
       continue;
     }
     block_ = text.substr(0, size);
+    row_lines_.clear();
     FindBlankRows();
     const int64_t rows = std::ranges::count(blank_rows_, 0);
     if (rows > 0) return rows;
@@ -264,17 +265,18 @@ absl::Status CsvReader::CheckBlock() {
   return absl::OkStatus();
 }
 
-int64_t CsvReader::LineOfRow(int64_t row) const {
+int64_t CsvReader::LineOfRow(int64_t row) {
   // SplitRecords drops blank rows, which count if there is one column.
   if (parser_->num_cols() == 1) return line_ + row;
-  const std::vector<CsvRecord> records =
-      SplitRecords(block_, delimiter_, row + 1);
-  if (records.empty()) return line_;
-  int64_t line = line_ + records.back().lines - 1;
-  for (const std::string& cell : records.back().cells) {
-    line -= CountLineEnds(cell);
+  if (row >= std::ssize(row_lines_)) {
+    row_lines_.clear();
+    for (const CsvRecord& record :
+         SplitRecords(block_, delimiter_, 2 * row + 1)) {
+      int64_t& line = row_lines_.emplace_back(line_ + record.lines - 1);
+      for (const std::string& cell : record.cells) line -= CountLineEnds(cell);
+    }
   }
-  return line;
+  return row < std::ssize(row_lines_) ? row_lines_[row] : line_;
 }
 
 void CsvReader::Advance(size_t bytes) {

@@ -63,7 +63,7 @@ class CsvReader {
   // quote that has swallowed the rows up to the next one.
   absl::Status CheckBlock();
   // The line on which a row of the block starts. Slow.
-  int64_t LineOfRow(int64_t row) const;
+  int64_t LineOfRow(int64_t row);
 
  private:
   explicit CsvReader(std::unique_ptr<TextStream> stream);
@@ -85,6 +85,8 @@ class CsvReader {
   char delimiter_ = ',';
   std::unique_ptr<arrow::csv::BlockParser> parser_;
   std::vector<uint8_t> blank_rows_;
+  // Of the first rows of the block, as far as they were asked for.
+  std::vector<int64_t> row_lines_;
   std::vector<CsvCell> column_;
 };
 

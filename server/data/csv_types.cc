@@ -1,5 +1,6 @@
 #include "server/data/csv_types.h"
 
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -37,30 +38,29 @@ bool IsNumeric(ColumnKind kind) {
 
 }  // namespace
 
+void ColumnEvidence::Reading::Add(const CellValue& value,
+                                  const MissingCodes& missing) {
+  if (missing.CoversValue(value)) return;
+  types |= SetOf(value.type);
+  sum_before_last += std::exchange(last, value.number);
+}
+
 void ColumnEvidence::Add(std::string_view text, const MissingCodes& missing) {
   if (text.empty() || missing.CoversText(text)) return;
   const CellValue value = ParseCell(text, '.');
-  if (missing.CoversValue(value)) return;
-  constexpr uint32_t kText = SetOf(CellType::kText);
-  uint32_t with_comma = SetOf(value.type);
+  with_point_.Add(value, missing);
   // Most columns soon rule out the comma, and are then parsed only once.
-  if ((with_comma_ & kText) == 0 || (with_point_ & kText) != 0) {
-    const bool point = absl::StrContains(text, '.');
-    const bool comma = absl::StrContains(text, ',');
-    if (point || comma) {
-      const CellValue other = ParseCell(text, ',');
-      if (missing.CoversValue(other)) return;
-      with_comma = SetOf(other.type);
-      saw_point_ |= point && value.type != CellType::kUsualMissing;
-      saw_comma_ |= comma;
-    }
-  }
-  with_point_ |= SetOf(value.type);
-  with_comma_ |= with_comma;
+  if (Saw(CellType::kText, ',') && !Saw(CellType::kText, '.')) return;
+  const bool point =
+      value.type != CellType::kUsualMissing && absl::StrContains(text, '.');
+  const bool comma = absl::StrContains(text, ',');
+  with_comma_.Add(point || comma ? ParseCell(text, ',') : value, missing);
+  saw_point_ |= point;
+  saw_comma_ |= comma;
 }
 
 ColumnKind ColumnEvidence::Kind(char decimal_mark) const {
-  return KindOf(decimal_mark == '.' ? with_point_ : with_comma_);
+  return KindOf(With(decimal_mark).types);
 }
 
 ColumnSchema ColumnEvidence::Schema(std::string name, char decimal_mark) const {
@@ -94,12 +94,20 @@ ColumnSchema ColumnEvidence::Schema(std::string name, char decimal_mark) const {
 }
 
 bool ColumnEvidence::Saw(CellType type, char decimal_mark) const {
-  return ((decimal_mark == '.' ? with_point_ : with_comma_) & SetOf(type)) != 0;
+  return (With(decimal_mark).types & SetOf(type)) != 0;
 }
 
 bool ColumnEvidence::OnlyText(char decimal_mark) const {
-  return ((decimal_mark == '.' ? with_point_ : with_comma_) &
+  return (With(decimal_mark).types &
           ~SetOf(CellType::kText, CellType::kUsualMissing)) == 0;
+}
+
+bool ColumnEvidence::EndsWithSum(char decimal_mark) const {
+  // A spreadsheet adds up the numbers as they were before it rounded them.
+  constexpr double kTolerance = 0.01;
+  const Reading& reading = With(decimal_mark);
+  return std::abs(reading.sum_before_last - reading.last) <
+         kTolerance * std::abs(reading.last);
 }
 
 bool ColumnEvidence::Needs(char decimal_mark) const {

@@ -25,6 +25,8 @@ class ColumnEvidence {
   bool Saw(CellType type, char decimal_mark) const;
   // Only text was seen, or missing cells.
   bool OnlyText(char decimal_mark) const;
+  // The last number is about the sum of the others.
+  bool EndsWithSum(char decimal_mark) const;
 
   // The column holds numbers under this mark, and text under the other.
   bool Needs(char decimal_mark) const;
@@ -33,9 +35,22 @@ class ColumnEvidence {
   bool IsAmbiguous(char written) const;
 
  private:
-  // Sets of CellType.
-  uint32_t with_point_ = 0;
-  uint32_t with_comma_ = 0;
+  // The cells under one decimal mark.
+  struct Reading {
+    void Add(const CellValue& value, const MissingCodes& missing);
+
+    // A set of CellType.
+    uint32_t types = 0;
+    double last = 0;
+    double sum_before_last = 0;
+  };
+
+  const Reading& With(char decimal_mark) const {
+    return decimal_mark == '.' ? with_point_ : with_comma_;
+  }
+
+  Reading with_point_;
+  Reading with_comma_;
   bool saw_point_ = false;
   bool saw_comma_ = false;
 };

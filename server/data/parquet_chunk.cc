@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "arrow/io/interfaces.h"
-#include "arrow/memory_pool.h"
 #include "parquet/column_page.h"
 #include "parquet/column_reader.h"
 #include "parquet/exception.h"
@@ -26,7 +25,6 @@ class PagedChunk final : public ParquetChunk {
   PagedChunk(std::shared_ptr<arrow::io::RandomAccessFile> file,
              const parquet::FileMetaData& metadata, int row_group, int column)
       : column_(metadata.schema()->Column(column)),
-        properties_(arrow::system_memory_pool()),
         // Old versions of Arrow mislabelled compressed pages.
         always_compressed_(metadata.writer_version().VersionLt(
             parquet::ApplicationVersion::PARQUET_CPP_10353_FIXED_VERSION())) {

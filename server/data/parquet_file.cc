@@ -49,12 +49,9 @@ auto Catching(Function function) -> decltype(function()) {
   }
 }
 
-// Arrow's default allocator holds on to what is freed; the system's gives it
-// back when asked.
 absl::StatusOr<std::shared_ptr<arrow::io::ReadableFile>> OpenFile(
     const std::filesystem::path& path) {
-  auto file =
-      arrow::io::ReadableFile::Open(path.string(), arrow::system_memory_pool());
+  auto file = arrow::io::ReadableFile::Open(path.string());
   if (!file.ok()) return UnreadableFileError();
   return *file;
 }
@@ -87,10 +84,7 @@ class ParquetFile final : public TableFile {
     }
     path_ = options.path;
     ASSIGN_OR_RETURN(const auto file, OpenFile(path_));
-    metadata_ =
-        parquet::ParquetFileReader::Open(
-            file, parquet::ReaderProperties(arrow::system_memory_pool()))
-            ->metadata();
+    metadata_ = parquet::ParquetFileReader::Open(file)->metadata();
     RETURN_IF_ERROR(CheckRowCounts());
     return ReadSchema(options);
   }
@@ -161,13 +155,15 @@ class ParquetFile final : public TableFile {
       }
     }
 
+    // Tensors come from elsewhere, and cannot reuse what Arrow's pool keeps.
     void ReleaseFreedSince(int64_t allocated) {
       if (allocated - pool_->bytes_allocated() > kReleaseBytes) {
         pool_->ReleaseUnused();
       }
     }
 
-    arrow::MemoryPool* const pool_ = arrow::system_memory_pool();
+    // Not the system's, where freed pages leave holes that double the peak.
+    arrow::MemoryPool* const pool_ = arrow::default_memory_pool();
     const ParquetFile& table_;
     const std::shared_ptr<arrow::io::ReadableFile> file_;
     const std::vector<int> columns_;

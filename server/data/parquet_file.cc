@@ -1,4 +1,6 @@
 // A Parquet file's schema, and scans over its row groups.
+#include <pthread.h>
+
 #include <algorithm>
 #include <exception>
 #include <memory>
@@ -15,6 +17,7 @@
 #include "parquet/arrow/schema.h"
 #include "parquet/file_reader.h"
 #include "parquet/metadata.h"
+#include "parquet/schema.h"
 #include "server/data/missing_codes.h"
 #include "server/data/parquet_chunk.h"
 #include "server/data/parquet_column.h"
@@ -30,6 +33,11 @@ constexpr int64_t kMinBatchRows = 64;
 constexpr int64_t kMaxBatchRows = 4096;
 // Freeing more than this in one batch is worth a call to the system.
 constexpr int64_t kReleaseBytes = 4 << 20;
+constexpr int kMaxSchemaDepth = 100;
+constexpr size_t kStackPerFooterByte = 256;
+constexpr size_t kMinStackBytes = size_t{8} << 20;
+// Enough for the million levels at which the library stops.
+constexpr size_t kMaxStackBytes = size_t{1} << 30;
 
 absl::Status CorruptFileError() {
   return DataError(
@@ -54,6 +62,56 @@ absl::StatusOr<std::shared_ptr<arrow::io::ReadableFile>> OpenFile(
   auto file = arrow::io::ReadableFile::Open(path.string());
   if (!file.ok()) return UnreadableFileError();
   return *file;
+}
+
+bool IsDeeperThan(const parquet::schema::Node& node, int depth) {
+  if (!node.is_group()) return false;
+  if (depth == 0) return true;
+  const auto& group = static_cast<const parquet::schema::GroupNode&>(node);
+  for (int i = 0; i < group.field_count(); ++i) {
+    if (IsDeeperThan(*group.field(i), depth - 1)) return true;
+  }
+  return false;
+}
+
+using Metadata = std::shared_ptr<const parquet::FileMetaData>;
+
+// The library recurses once for each level of the schema, without a limit. So
+// the footer is parsed on a stack that is ample for the deepest schema of its
+// size, and a deep one is refused there. Only the pages in use take memory.
+absl::StatusOr<Metadata> ReadFooter(
+    const std::shared_ptr<arrow::io::ReadableFile>& file) {
+  absl::StatusOr<Metadata> metadata = OutOfMemoryError();
+  auto parse = [&] {
+    metadata = Catching([&]() -> absl::StatusOr<Metadata> {
+      Metadata parsed = parquet::ParquetFileReader::Open(file)->metadata();
+      if (IsDeeperThan(*parsed->schema()->group_node(), kMaxSchemaDepth)) {
+        return DataError(
+            "a column is nested too deeply; export the file without it");
+      }
+      return parsed;
+    });
+  };
+  // A file ends with the footer's size and four letters.
+  uint32_t footer_bytes = 0;
+  if (!file->ReadAt(file->GetSize().ValueOr(0) - 8, 4, &footer_bytes).ok()) {
+    return CorruptFileError();
+  }
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes,
+                            std::clamp(kStackPerFooterByte * footer_bytes,
+                                       kMinStackBytes, kMaxStackBytes));
+  const auto run = [](void* function) -> void* {
+    (*static_cast<decltype(parse)*>(function))();
+    return nullptr;
+  };
+  pthread_t thread;
+  if (pthread_create(&thread, &attributes, run, &parse) == 0) {
+    pthread_join(thread, nullptr);
+  }
+  pthread_attr_destroy(&attributes);
+  return metadata;
 }
 
 ColumnSchema SchemaOf(const parquet::arrow::SchemaField& field,
@@ -84,7 +142,7 @@ class ParquetFile final : public TableFile {
     }
     path_ = options.path;
     ASSIGN_OR_RETURN(const auto file, OpenFile(path_));
-    metadata_ = parquet::ParquetFileReader::Open(file)->metadata();
+    ASSIGN_OR_RETURN(metadata_, ReadFooter(file));
     RETURN_IF_ERROR(CheckRowCounts());
     return ReadSchema(options);
   }
@@ -214,7 +272,7 @@ class ParquetFile final : public TableFile {
   }
 
   std::filesystem::path path_;
-  std::shared_ptr<const parquet::FileMetaData> metadata_;
+  Metadata metadata_;
   std::vector<ColumnSchema> columns_;
   // For each column: its index among Parquet's leaves, and its codes.
   std::vector<int> leaves_;

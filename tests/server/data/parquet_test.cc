@@ -192,6 +192,19 @@ TEST_F(ParquetTest, WrongNamesAndSettingsAreRefused) {
   EXPECT_THAT(Describe({.path = path, .skip_rows = 1}), HasSubstr("for CSV"));
 }
 
+TEST_F(ParquetTest, AnAbsurdlyDeepSchemaDoesNotOverflowTheStack) {
+  using std::string_literals::operator""s;
+  // In Thrift: 2^17 schema elements, each the only child of the one before.
+  const std::string footer =
+      "\x15\x02\x19\xfc\x80\x80\x08" +
+      Repeat("\x35\x00\x18\x01x\x15\x02\x00"s, (1 << 17) - 1) +
+      "\x15\x02\x25\x00\x18\x01x\x00\x16\x00\x19\x0c\x00"s;
+  const auto size = static_cast<uint32_t>(footer.size());
+  const std::string size_bytes(reinterpret_cast<const char*>(&size), 4);
+  EXPECT_THAT(Describe({Write("PAR1" + footer + size_bytes + "PAR1")}),
+              HasSubstr("nested too deeply"));
+}
+
 TEST_F(ParquetTest, DamageNeverCrashesOrQuotesACell) {
   Properties properties;
   properties.enable_page_checksum();

@@ -238,7 +238,7 @@ absl::Status CsvReader::CheckBlock() {
       const std::string_view line =
           rest.substr(0, rest.find_first_of("\r\n") + 1);
       if (const absl::Status valid = CheckUtf8(line); !valid.ok()) {
-        return AtLine(LineAt(line.data()), valid);
+        return AtLine(LineAt(&line.front()), valid);
       }
       rest.remove_prefix(line.size());
     }

@@ -20,7 +20,7 @@ namespace insitu {
 namespace {
 
 absl::Status CheckRegularFile(const std::filesystem::path& path) {
-  struct stat file {};
+  struct stat file{};
   if (stat(path.c_str(), &file) != 0) {
     if (errno != ENOENT && errno != ENOTDIR) return UnreadableFileError();
     return DataError("the file is missing: its `path` does not exist");
@@ -155,7 +155,7 @@ std::string Dataset::CurrentVersion(const DatasetOptions& options) {
     add(column);
     add_list(spellings);
   }
-  struct stat file {};
+  struct stat file{};
   if (stat(options.path.c_str(), &file) == 0) {
     add(file.st_dev);
     add(file.st_ino);

@@ -169,9 +169,11 @@ class CachedPass final : public PartitionSource {
     Partition partition;
     partition.reads.reserve(inputs_.size());
     for (const Input& input : inputs_) {
-      partition.reads.push_back(input.in_file
-                                    ? read.reads[*input.in_file]
-                                    : (*input.entry)->parts[partitions_done_]);
+      if (input.in_file) {
+        partition.reads.push_back(read.reads[*input.in_file]);
+      } else if (input.entry) {
+        partition.reads.push_back((*input.entry)->parts[partitions_done_]);
+      }
     }
     partition.rows = partition.reads[0].dim(0);
     rows_done_ += partition.rows;

@@ -38,7 +38,7 @@ std::string ConsumeByteOrderMark(std::string& bytes) {
 
 class FileText final : public TextStream {
  public:
-  absl::Status Open(const std::filesystem::path& path, std::string encoding) {
+  absl::Status Start(const std::filesystem::path& path, std::string encoding) {
     RETURN_IF_ERROR(OpenBytes(path));
     RETURN_IF_ERROR(ReadBytes());
     if (std::string marked = ConsumeByteOrderMark(bytes_); !marked.empty()) {
@@ -131,7 +131,7 @@ class FileText final : public TextStream {
 absl::StatusOr<std::unique_ptr<TextStream>> TextStream::Open(
     const std::filesystem::path& path, const std::string& encoding) {
   auto stream = std::make_unique<FileText>();
-  RETURN_IF_ERROR(stream->Open(path, encoding));
+  RETURN_IF_ERROR(stream->Start(path, encoding));
   return stream;
 }
 

@@ -45,7 +45,7 @@ class ParquetTest : public FileTest {
           arrow::field(name, array->type(), array->null_count() > 0));
       arrays.push_back(array);
     }
-    const std::filesystem::path path = folder() / "table";
+    std::filesystem::path path = folder() / "table";
     const auto file = arrow::io::FileOutputStream::Open(path).ValueOrDie();
     EXPECT_TRUE(
         parquet::arrow::WriteTable(

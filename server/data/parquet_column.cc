@@ -118,7 +118,7 @@ class Decoder {
 template <typename Physical>
 absl::StatusOr<int64_t> DecodeIntegers(const parquet::ColumnDescriptor& column,
                                        Decoder& decoder, Cells& cells) {
-  using T = typename Physical::c_type;
+  using T = Physical::c_type;
   const LogicalType& type = *column.logical_type();
   if (type.is_decimal()) {
     return decoder.Run<Physical>([&](T value, int64_t row) {

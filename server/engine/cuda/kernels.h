@@ -16,8 +16,7 @@
 namespace insitu::device::cuda {
 
 // Fails with kUnsupported if this build has no code for the current device.
-// Otherwise tells whether that code may be launched early.
-Status InspectKernels(bool* launch_early);
+Status CheckKernelsLoad();
 
 Status GetResultType(std::string_view op, DType operand, DType* result);
 

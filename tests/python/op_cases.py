@@ -87,6 +87,7 @@ def _binary(op):
     ufunc = getattr(np, op)
     # Which zero is the greater of 0.0 and -0.0 depends on NumPy's build.
     signs = op not in ("maximum", "minimum", "fmax", "fmin")
+    gives_bool = ufunc(1, 1).dtype == np.bool_
     for first, second in itertools.product(DTYPES, repeat=2):
         x, y = (grid.ravel() for grid in np.meshgrid(edge_values(first), edge_values(second)))
         sharded = (0, 1) if first == second or np.float64 in (first, second) else ()
@@ -96,6 +97,9 @@ def _binary(op):
     for dtype in (np.bool_, np.int8, np.uint8, np.int64, np.uint64, np.float32, np.float64):
         values = edge_values(np.dtype(dtype))
         for scalar in WEAK_SCALARS:
+            if scalar == 2**63 and gives_bool and (op.startswith("logical") or dtype is np.bool_):
+                # NumPy overflows a C long on its way to this answer, and insitu simply gives it.
+                continue
             if op == "power" and scalar == 0.5:
                 # NumPy takes a square root for this exponent, which differs from pow() there.
                 values = values[(values != -np.inf) & (values != 0)]

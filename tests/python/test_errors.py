@@ -114,7 +114,7 @@ def test_a_bad_file_is_listed_with_its_problem(messy):
 @pytest.mark.parametrize(
     "ask",
     [
-        lambda cells: np.take(np.ones(3), cells.astype(int)).sum(),
+        lambda cells: (cells.sum() * np.ones(3))[cells.astype(int)].sum(),
         lambda cells: (2 ** -cells.astype(int)).sum(),
         lambda cells: cells.max(),
         lambda cells: cells,

@@ -102,7 +102,7 @@ def test_a_proxy_in_the_environment_is_ignored(default_cluster, monkeypatch):
     ("options", "word"),
     [
         ({"path": "t.csv", "colums": ["x"]}, "colums"),
-        ({"path": "t.csv", "policy": {"mode": "agregate"}}, "agregate"),
+        ({"path": "t.csv", "policy": {"mode": "agregate"}}, "policy.mode"),
         ({"path": "t.csv", "policy": {"mode": "approved"}}, "approved"),
         ({"path": "t.csv", "policy": {"secure_aggregation": True}}, "secure_aggregation"),
         ({"path": "t.csv", "policy": {"allow": ["everything"]}}, "everything"),

@@ -64,7 +64,7 @@ ON_HOLES = [
 ON_SMALL_VALUES = [
     "np.concatenate([x, x[0]], axis=None), np.stack([x.sum(), 1.0]), np.sort(x, axis=None)",
     "np.ravel(x), x.trace(), np.diag(x), x[x[0].argmax()], x[:, np.argsort(x[1])]",
-    "np.take(np.arange(5), x[0].argmin()), np.linalg.solve(np.eye(3) * 2, x)",
+    "np.take(x, x[0].argmin()), np.linalg.solve(np.eye(3) * 2, x)",
     "np.linalg.cholesky(x, upper=True), np.linalg.eigvalsh(x, 'U'), np.linalg.eigh(x).eigenvalues",
     "np.linalg.svd(x, compute_uv=False), np.linalg.svdvals(x), np.linalg.svd(x).S",
     "abs(np.linalg.qr(x, 'r')), abs(np.linalg.qr(x).Q), np.linalg.matmul(x, x)",
@@ -174,7 +174,7 @@ def test_a_lazy_mask_picks_rows(public):
         ("x + 10**400", "too large"),
         ("x + [[1], [2, 3]]", "list"),
         ("x + np.ma.masked_less([1, 2, 3, 4], 2)", "masked"),
-        ("np.ma.masked_less([1, 2, 3, 4], 2) + x", "masked"),
+        ("np.ma.masked_less([1, 2, 3, 4], 2) + x", "does not convert"),
         ("x + pd.Series([True, None], dtype='boolean')", "objects"),
         ("x[[0], [1]]", "one array"),
         ("x[None, 0, :, [1]]", "two steps"),

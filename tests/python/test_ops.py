@@ -83,6 +83,9 @@ def test_op_in_the_coordinator_equals_numpy(public, op):
 def test_op_over_sites_equals_numpy(public, op):
     def run(case):
         inputs = [shard(public, x) if i in case.sharded else x for i, x in enumerate(case.inputs)]
+        if 0 not in case.sharded:
+            # np.take looks for a lazy array in its first argument alone.
+            inputs[0] = lift(public, inputs[0])
         return compute_lazily(case, inputs)
 
     check_all(op, [case for case in cases(op) if case.sharded], run)

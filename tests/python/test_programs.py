@@ -1,12 +1,14 @@
 """The three programs as their users see them: configuration, gRPC's standard services, the CLI."""
 
-import base64
 import json
 import signal
 import socket
 import subprocess
 
 import pytest
+from google.protobuf import json_format
+
+from insitu.v1.coordinator_pb2 import SubmitResponse
 
 DAEMONS = ["insitu-worker", "insitu-coordinator"]
 
@@ -104,8 +106,8 @@ def test_grpcurl_lists_ops_and_runs_a_program(addresses, visits):
     request = json.dumps({"session": "grpcurl", "program": program, "wait_ms": 60_000})
     method = "insitu.v1.Coordinator/Submit"
     reply = output("grpcurl", "-plaintext", "-d", request, addresses["Coordinator"], method)
-    [result] = json.loads(reply)["status"]["results"]
-    assert int.from_bytes(base64.b64decode(result["tensor"]["rawData"]), "little") == len(visits)
+    [result] = json_format.Parse(reply, SubmitResponse()).status.results
+    assert int.from_bytes(result.tensor.raw_data, "little") == len(visits)
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,9 @@ from support import PUBLIC, assert_same, raises_at_next_line, write_sites
 
 def assert_same_frame(actual, pooled):
     """Integer and text columns come back in pandas' nullable types."""
-    expected = pooled.reset_index(drop=True).convert_dtypes(
-        convert_floating=False, convert_integer=False
-    )
-    expected = expected.astype(dict.fromkeys(pooled.select_dtypes("int64"), "Int64"))
+    nullable = {"i": "Int64", "b": "boolean", "O": "string", "f": "float64"}
+    dtypes = {name: nullable[dtype.kind] for name, dtype in pooled.dtypes.items()}
+    expected = pooled.reset_index(drop=True).astype(dtypes)
     pd.testing.assert_frame_equal(actual, expected)
 
 

@@ -89,8 +89,7 @@ class Array(Lazy):
 
     __module__ = "insitu"
     __slots__ = ()
-    # Masked arrays and pandas objects leave their operators to a higher priority.
-    __array_priority__ = 1000
+    # pandas objects leave their operators to a higher priority.
     __pandas_priority__ = 5000
 
     @property

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import selectors
 import shutil
 import subprocess
@@ -115,7 +116,10 @@ class Daemon:
     def _cause(self) -> str:
         log = self.log(self._log_start).strip()
         _, marker, message = log.rpartition(f"{self._program}: ")
-        return message if marker else f"exit status {self._process.returncode}. {log}".strip()
+        if not marker:
+            return f"exit status {self._process.returncode}. {log}".strip()
+        # The user never saw the configuration file, which is gone by now.
+        return re.sub(rf"{re.escape(self._config_file.name)}(:\d+)*: ", "", message)
 
 
 def _to_json(value: object) -> object:

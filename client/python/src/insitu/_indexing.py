@@ -33,7 +33,7 @@ def steps(key: object, shape: Callable[[], tuple[int | None, ...]]) -> Iterator[
 
     # Too many indices must fail even if no step reaches the last of their axes.
     indexed = [item for item in left + right if item is not None]
-    if indexed and ((left and right) or (len(indexed) > 1 and _is_whole(indexed[-1]))):
+    if indexed and ((left and right) or _is_whole(indexed[-1])):
         yield Step("slice", (), {"axis": len(indexed) - 1})
 
     # Each side goes from the middle outwards, so no step moves the axis of a later one.

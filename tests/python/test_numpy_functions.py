@@ -143,6 +143,7 @@ def test_a_lazy_mask_picks_rows(public):
         ("len(x)", "len()"),
         ("[row for row in x]", "iterated"),
         ("float(x.sum())", "compute()"),
+        ("round(x.sum(), 2)", "compute()"),
         ("np.asarray(x)", "compute()"),
         ("x + [x, x]", "np.stack"),
         ("x[0] = 1", "in place"),

@@ -221,10 +221,10 @@ class Array(Lazy):
     def __rdivmod__(self, other: object) -> tuple[Array, Array]:
         return other // self, other % self
 
-    def __float__(self) -> NoReturn:
+    def __float__(self, *_digits: object) -> NoReturn:
         raise plan_error("a lazy array is not a number yet; compute() it first")
 
-    __int__ = __float__
+    __int__ = __round__ = __float__
 
     def __getitem__(self, key: object) -> Array:
         result = self

@@ -10,6 +10,7 @@ dependencies:
   - libprotobuf=7.35.1
   - libabseil=20260526.0
   - openssl=3
+  - libiconv=1
   - libonnx=1.22.0
   - libarrow=25.0.0=*cpu
   - libarrow-compute=25.0.0

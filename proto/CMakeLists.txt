@@ -17,6 +17,14 @@ foreach(name IN LISTS message_files service_files)
   list(APPEND message_sources ${out}/insitu/${name}.pb.cc)
   list(APPEND headers ${out}/insitu/${name}.pb.h)
 endforeach()
+# Only its descriptor is needed, so it stays out of the image and of gRPC's
+# generator. It shares an object file with the messages, which keeps it linked.
+add_custom_command(
+  OUTPUT ${out}/grpc/health/v1/health.pb.cc ${out}/grpc/health/v1/health.pb.h
+  COMMAND protobuf::protoc -I. --cpp_out=${out} grpc/health/v1/health.proto
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  DEPENDS grpc/health/v1/health.proto)
+set(health_source ${out}/grpc/health/v1/health.pb.cc)
 foreach(name IN LISTS service_files)
   list(APPEND service_sources ${out}/insitu/${name}.grpc.pb.cc)
   list(APPEND headers ${out}/insitu/${name}.grpc.pb.h)
@@ -34,12 +42,27 @@ add_custom_command(
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
   DEPENDS ${protos} ${onnx_descriptors})
 
-add_library(insitu_proto STATIC ${message_sources} ${service_sources})
+add_library(insitu_proto STATIC ${message_sources} ${health_source}
+                                ${service_sources})
 target_include_directories(insitu_proto SYSTEM PUBLIC ${out})
 target_link_libraries(insitu_proto PUBLIC ONNX::onnx_proto
                                           protobuf::libprotobuf gRPC::grpc++)
 target_compile_options(insitu_proto PRIVATE -w)
-# Parsing protobuf's and gRPC's headers costs more than the generated code.
+# Parsing protobuf's and gRPC's headers costs more than the generated code, so
+# that compiles as two files. Each message file gets its own names for the
+# tables that protoc makes static.
+set_source_files_properties(${message_sources} ${health_source}
+                            PROPERTIES UNITY_GROUP messages)
 set_source_files_properties(${service_sources} PROPERTIES UNITY_GROUP services)
-set_target_properties(insitu_proto PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE
-                                                             GROUP)
+set(rename "#define INSITU_PASTE(a, b) a##b
+#define INSITU_UNIQUE(name, id) INSITU_PASTE(name, id)")
+foreach(table schemas file_message_globals file_reflection_data _static_init2_)
+  string(APPEND rename "\n#define ${table} INSITU_UNIQUE(${table}_, UNITY_ID)")
+endforeach()
+set_target_properties(
+  insitu_proto
+  PROPERTIES UNITY_BUILD ON
+             UNITY_BUILD_MODE GROUP
+             UNITY_BUILD_UNIQUE_ID UNITY_ID
+             UNITY_BUILD_CODE_BEFORE_INCLUDE
+             "#include \"google/protobuf/generated_message_reflection.h\"\n${rename}")

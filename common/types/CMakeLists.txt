@@ -1,4 +1,4 @@
 insitu_library(
   insitu_types
-  SOURCES column.cc dtype.cc shape.cc tensor.cc
+  SOURCES column.cc dtype.cc shape.cc tensor.cc value.cc
   PUBLIC insitu_base)

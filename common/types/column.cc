@@ -69,6 +69,14 @@ absl::StatusOr<ReadForm> ReadFormFromName(std::string_view name) {
   return static_cast<ReadForm>(found - kFormNames.begin());
 }
 
+ReadForm ExactForm(ColumnKind kind) {
+  if (kind == ColumnKind::kString) return ReadForm::kStrings;
+  if (kind == ColumnKind::kFloat || kind == ColumnKind::kNull) {
+    return ReadForm::kVector;
+  }
+  return ReadForm::kIntegers;
+}
+
 DType DTypeOf(ReadForm form) {
   switch (form) {
     case ReadForm::kIntegers:
@@ -111,10 +119,10 @@ absl::Status CheckRead(absl::Span<const ColumnSchema> schema,
   for (const std::string& name : read.columns) {
     ASSIGN_OR_RETURN(const ColumnSchema* column, FindColumn(schema, name));
     if (CanRead(column->kind, read.form)) continue;
-    return DataError("column `", name, "` holds ", ContentOf(column->kind),
-                     " (", column->arrow_type, ") and cannot be read",
-                     DTypeOf(read.form) == DType::kFloat64 ? " as numbers"
-                                                           : " that way");
+    return DataError(
+        "column `", name, "` holds ", ContentOf(column->kind), " (",
+        column->arrow_type, ") and cannot be read",
+        DTypeOf(read.form) == DType::kFloat64 ? " as numbers" : " that way");
   }
   return absl::OkStatus();
 }

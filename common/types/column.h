@@ -63,6 +63,8 @@ struct ColumnRead {
 std::string_view NameOf(ReadForm form);
 absl::StatusOr<ReadForm> ReadFormFromName(std::string_view name);
 DType DTypeOf(ReadForm form);
+// The form that reads one such column without loss.
+ReadForm ExactForm(ColumnKind kind);
 
 // Fails with a DataError that suggests a name, if `name` is absent.
 absl::StatusOr<const ColumnSchema*> FindColumn(

@@ -66,7 +66,7 @@ class Tensor {
   // Requires IsContiguous().
   template <typename T>
   absl::Span<const T> elements() const {
-    return {data<T>(), static_cast<size_t>(size())};
+    return absl::MakeConstSpan(data<T>(), size());
   }
 
   // Views. Their arguments must be valid for this tensor's shape.

@@ -64,6 +64,9 @@ struct Value
   }
 };
 
+// About what the value takes in memory, for budgets.
+int64_t MemoryBytes(const Value& value);
+
 }  // namespace insitu
 
 #endif  // COMMON_TYPES_VALUE_H_

@@ -1,0 +1,17 @@
+insitu_library(
+  insitu_ops
+  SOURCES attributes.cc
+          catalogue.cc
+          conversion_ops.cc
+          elementwise_ops.cc
+          graph.cc
+          indexing_ops.cc
+          lazy_table.cc
+          linear_algebra_ops.cc
+          lowering.cc
+          op_def.cc
+          reduction_ops.cc
+          shape_ops.cc
+          shape_rules.cc
+          table_ops.cc
+  PUBLIC insitu_types)

@@ -1,0 +1,204 @@
+#include "common/ops/graph.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_join.h"
+#include "common/base/errors.h"
+#include "common/ops/catalogue.h"
+#include "common/ops/shape_rules.h"
+
+namespace insitu {
+namespace {
+
+absl::Status TwoRowAxesError() {
+  return RowAxisError(
+      "the result would pair every row with every other row, as X @ X.T does, "
+      "but rows of different sites never meet. To sum over rows write X.T @ X; "
+      "to combine row by row, give both operands the same row axis");
+}
+
+// A wrong declaration must not let rows pass as an aggregate.
+absl::Status CheckRuleAgainstTypes(const Node& node,
+                                   const TensorTypes& outputs) {
+  for (const TensorType& type : outputs) {
+    const int expected =
+        node.row_set == kNone ? AxisRule::kNoAxis : node.rule.output_axis;
+    if (RowAxisOf(type.shape) != expected ||
+        std::ranges::count_if(type.shape, IsRowDim) > 1) {
+      return absl::InternalError("the op's axis rule contradicts its types");
+    }
+    RETURN_IF_ERROR(CheckShapeLimits(type.shape));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+ValueId Graph::AddParameter(TensorType type) {
+  values_.push_back({.type = std::move(type), .parameter = parameter_count_++});
+  return static_cast<ValueId>(values_.size() - 1);
+}
+
+ValueId Graph::AddLiteral(const Tensor& scalar) {
+  const std::string key = absl::StrCat(
+      scalar.dtype(), ":",
+      std::string_view(scalar.data<char>(), SizeOf(scalar.dtype())));
+  auto [entry, is_new] = literals_by_bits_.try_emplace(key, values_.size());
+  if (is_new) values_.push_back({.type = {scalar.dtype()}, .literal = scalar});
+  return entry->second;
+}
+
+int Graph::AddSource(Source source) {
+  Strings names = {source.dataset};
+  for (const Source::Site& site : source.sites) names.push_back(site.name);
+  auto [entry, is_new] = row_sets_by_source_.try_emplace(
+      Attributes{{"source", std::move(names)}}.Text(), row_sets_.size());
+  if (is_new) {
+    row_sets_.push_back({.source = static_cast<int>(sources_.size())});
+    sources_.push_back(std::move(source));
+  }
+  return entry->second;
+}
+
+absl::StatusOr<ValueId> Graph::AddRead(int root_row_set, ColumnRead read) {
+  const Source& source = sources_[row_sets_[root_row_set].source];
+  Node node = {.op = &ReadOp(),
+               .attributes = {{"dataset", source.dataset},
+                              {"form", std::string(NameOf(read.form))},
+                              {"columns", read.columns}},
+               .row_set = root_row_set,
+               .rule = {.kind = AxisRule::Kind::kKeep, .output_axis = 0}};
+  std::string key = absl::StrCat(root_row_set, " ", node.attributes.Text());
+  if (auto known = nodes_by_call_.find(key); known != nodes_by_call_.end()) {
+    return nodes_[known->second].outputs[0];
+  }
+  for (const Source::Site& site : source.sites) {
+    RETURN_IF_ERROR(WithDetail(
+        WithPrefix(CheckRead(site.columns, read),
+                   absl::StrCat("`", source.dataset, "` at ", site.name)),
+        {.sites = {site.name}}));
+  }
+  TensorType type = {DTypeOf(read.form), {RowDim(root_row_set)}};
+  if (read.form == ReadForm::kMatrix) {
+    type.shape.push_back(std::ssize(read.columns));
+  }
+  node.read = std::move(read);
+  return Append(std::move(key), std::move(node), {type})[0];
+}
+
+absl::StatusOr<std::vector<ValueId>> Graph::AddNode(const OpDef& op,
+                                                    std::vector<ValueId> inputs,
+                                                    Attributes attributes) {
+  if (op.infer == nullptr) return PlanError("is not a primitive op");
+  RETURN_IF_ERROR(CheckSignature(op, inputs.size(), attributes));
+  std::string key = absl::StrCat(op.name, "(", absl::StrJoin(inputs, ","), ")",
+                                 attributes.Text());
+  if (auto known = nodes_by_call_.find(key); known != nodes_by_call_.end()) {
+    return nodes_[known->second].outputs;
+  }
+  std::vector<TensorType> input_types;
+  for (ValueId input : inputs) {
+    if (std::ranges::count(type(input).shape, kUnknownDim) > 0) {
+      return PlanError(
+          "an input's length depends on the data; compute it "
+          "first and go on with the result");
+    }
+    input_types.push_back(type(input));
+  }
+  Node node = {.op = &op,
+               .attributes = std::move(attributes),
+               .inputs = std::move(inputs)};
+  const OpCall call = {node.attributes, input_types};
+  ASSIGN_OR_RETURN(TensorTypes outputs, op.infer(call));
+  RETURN_IF_ERROR(Place(node, call, outputs));
+  RETURN_IF_ERROR(CheckRuleAgainstTypes(node, outputs));
+  return Append(std::move(key), std::move(node), outputs);
+}
+
+absl::Status Graph::Place(Node& node, const OpCall& call,
+                          TensorTypes& outputs) {
+  const auto* leader = std::ranges::find_if(
+      call.inputs, [](const TensorType& t) { return RowAxisOf(t.shape) >= 0; });
+  if (leader == call.inputs.end()) return absl::OkStatus();
+  const int axis = RowAxisOf(leader->shape);
+  const int64_t rows = leader->shape[axis];
+  if (node.op->axis_rule != nullptr) {
+    node.rule = node.op->axis_rule(
+        call, static_cast<int>(leader - call.inputs.begin()), axis);
+  }
+  if (node.rule.kind == AxisRule::Kind::kWhole) return NeedsWholeRowsError();
+
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const Shape& shape = call.inputs[i].shape;
+    const int aligned = node.rule.aligned[i];
+    if (aligned != AxisRule::kNoAxis && shape[aligned] != rows) {
+      return MismatchError(rows, shape[aligned], leader->shape, shape);
+    }
+    if (RowAxisOf(shape) != aligned) return TwoRowAxesError();
+  }
+  node.row_set = RowSetOf(rows);
+  if (node.rule.kind == AxisRule::Kind::kFilter) {
+    const int kept = FilteredRowSet(node.row_set, node.inputs.back());
+    for (TensorType& type : outputs) {
+      type.shape[node.rule.output_axis] = RowDim(kept);
+    }
+  }
+  if (node.rule.RemovesAxis() && node.op->disclosure != nullptr) {
+    node.disclosure = node.op->disclosure(call);
+  }
+  return absl::OkStatus();
+}
+
+int Graph::FilteredRowSet(int parent, ValueId mask) {
+  auto [entry, is_new] = row_sets_by_mask_.try_emplace(mask, row_sets_.size());
+  if (is_new) row_sets_.push_back({row_sets_[parent].source, parent, mask});
+  return entry->second;
+}
+
+const std::vector<ValueId>& Graph::Append(std::string key, Node node,
+                                          const TensorTypes& outputs) {
+  const auto id = static_cast<NodeId>(nodes_.size());
+  node.origin = origin_;
+  for (const TensorType& type : outputs) {
+    node.outputs.push_back(static_cast<ValueId>(values_.size()));
+    values_.push_back({.type = type, .node = id});
+  }
+  nodes_by_call_.emplace(std::move(key), id);
+  return nodes_.emplace_back(std::move(node)).outputs;
+}
+
+void Graph::NameColumn(ValueId value, std::string name) {
+  values_[value].column_name = std::move(name);
+}
+
+Placement Graph::PlacementOf(ValueId value) const {
+  const NodeId node = values_[value].node;
+  if (node == kNone || nodes_[node].row_set == kNone) return Placement::kLocal;
+  return nodes_[node].ReducesRows() ? Placement::kPartial : Placement::kSharded;
+}
+
+int Graph::SourceOf(ValueId value) const {
+  return row_sets_[nodes_[values_[value].node].row_set].source;
+}
+
+std::vector<NodeId> Graph::ShardedAncestry(
+    absl::Span<const ValueId> values) const {
+  std::vector<NodeId> ancestry;
+  absl::flat_hash_set<NodeId> seen;
+  auto visit = [&](ValueId value) {
+    const NodeId node = values_[value].node;
+    if (seen.insert(node).second) ancestry.push_back(node);
+  };
+  for (ValueId value : values) visit(value);
+  for (size_t next = 0; next < ancestry.size();) {
+    for (ValueId input : nodes_[ancestry[next++]].inputs) {
+      if (PlacementOf(input) == Placement::kSharded) visit(input);
+    }
+  }
+  std::ranges::sort(ancestry);
+  return ancestry;
+}
+
+}  // namespace insitu

@@ -1,0 +1,129 @@
+#ifndef COMMON_OPS_GRAPH_H_
+#define COMMON_OPS_GRAPH_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "common/ops/attributes.h"
+#include "common/ops/op_def.h"
+#include "common/types/column.h"
+#include "common/types/tensor.h"
+
+namespace insitu {
+
+// Positions in a Graph's lists.
+using ValueId = int;
+using NodeId = int;
+inline constexpr int kNone = -1;
+
+// A dataset at the sites that a program reads it from.
+struct Source {
+  struct Site {
+    std::string name;
+    std::vector<ColumnSchema> columns;
+  };
+  std::string dataset;
+  std::vector<Site> sites;  // In order of name.
+};
+
+// A source's rows after some filters. Equal ones have one id in a graph.
+struct RowSet {
+  int source = kNone;
+  int parent = kNone;
+  ValueId mask = kNone;  // Over the parent's rows.
+};
+
+struct ValueInfo {
+  TensorType type;
+  // Exactly one of these three says where the value comes from.
+  NodeId node = kNone;
+  int parameter = kNone;
+  std::optional<Tensor> literal;
+  // The name that the user gave it as a table's column, if any.
+  std::string column_name;
+};
+
+struct Node {
+  const OpDef* op = nullptr;
+  Attributes attributes;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  // The rows that it works on, and what it does with them. kNone for a node
+  // that touches no rows.
+  int row_set = kNone;
+  AxisRule rule;
+  // For a reduction over rows, if its op declares one.
+  std::optional<Disclosure> disclosure;
+  // For a node that reads a dataset.
+  std::optional<ColumnRead> read;
+  // The position of the first instruction that asked for it.
+  int origin = kNone;
+
+  bool ReducesRows() const { return row_set != kNone && rule.RemovesAxis(); }
+};
+
+enum class Placement : uint8_t {
+  kLocal,    // Whole in one process; replicated to the sites that need it.
+  kSharded,  // Split by site along its row axis.
+  kPartial,  // A combiner's state at each site, and local once merged.
+};
+
+// Primitive ops, typed and placed from their declarations. The coordinator and
+// each worker build their own, so a worker believes no label that it is sent.
+// Nodes are in an order that can run, and a repeated call reuses its node.
+class Graph {
+ public:
+  // Nodes added from now on belong to this instruction.
+  void SetOrigin(int instruction) { origin_ = instruction; }
+
+  // A local value that is given when the graph runs. Parameters count from 0.
+  ValueId AddParameter(TensorType type);
+  ValueId AddLiteral(const Tensor& scalar);
+  // Returns the row set of all of the source's rows.
+  int AddSource(Source source);
+  absl::StatusOr<ValueId> AddRead(int root_row_set, ColumnRead read);
+  // Fails unless the primitive can run on these inputs where they are.
+  absl::StatusOr<std::vector<ValueId>> AddNode(const OpDef& op,
+                                               std::vector<ValueId> inputs,
+                                               Attributes attributes);
+  void NameColumn(ValueId value, std::string name);
+
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const std::vector<ValueInfo>& values() const { return values_; }
+  const std::vector<Source>& sources() const { return sources_; }
+  const std::vector<RowSet>& row_sets() const { return row_sets_; }
+  const TensorType& type(ValueId value) const { return values_[value].type; }
+  Placement PlacementOf(ValueId value) const;
+  // Requires a sharded or partial value.
+  int SourceOf(ValueId value) const;
+
+  // The nodes, in order, that compute `values` from values that are not
+  // sharded: what a site has to run to produce them.
+  std::vector<NodeId> ShardedAncestry(absl::Span<const ValueId> values) const;
+
+ private:
+  // Applies the axis rule: sets the node's rows, and the outputs' row set.
+  absl::Status Place(Node& node, const OpCall& call, TensorTypes& outputs);
+  int FilteredRowSet(int parent, ValueId mask);
+  const std::vector<ValueId>& Append(std::string key, Node node,
+                                     const TensorTypes& outputs);
+
+  std::vector<Node> nodes_;
+  std::vector<ValueInfo> values_;
+  std::vector<Source> sources_;
+  std::vector<RowSet> row_sets_;
+  absl::flat_hash_map<std::string, NodeId> nodes_by_call_;
+  absl::flat_hash_map<std::string, ValueId> literals_by_bits_;
+  absl::flat_hash_map<std::string, int> row_sets_by_source_;
+  absl::flat_hash_map<ValueId, int> row_sets_by_mask_;
+  int parameter_count_ = 0;
+  int origin_ = kNone;
+};
+
+}  // namespace insitu
+
+#endif  // COMMON_OPS_GRAPH_H_

@@ -1,0 +1,278 @@
+#include "common/ops/lazy_table.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
+#include "common/base/errors.h"
+#include "common/ops/shape_rules.h"
+
+namespace insitu {
+namespace {
+
+bool IsNumeric(ColumnKind kind) {
+  return kind == ColumnKind::kBool || kind == ColumnKind::kInteger ||
+         kind == ColumnKind::kFloat;
+}
+
+ColumnKind KindOf(DType dtype) {
+  if (dtype == DType::kBool) return ColumnKind::kBool;
+  if (dtype == DType::kString) return ColumnKind::kString;
+  if (IsInteger(dtype)) return ColumnKind::kInteger;
+  return IsFloat(dtype) ? ColumnKind::kFloat : ColumnKind::kUnsupported;
+}
+
+}  // namespace
+
+LazyTable LazyTable::Of(Graph& graph, const Source& source) {
+  LazyTable table;
+  table.root_row_set_ = graph.AddSource(source);
+  table.dataset_ = source.dataset;
+  absl::flat_hash_map<std::string_view, size_t> positions;
+  Strings deciding_sites;  // The site that each column's kind comes from.
+  for (const Source::Site& site : source.sites) {
+    table.sites_.push_back(site.name);
+    for (const ColumnSchema& column : site.columns) {
+      auto [entry, is_new] =
+          positions.try_emplace(column.name, table.schema_.size());
+      if (is_new) {
+        table.schema_.push_back(column);
+        table.origins_.emplace_back();
+        deciding_sites.push_back(site.name);
+      }
+      const size_t index = entry->second;
+      ColumnSchema& pooled = table.schema_[index];
+      if (column.kind == pooled.kind || column.kind == ColumnKind::kNull) {
+        continue;
+      }
+      if (pooled.kind != ColumnKind::kNull &&
+          !(IsNumeric(pooled.kind) && IsNumeric(column.kind))) {
+        table.origins_[index].problem = WithDetail(
+            DataError("column `", column.name, "` of `", source.dataset,
+                      "` holds ", ContentOf(pooled.kind), " at ",
+                      deciding_sites[index], " but ", ContentOf(column.kind),
+                      " at ", site.name,
+                      ". If a site marks missing cells with text, its operator "
+                      "can list that under `missing`"),
+            {.sites = {deciding_sites[index], site.name}});
+      } else if (column.kind > pooled.kind) {
+        pooled = column;
+        deciding_sites[index] = site.name;
+      }
+    }
+  }
+  return table;
+}
+
+LazyTable LazyTable::Finished(std::vector<ColumnValues> columns) {
+  LazyTable table;
+  for (const ColumnValues& column : columns) {
+    table.schema_.push_back(column.schema);
+  }
+  table.finished_columns_ = std::move(columns);
+  return table;
+}
+
+Strings LazyTable::ColumnNames() const {
+  Strings names;
+  for (const ColumnSchema& column : schema_) names.push_back(column.name);
+  return names;
+}
+
+absl::StatusOr<size_t> LazyTable::Find(const std::string& name) const {
+  const absl::StatusOr<const ColumnSchema*> column = FindColumn(schema_, name);
+  if (!column.ok()) {
+    return WithDetail(
+        WithPrefix(column.status(), absl::StrCat("`", dataset_, "` at ",
+                                                 absl::StrJoin(sites_, ", "))),
+        {.sites = sites_});
+  }
+  const size_t index = *column - schema_.data();
+  RETURN_IF_ERROR(origins_[index].problem);
+  return index;
+}
+
+absl::StatusOr<ColumnSchema> LazyTable::Describe(
+    const std::string& name) const {
+  ASSIGN_OR_RETURN(const size_t index, Find(name));
+  return schema_[index];
+}
+
+absl::StatusOr<LazyTable> LazyTable::Select(const Strings& names) const {
+  LazyTable selected = *this;
+  selected.schema_.clear();
+  selected.origins_.clear();
+  for (const std::string& name : names) {
+    ASSIGN_OR_RETURN(const size_t index, Find(name));
+    selected.schema_.push_back(schema_[index]);
+    selected.origins_.push_back(origins_[index]);
+  }
+  return selected;
+}
+
+absl::Status LazyTable::CheckSameRows(Lowering& lowering,
+                                      const Operand& vector) const {
+  ASSIGN_OR_RETURN(const Operand all_rows, Complete(lowering, {}));
+  const Shape expected = lowering.type(all_rows).shape;
+  const Shape shape = lowering.type(vector).shape;
+  if (shape.size() != 1) {
+    return PlanError("needs one value for each row, not an array of shape ",
+                     ShapeText(shape));
+  }
+  if (shape == expected) return absl::OkStatus();
+  return MismatchError(expected[0], shape[0], expected, shape);
+}
+
+absl::StatusOr<LazyTable> LazyTable::Filter(Lowering& lowering,
+                                            const Expr& mask) const {
+  RETURN_IF_ERROR(mask.status());
+  RETURN_IF_ERROR(CheckSameRows(lowering, *mask));
+  // As in pandas, a missing boolean does not select its row.
+  ASSIGN_OR_RETURN(const Operand selected,
+                   mask->boolean_column
+                       ? lowering.Call("equal", {mask, lowering.Integer(1)})
+                       : mask);
+  LazyTable filtered = *this;
+  filtered.masks_.push_back(selected.value);
+  RETURN_IF_ERROR(filtered.Complete(lowering, {}).status());
+  return filtered;
+}
+
+absl::StatusOr<LazyTable> LazyTable::Assign(Lowering& lowering,
+                                            const std::string& name,
+                                            const Operand& values) const {
+  Operand column = values;
+  if (lowering.type(values).rank() == 0) {
+    ASSIGN_OR_RETURN(column, lowering.Emit("broadcast_like",
+                                           {values, Complete(lowering, {})}));
+  }
+  RETURN_IF_ERROR(CheckSameRows(lowering, column));
+  const DType dtype = lowering.type(column).dtype;
+  if (KindOf(dtype) == ColumnKind::kUnsupported) {
+    return PlanError("a column cannot hold ", dtype, " values");
+  }
+  lowering.graph().NameColumn(column.value, name);
+
+  LazyTable assigned = *this;
+  const auto index = static_cast<size_t>(
+      std::ranges::find(schema_, name, &ColumnSchema::name) - schema_.begin());
+  assigned.schema_.resize(std::max(index + 1, schema_.size()));
+  assigned.origins_.resize(assigned.schema_.size());
+  // A selection may hold a name twice.
+  for (size_t i = index; i < assigned.schema_.size(); ++i) {
+    if (i != index && schema_[i].name != name) continue;
+    assigned.schema_[i] = {.name = name, .kind = KindOf(dtype)};
+    assigned.origins_[i] = {column.value, masks_.size()};
+  }
+  return assigned;
+}
+
+Expr LazyTable::ApplyFilters(Lowering& lowering, ValueId value,
+                             size_t first) const {
+  Expr result = Operand{value};
+  for (size_t i = first; i < masks_.size(); ++i) {
+    result = lowering.Emit("compress", {result, Operand{masks_[i]}},
+                           {{"axis", int64_t{0}}});
+  }
+  return result;
+}
+
+Expr LazyTable::Read(Lowering& lowering, ReadForm form, Strings names) const {
+  ASSIGN_OR_RETURN(
+      const ValueId value,
+      lowering.graph().AddRead(root_row_set_, {form, std::move(names)}));
+  return ApplyFilters(lowering, value, 0);
+}
+
+Expr LazyTable::ReadOne(Lowering& lowering, const std::string& name,
+                        ReadForm form) const {
+  ASSIGN_OR_RETURN(const size_t index, Find(name));
+  const Origin& origin = origins_[index];
+  if (origin.computed == kNone) return Read(lowering, form, {name});
+  RETURN_IF_ERROR(CheckRead({schema_[index]}, {form, {name}}));
+  const Expr values =
+      ApplyFilters(lowering, origin.computed, origin.filters_applied);
+  if (form == ReadForm::kIntegers &&
+      lowering.graph().type(origin.computed).dtype == DType::kUint64) {
+    return lowering.Emit("astype", {values},
+                         {{"dtype", DType::kInt64}, {"overflow", "error"}});
+  }
+  return lowering.Cast(values, DTypeOf(form));
+}
+
+Expr LazyTable::Vector(Lowering& lowering, const std::string& name) const {
+  return ReadOne(lowering, name, ReadForm::kVector);
+}
+
+Expr LazyTable::Exact(Lowering& lowering, const std::string& name) const {
+  ASSIGN_OR_RETURN(const ColumnSchema column, Describe(name));
+  return ReadOne(lowering, name, ExactForm(column.kind));
+}
+
+Expr LazyTable::Matrix(Lowering& lowering, const Strings& names) const {
+  // Neighbouring columns of the file are read, and cached, as one matrix.
+  Operands parts;
+  Strings stored;
+  auto read_stored = [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(parts.emplace_back(), Read(lowering, ReadForm::kMatrix,
+                                                std::exchange(stored, {})));
+    return absl::OkStatus();
+  };
+  for (const std::string& name : names) {
+    ASSIGN_OR_RETURN(const size_t index, Find(name));
+    if (origins_[index].computed == kNone) {
+      stored.push_back(name);
+      continue;
+    }
+    if (!stored.empty()) {
+      RETURN_IF_ERROR(read_stored());
+    }
+    ASSIGN_OR_RETURN(parts.emplace_back(),
+                     lowering.Call("expand_dims", {Vector(lowering, name)},
+                                   {{"axis", Ints{1}}}));
+  }
+  if (!stored.empty() || parts.empty()) {
+    RETURN_IF_ERROR(read_stored());
+  }
+  if (parts.size() > 1) {
+    ASSIGN_OR_RETURN(
+        parts, lowering.EmitAll("concatenate", parts, {{"axis", int64_t{1}}}));
+  }
+  return parts[0];
+}
+
+Expr LazyTable::Complete(Lowering& lowering, const Strings& names) const {
+  Strings stored;
+  Strings computed;
+  for (const std::string& name : names) {
+    ASSIGN_OR_RETURN(const size_t index, Find(name));
+    (origins_[index].computed == kNone ? stored : computed).push_back(name);
+  }
+  // So that the order of the names does not make another row set.
+  std::ranges::sort(stored);
+  std::ranges::sort(computed);
+  Expr complete = Read(lowering, ReadForm::kComplete, std::move(stored));
+  for (const std::string& name : computed) {
+    const Expr missing = lowering.Call("isnan", {Exact(lowering, name)});
+    complete = lowering.Call(
+        "logical_and", {complete, lowering.Call("logical_not", {missing})});
+  }
+  return complete;
+}
+
+absl::StatusOr<std::vector<ColumnValues>> LazyTable::Materialize(
+    Lowering& lowering) const {
+  if (finished()) return finished_columns_;
+  std::vector<ColumnValues> columns;
+  for (const ColumnSchema& column : schema_) {
+    ASSIGN_OR_RETURN(const Operand values, Exact(lowering, column.name));
+    ASSIGN_OR_RETURN(
+        const Operand missing,
+        lowering.Call("logical_not", {Complete(lowering, {column.name})}));
+    columns.push_back({column, values.value, missing.value});
+  }
+  return columns;
+}
+
+}  // namespace insitu

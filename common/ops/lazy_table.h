@@ -1,0 +1,81 @@
+#ifndef COMMON_OPS_LAZY_TABLE_H_
+#define COMMON_OPS_LAZY_TABLE_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/ops/graph.h"
+#include "common/ops/lowering.h"
+#include "common/types/column.h"
+
+namespace insitu {
+
+// A table's column as the values that make up an insitu::Column.
+struct ColumnValues {
+  ColumnSchema schema;
+  ValueId values = kNone;
+  ValueId missing = kNone;  // kNone if no cell can be missing.
+};
+
+// A table while a program is lowered: a source, filters, and named columns. It
+// adds nodes to the graph only for the columns that are used.
+class LazyTable {
+ public:
+  // Matches the sites' columns by name. A column that one site lacks, or holds
+  // in another kind, fails only when it is used.
+  static LazyTable Of(Graph& graph, const Source& source);
+  // A result that can be returned but not worked on.
+  static LazyTable Finished(std::vector<ColumnValues> columns);
+
+  bool finished() const { return root_row_set_ == kNone; }
+  const std::vector<ColumnSchema>& schema() const { return schema_; }
+  Strings ColumnNames() const;
+  absl::StatusOr<ColumnSchema> Describe(const std::string& name) const;
+
+  absl::StatusOr<LazyTable> Select(const Strings& names) const;
+  absl::StatusOr<LazyTable> Filter(Lowering& lowering, const Expr& mask) const;
+  absl::StatusOr<LazyTable> Assign(Lowering& lowering, const std::string& name,
+                                   const Operand& values) const;
+
+  // These are as the ReadForms of the same meaning.
+  Expr Vector(Lowering& lowering, const std::string& name) const;
+  Expr Matrix(Lowering& lowering, const Strings& names) const;
+  Expr Complete(Lowering& lowering, const Strings& names) const;
+  // The column without loss: integers, float64 or strings, by its kind.
+  Expr Exact(Lowering& lowering, const std::string& name) const;
+
+  // Every column, for returning the table.
+  absl::StatusOr<std::vector<ColumnValues>> Materialize(
+      Lowering& lowering) const;
+
+ private:
+  struct Origin {
+    // For a column that is not read from the file: its values, and how many of
+    // the table's filters they have passed.
+    ValueId computed = kNone;
+    size_t filters_applied = 0;
+    absl::Status problem;
+  };
+
+  absl::StatusOr<size_t> Find(const std::string& name) const;
+  Expr ApplyFilters(Lowering& lowering, ValueId value, size_t first) const;
+  Expr Read(Lowering& lowering, ReadForm form, Strings names) const;
+  Expr ReadOne(Lowering& lowering, const std::string& name,
+               ReadForm form) const;
+  // Checks that `vector` has one element for each of this table's rows.
+  absl::Status CheckSameRows(Lowering& lowering, const Operand& vector) const;
+
+  int root_row_set_ = kNone;
+  std::string dataset_;
+  Strings sites_;
+  std::vector<ValueId> masks_;  // Each is over the rows that the last kept.
+  std::vector<ColumnSchema> schema_;
+  std::vector<Origin> origins_;  // Parallel to schema_.
+  std::vector<ColumnValues> finished_columns_;
+};
+
+}  // namespace insitu
+
+#endif  // COMMON_OPS_LAZY_TABLE_H_

@@ -1,2 +1,5 @@
 add_subdirectory(base)
 add_subdirectory(types)
+add_subdirectory(ops)
+add_subdirectory(program)
+add_subdirectory(net)

@@ -1,0 +1,11 @@
+insitu_library(
+  insitu_program
+  SOURCES diagnostics.cc
+          instruction.cc
+          lowered_program.cc
+          program_builder.cc
+          type_proto.cc
+          value_reader.cc
+          value_writer.cc
+  PUBLIC insitu_ops insitu_proto
+  PRIVATE utf8_range::utf8_validity)

@@ -1,0 +1,55 @@
+// Ops and calls as ND4J's descriptors.
+#ifndef COMMON_PROGRAM_INSTRUCTION_H_
+#define COMMON_PROGRAM_INSTRUCTION_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "common/ops/graph.h"
+#include "common/ops/op_def.h"
+#include "insitu/v1/program.pb.h"
+
+namespace insitu {
+
+inline constexpr int kMaxInstructions = 1'000'000;
+
+// Every op, with its arguments declared.
+org::nd4j::ir::OpDescriptorList DescribeCatalogue();
+
+struct DecodedCall {
+  const OpDef* op = nullptr;
+  Attributes attributes;
+};
+
+// Resolves the op, and gives the attributes the types that it declares.
+absl::StatusOr<DecodedCall> DecodeCall(const v1::Instruction& instruction);
+void EncodeCall(std::string_view op, const Attributes& attributes,
+                v1::Instruction& out);
+
+// The node with its types, using the graph's value ids.
+v1::Instruction EncodeNode(const Graph& graph, const Node& node);
+
+// Builds a cache key that two lists of instructions share only if they compile
+// alike. It omits source locations, and numbers ids by their first use.
+class CompilationKey {
+ public:
+  void AddText(std::string_view text);
+  void AddNumber(uint64_t number);
+  void AddId(uint64_t id);
+  void AddMessage(const google::protobuf::MessageLite& message);
+  void AddInstructions(
+      const google::protobuf::RepeatedPtrField<v1::Instruction>& instructions);
+
+  std::string Take() && { return std::move(key_); }
+
+ private:
+  std::string key_;
+  absl::flat_hash_map<uint64_t, uint64_t> numbers_;
+};
+
+}  // namespace insitu
+
+#endif  // COMMON_PROGRAM_INSTRUCTION_H_

@@ -1,0 +1,258 @@
+#include "common/program/lowered_program.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "common/base/errors.h"
+#include "common/ops/shape_rules.h"
+#include "common/program/instruction.h"
+#include "common/program/value_codec.h"
+
+namespace insitu {
+namespace {
+
+class ProgramLowerer {
+ public:
+  ProgramLowerer(Graph& graph, SourceResolver resolver)
+      : lowering_(graph, std::move(resolver)) {}
+
+  absl::Status AddConstants(const v1::Program& program,
+                            const Constants& constants) {
+    std::vector<ValueId> parameters;
+    for (const Value& value : constants.slots) {
+      const auto* tensor = value.As<Tensor>();
+      parameters.push_back(tensor == nullptr
+                               ? kNone
+                               : lowering_.graph().AddParameter(
+                                     {tensor->dtype(), tensor->shape()}));
+    }
+    for (int i = 0; i < program.constants_size(); ++i) {
+      const v1::Constant& constant = program.constants(i);
+      const int slot = constants.slot_of[i];
+      const Operand operand = {parameters[slot], constant.weak()};
+      if (operand.weak && !CanBeWeak(operand)) {
+        return PlanError(
+            "a weak constant must be an int64, uint64 or float64 "
+            "scalar");
+      }
+      RETURN_IF_ERROR(Define(constant.id(), {operand, slot, kNone}));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddInstruction(const v1::Instruction& instruction,
+                              int position) {
+    if (instruction.type() != v1::CONTROL_PROGRAM &&
+        instruction.type() != v1::FEDERATED) {
+      return PlanError(
+          "only CONTROL_PROGRAM and FEDERATED instructions can "
+          "run; leave `type` for the planner to set");
+    }
+    ASSIGN_OR_RETURN(const DecodedCall call, DecodeCall(instruction));
+    Operands inputs;
+    for (uint64_t id : instruction.inputs()) {
+      ASSIGN_OR_RETURN(const Defined input, Find(id));
+      if (input.IsOpaque()) {
+        return PlanError("takes tensors, not other kinds of value");
+      }
+      inputs.push_back(input.operand);
+    }
+    lowering_.graph().SetOrigin(position);
+    ASSIGN_OR_RETURN(
+        const Operands outputs,
+        lowering_.Apply(*call.op, std::move(inputs), call.attributes));
+    if (std::ssize(outputs) != instruction.outputs_size()) {
+      return PlanError("has ", outputs.size(), " output(s), not ",
+                       instruction.outputs_size());
+    }
+    for (int i = 0; i < instruction.outputs_size(); ++i) {
+      RETURN_IF_ERROR(
+          Define(instruction.outputs(i), {outputs[i], kNone, position}));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<ProgramOutput> Output(uint64_t id, Wanted wanted) {
+    ASSIGN_OR_RETURN(const Defined output, Find(id));
+    if (output.IsOpaque()) return ConstantSlot{output.slot};
+    if (output.operand.table == nullptr) return output.operand.value;
+    if (wanted == Wanted::kTypes) {
+      std::vector<ColumnValues> described;
+      for (const ColumnSchema& column : output.operand.table->schema()) {
+        described.push_back({column});
+      }
+      return described;
+    }
+    lowering_.graph().SetOrigin(output.instruction);
+    auto columns = output.operand.table->Materialize(lowering_);
+    RETURN_IF_ERROR(
+        WithDetail(columns.status(), {.instruction = output.instruction}));
+    return *std::move(columns);
+  }
+
+ private:
+  struct Defined {
+    Operand operand;
+    int slot;         // For a constant.
+    int instruction;  // For anything else.
+
+    bool IsOpaque() const { return slot != kNone && operand.value == kNone; }
+  };
+
+  bool CanBeWeak(const Operand& operand) const {
+    if (operand.value == kNone) return false;
+    const TensorType type = lowering_.type(operand);
+    return type.rank() == 0 &&
+           CheckDType(type.dtype,
+                      {DType::kInt64, DType::kUint64, DType::kFloat64})
+               .ok();
+  }
+
+  absl::Status Define(uint64_t id, Defined value) {
+    if (defined_.try_emplace(id, std::move(value)).second) {
+      return absl::OkStatus();
+    }
+    return PlanError("id ", id, " is defined twice");
+  }
+
+  absl::StatusOr<Defined> Find(uint64_t id) const {
+    auto found = defined_.find(id);
+    if (found != defined_.end()) return found->second;
+    return PlanError("id ", id, " is used before it is defined");
+  }
+
+  Lowering lowering_;
+  absl::flat_hash_map<uint64_t, Defined> defined_;
+};
+
+absl::StatusOr<Value> AssembleTable(const std::vector<ColumnValues>& columns,
+                                    absl::Span<const Tensor> values) {
+  Table table;
+  for (const ColumnValues& parts : columns) {
+    Column& column = table.columns.emplace_back(parts.schema);
+    column.values = values[parts.values];
+    if (column.values.dtype() == DType::kBool) {
+      ASSIGN_OR_RETURN(const Tensor flags, column.values.Contiguous());
+      ASSIGN_OR_RETURN(column.values,
+                       Tensor::Allocate(DType::kInt64, flags.shape()));
+      std::ranges::copy(flags.elements<bool>(),
+                        column.values.mutable_data<int64_t>());
+    }
+    ASSIGN_OR_RETURN(column.missing,
+                     parts.missing == kNone
+                         ? Tensor::Zeros(DType::kBool, column.values.shape())
+                         : values[parts.missing]);
+  }
+  return table;
+}
+
+}  // namespace
+
+std::vector<Tensor> Constants::Parameters() const {
+  std::vector<Tensor> tensors;
+  for (const Value& value : slots) {
+    if (const auto* tensor = value.As<Tensor>()) tensors.push_back(*tensor);
+  }
+  return tensors;
+}
+
+absl::StatusOr<Constants> DecodeConstants(const v1::Program& program,
+                                          UploadLookup find_upload) {
+  Constants constants;
+  absl::flat_hash_map<std::string, int> slots;
+  for (const v1::Constant& constant : program.constants()) {
+    const bool uploaded = constant.has_uploaded();
+    auto [entry, is_new] =
+        slots.try_emplace(uploaded ? absl::StrCat("u", constant.uploaded())
+                                   : "v" + constant.value().SerializeAsString(),
+                          constants.slots.size());
+    constants.slot_of.push_back(entry->second);
+    if (!is_new) continue;
+    ASSIGN_OR_RETURN(constants.slots.emplace_back(),
+                     uploaded ? find_upload(constant.uploaded())
+                              : DecodeInline(constant.value()));
+  }
+  return constants;
+}
+
+std::string ProgramKey(const v1::Program& program, const Constants& constants) {
+  CompilationKey key;
+  key.AddNumber(program.format_version());
+  key.AddNumber(program.constants_size());
+  for (int i = 0; i < program.constants_size(); ++i) {
+    const auto* tensor = constants.slots[constants.slot_of[i]].As<Tensor>();
+    key.AddId(program.constants(i).id());
+    key.AddNumber(constants.slot_of[i]);
+    key.AddNumber(program.constants(i).weak() ? 1 : 0);
+    key.AddText(tensor ? TypeText({tensor->dtype(), tensor->shape()}) : "");
+  }
+  key.AddInstructions(program.instructions());
+  for (uint64_t id : program.outputs()) key.AddId(id);
+  return std::move(key).Take();
+}
+
+std::vector<ValueId> LoweredProgram::OutputValues() const {
+  std::vector<ValueId> values;
+  for (const ProgramOutput& output : outputs) {
+    if (const auto* value = std::get_if<ValueId>(&output)) {
+      values.push_back(*value);
+    }
+    if (const auto* columns = std::get_if<std::vector<ColumnValues>>(&output)) {
+      for (const ColumnValues& column : *columns) {
+        values.push_back(column.values);
+        if (column.missing != kNone) values.push_back(column.missing);
+      }
+    }
+  }
+  std::ranges::sort(values);
+  values.erase(std::ranges::unique(values).begin(), values.end());
+  return values;
+}
+
+absl::StatusOr<std::vector<Value>> LoweredProgram::Assemble(
+    absl::Span<const Tensor> values, const Constants& constants) const {
+  std::vector<Value> results;
+  for (const ProgramOutput& output : outputs) {
+    if (const auto* value = std::get_if<ValueId>(&output)) {
+      results.emplace_back(values[*value]);
+    } else if (const auto* constant = std::get_if<ConstantSlot>(&output)) {
+      results.push_back(constants.slots[constant->slot]);
+    } else {
+      ASSIGN_OR_RETURN(
+          results.emplace_back(),
+          AssembleTable(std::get<std::vector<ColumnValues>>(output), values));
+    }
+  }
+  return results;
+}
+
+absl::StatusOr<LoweredProgram> LowerProgram(const v1::Program& program,
+                                            const Constants& constants,
+                                            SourceResolver resolver,
+                                            Wanted wanted) {
+  if (program.format_version() > kProgramFormatVersion) {
+    return PlanError("the program has format version ",
+                     program.format_version(), "; this build reads up to ",
+                     kProgramFormatVersion);
+  }
+  if (program.instructions_size() > kMaxInstructions) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "a program may have at most ", kMaxInstructions, " instructions"));
+  }
+  LoweredProgram lowered;
+  ProgramLowerer lowerer(lowered.graph, std::move(resolver));
+  RETURN_IF_ERROR(lowerer.AddConstants(program, constants));
+  for (int i = 0; i < program.instructions_size(); ++i) {
+    RETURN_IF_ERROR(
+        WithDetail(lowerer.AddInstruction(program.instructions(i), i),
+                   {.instruction = i}));
+  }
+  for (uint64_t id : program.outputs()) {
+    ASSIGN_OR_RETURN(lowered.outputs.emplace_back(),
+                     lowerer.Output(id, wanted));
+  }
+  return lowered;
+}
+
+}  // namespace insitu

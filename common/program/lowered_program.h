@@ -1,0 +1,71 @@
+// From a client's Program to a typed Graph.
+#ifndef COMMON_PROGRAM_LOWERED_PROGRAM_H_
+#define COMMON_PROGRAM_LOWERED_PROGRAM_H_
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "common/ops/graph.h"
+#include "common/ops/lazy_table.h"
+#include "common/ops/lowering.h"
+#include "common/types/value.h"
+#include "insitu/v1/program.pb.h"
+
+namespace insitu {
+
+inline constexpr uint32_t kProgramFormatVersion = 1;
+
+// The values of a program's constants. Equal ones share a slot, so that two
+// filters written alike make one row set.
+struct Constants {
+  std::vector<Value> slots;
+  std::vector<int> slot_of;  // For each of Program.constants.
+
+  // What the graph takes as parameters: the tensors among the slots.
+  std::vector<Tensor> Parameters() const;
+};
+
+using UploadLookup = absl::FunctionRef<absl::StatusOr<Value>(uint64_t id)>;
+
+absl::StatusOr<Constants> DecodeConstants(const v1::Program& program,
+                                          UploadLookup find_upload);
+
+// Two programs with one key lower alike against the same sources. The key has
+// the constants' types and which of them are equal, but not their values.
+std::string ProgramKey(const v1::Program& program, const Constants& constants);
+
+// A constant that is no tensor: it can only be returned as it came.
+struct ConstantSlot {
+  int slot = kNone;
+};
+using ProgramOutput =
+    std::variant<ValueId, std::vector<ColumnValues>, ConstantSlot>;
+
+struct LoweredProgram {
+  Graph graph;
+  std::vector<ProgramOutput> outputs;
+
+  // The graph's values that the outputs consist of, each once.
+  std::vector<ValueId> OutputValues() const;
+  // `values` has an entry for each of the graph's values.
+  absl::StatusOr<std::vector<Value>> Assemble(absl::Span<const Tensor> values,
+                                              const Constants& constants) const;
+};
+
+// What a caller wants of a program. For its types alone, a table's columns are
+// not read, so one that cannot be does not hide the names of the others.
+enum class Wanted : uint8_t { kResults, kTypes };
+
+// An error's detail has the instruction at fault, where there is one.
+absl::StatusOr<LoweredProgram> LowerProgram(const v1::Program& program,
+                                            const Constants& constants,
+                                            SourceResolver resolver,
+                                            Wanted wanted = Wanted::kResults);
+
+}  // namespace insitu
+
+#endif  // COMMON_PROGRAM_LOWERED_PROGRAM_H_

@@ -1,0 +1,93 @@
+#include "common/program/program_builder.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "common/base/errors.h"
+#include "common/program/instruction.h"
+#include "common/program/lowered_program.h"
+#include "common/program/value_codec.h"
+
+namespace insitu {
+
+ProgramBuilder::Ref ProgramBuilder::AddConstant(const Value& value, bool weak) {
+  v1::Constant& constant = *program_.add_constants();
+  constant.set_id(next_id_++);
+  constant.set_weak(weak);
+  ValueWriter inline_writer(std::numeric_limits<int64_t>::max());
+  first_error_.Update(inline_writer.Add(value, *constant.mutable_value()));
+  return {constant.id()};
+}
+
+ProgramBuilder::Ref ProgramBuilder::Constant(const Value& value) {
+  return AddConstant(value, /*weak=*/false);
+}
+
+ProgramBuilder::Ref ProgramBuilder::Integer(int64_t value) {
+  return AddConstant(Tensor::Scalar(value), /*weak=*/true);
+}
+
+ProgramBuilder::Ref ProgramBuilder::Float(double value) {
+  return AddConstant(Tensor::Scalar(value), /*weak=*/true);
+}
+
+ProgramBuilder::Ref ProgramBuilder::Uploaded(uint64_t upload) {
+  v1::Constant& constant = *program_.add_constants();
+  constant.set_id(next_id_++);
+  constant.set_uploaded(upload);
+  return {constant.id()};
+}
+
+std::string ProgramBuilder::AddLocation(std::source_location where) {
+  v1::GraphDebugInfo& info = *program_.mutable_debug_info();
+  const auto file =
+      static_cast<int>(std::ranges::find(info.files(), where.file_name()) -
+                       info.files().begin());
+  if (file == info.files_size()) info.add_files(where.file_name());
+  std::string key = absl::StrCat(file, ":", where.line(), ":", where.column());
+  if (info.name_to_trace_id().contains(key)) return key;
+
+  // Each trace has one frame, and shares its id.
+  const uint64_t id = info.name_to_trace_id_size() + 1;
+  (*info.mutable_name_to_trace_id())[key] = id;
+  (*info.mutable_traces_by_id())[id].add_frame_id(id);
+  v1::GraphDebugInfo::FileLineCol& frame = (*info.mutable_frames_by_id())[id];
+  frame.set_file_index(file);
+  frame.set_line(static_cast<int>(where.line()));
+  frame.set_col(static_cast<int>(where.column()));
+  frame.set_func(where.function_name());
+  return key;
+}
+
+std::vector<ProgramBuilder::Ref> ProgramBuilder::CallWithOutputs(
+    int output_count, std::string_view op, absl::Span<const Ref> inputs,
+    const Attributes& attributes, std::source_location where) {
+  v1::Instruction& instruction = *program_.add_instructions();
+  EncodeCall(op, attributes, instruction);
+  instruction.set_location(AddLocation(where));
+  for (Ref input : inputs) instruction.add_inputs(input.id);
+  std::vector<Ref> outputs(output_count);
+  for (Ref& output : outputs) {
+    output.id = next_id_++;
+    instruction.add_outputs(output.id);
+  }
+  return outputs;
+}
+
+ProgramBuilder::Ref ProgramBuilder::Call(std::string_view op,
+                                         absl::Span<const Ref> inputs,
+                                         const Attributes& attributes,
+                                         std::source_location where) {
+  return CallWithOutputs(1, op, inputs, attributes, where)[0];
+}
+
+absl::StatusOr<v1::Program> ProgramBuilder::Build(
+    absl::Span<const Ref> outputs) const {
+  RETURN_IF_ERROR(first_error_);
+  v1::Program program = program_;
+  program.set_format_version(kProgramFormatVersion);
+  for (Ref output : outputs) program.add_outputs(output.id);
+  return program;
+}
+
+}  // namespace insitu

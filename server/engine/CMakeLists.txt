@@ -1,0 +1,30 @@
+# cuda/ is a project of its own, built with nvcc.
+find_package(hwy CONFIG REQUIRED)
+find_library(OPENBLAS_LIBRARY openblas REQUIRED)
+
+insitu_library(
+  insitu_engine
+  SOURCES combiner.cc
+          kernel.cc
+          kernels/conversion.cc
+          kernels/elementwise.cc
+          kernels/extremes.cc
+          kernels/factorisations.cc
+          kernels/fold.cc
+          kernels/group_sum.cc
+          kernels/layout.cc
+          kernels/loops.cc
+          kernels/matmul.cc
+          kernels/simd.cc
+          kernels/sums.cc
+          local_values.cc
+          row_pass.cc
+          support.cc
+  PUBLIC insitu_ops
+  PRIVATE hwy::hwy ${OPENBLAS_LIBRARY})
+# Integers wrap, as in NumPy.
+target_compile_options(insitu_engine PRIVATE -fwrapv -fno-math-errno)
+# Highway includes simd.cc once for each CPU target, and sums.cc has plain loops
+# for the compiler to vectorise.
+set_source_files_properties(kernels/simd.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(kernels/sums.cc PROPERTIES COMPILE_OPTIONS -O3)

@@ -1,0 +1,88 @@
+#include "server/engine/kernel.h"
+
+#include "absl/base/no_destructor.h"
+#include "common/base/errors.h"
+
+namespace insitu {
+namespace {
+
+TensorTypes TypesOf(const Graph& graph, const std::vector<ValueId>& values) {
+  TensorTypes types;
+  for (ValueId value : values) types.push_back(graph.type(value));
+  return types;
+}
+
+absl::Status NoKernelError(const Node& node) {
+  return absl::InternalError(
+      absl::StrCat("there is no kernel for `", node.op->name, "`"));
+}
+
+// The length of the row axis in a sharded node's inputs.
+int64_t BlockRows(const Node& node, absl::Span<const Tensor> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const int axis = node.rule.aligned[i];
+    if (axis != AxisRule::kNoAxis) return inputs[i].dim(axis);
+  }
+  return 0;
+}
+
+}  // namespace
+
+const Kernel* FindKernel(const OpDef& op) {
+  static const absl::NoDestructor<KernelTable> kKernels([] {
+    KernelTable kernels;
+    AddElementwiseKernels(kernels);
+    AddConversionKernels(kernels);
+    AddSumKernels(kernels);
+    AddExtremeKernels(kernels);
+    AddLayoutKernels(kernels);
+    AddMatmulKernel(kernels);
+    AddFactorisationKernels(kernels);
+    AddGroupKernel(kernels);
+    return kernels;
+  }());
+  auto found = kKernels->find(op.name);
+  return found == kKernels->end() ? nullptr : &found->second;
+}
+
+absl::StatusOr<Tensors> RunKernel(const Graph& graph, const Node& node,
+                                  absl::Span<const Tensor> inputs) {
+  const Kernel* kernel = FindKernel(*node.op);
+  if (kernel == nullptr) return NoKernelError(node);
+  TensorTypes outputs = TypesOf(graph, node.outputs);
+  if (node.row_set != kNone) {
+    for (TensorType& type : outputs) {
+      type.shape[node.rule.output_axis] = BlockRows(node, inputs);
+    }
+  }
+  if (kernel->run != nullptr) {
+    return kernel->run({node.attributes, inputs, outputs});
+  }
+  TensorTypes types;
+  for (const Tensor& input : inputs) {
+    types.push_back({input.dtype(), input.shape()});
+  }
+  ASSIGN_OR_RETURN(std::unique_ptr<Combiner> combiner,
+                   kernel->combiner({node.attributes, types}, outputs));
+  RETURN_IF_ERROR(combiner->Accumulate(inputs));
+  return combiner->Finalize();
+}
+
+absl::StatusOr<std::unique_ptr<Combiner>> MakeCombiner(const Graph& graph,
+                                                       const Node& node) {
+  const Kernel* kernel = FindKernel(*node.op);
+  if (kernel == nullptr || kernel->combiner == nullptr) {
+    return NoKernelError(node);
+  }
+  return kernel->combiner({node.attributes, TypesOf(graph, node.inputs)},
+                          TypesOf(graph, node.outputs));
+}
+
+absl::StatusOr<Tensors> OneOutput(absl::StatusOr<Tensor> result) {
+  RETURN_IF_ERROR(result.status());
+  Tensors outputs;
+  outputs.push_back(*std::move(result));
+  return outputs;
+}
+
+}  // namespace insitu

@@ -1,0 +1,184 @@
+// Kernels that rearrange, pick or order elements.
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+#include <string>
+
+#include "common/base/errors.h"
+#include "common/ops/shape_rules.h"
+#include "server/engine/kernel.h"
+#include "server/engine/kernels/fold.h"
+#include "server/engine/kernels/scalar_math.h"
+
+namespace insitu {
+namespace {
+
+int AxisOf(const KernelCall& call) {
+  return static_cast<int>(call.attributes.Get<int64_t>("axis"));
+}
+
+// Copies the slices at `positions`, which are within bounds, along `axis`.
+absl::StatusOr<Tensor> Gather(const Tensor& x, int axis, Dims positions,
+                              Shape shape) {
+  ASSIGN_OR_RETURN(Tensor result,
+                   Tensor::Allocate(x.dtype(), std::move(shape)));
+  if (result.size() == 0) return result;
+  ASSIGN_OR_RETURN(const Fold fold, Fold::Along(x, {axis}));
+  auto copy = [&]<typename T>(T* out, int64_t line) {
+    for (int64_t outer = 0; outer < fold.outer; ++outer) {
+      const T* first = fold.tensor.data<T>() + outer * fold.length * line;
+      for (int64_t position : positions) {
+        out = std::copy_n(first + position * line, line, out);
+      }
+    }
+  };
+  if (x.dtype() == DType::kString) {
+    copy(result.mutable_data<std::string>(), fold.inner);
+  } else {
+    copy(result.mutable_data<std::byte>(), fold.inner * SizeOf(x.dtype()));
+  }
+  return result;
+}
+
+absl::StatusOr<Tensors> Take(const KernelCall& call) {
+  const Tensor& x = call.inputs[0];
+  const int axis = AxisOf(call);
+  const int64_t length = x.dim(axis);
+  ASSIGN_OR_RETURN(Tensor indices,
+                   Tensor::Allocate(DType::kInt64, call.inputs[1].shape()));
+  indices.CopyFrom(call.inputs[1]);
+  const auto positions =
+      absl::MakeSpan(indices.mutable_data<int64_t>(), indices.size());
+  for (int64_t& position : positions) {
+    if (position < -length || position >= length) {
+      return PlanError("an index is out of bounds for axis ", axis,
+                       " with length ", length);
+    }
+    if (position < 0) position += length;
+  }
+  const Shape& shape = call.outputs[0].shape;
+  if (positions.size() == 1) {
+    return OneOutput(x.Sliced(axis, positions[0], 1).Reshaped(shape));
+  }
+  return OneOutput(Gather(x, axis, positions, shape));
+}
+
+absl::StatusOr<Tensors> Compress(const KernelCall& call) {
+  const Tensor& x = call.inputs[0];
+  const Tensor& mask = call.inputs[1];
+  std::vector<int64_t> kept(mask.size());
+  size_t count = 0;
+  for (int64_t row = 0; row < mask.dim(0); ++row) {
+    kept[count] = row;
+    count += mask.data<bool>()[row * mask.strides()[0]] ? 1 : 0;
+  }
+  if (count == kept.size()) return Tensors{x};
+  kept.resize(count);
+  Shape shape = x.shape();
+  shape[AxisOf(call)] = std::ssize(kept);
+  return OneOutput(Gather(x, AxisOf(call), kept, std::move(shape)));
+}
+
+absl::StatusOr<Tensors> Slice(const KernelCall& call) {
+  const Tensor& x = call.inputs[0];
+  const int axis = AxisOf(call);
+  const SliceRange range = ResolveSlice(call.attributes, x.dim(axis));
+  return Tensors{x.Sliced(axis, range.start, range.count, range.step)};
+}
+
+absl::StatusOr<Tensors> Diag(const KernelCall& call) {
+  ASSIGN_OR_RETURN(const Tensor x, call.inputs[0].Contiguous());
+  const Shape& shape = call.outputs[0].shape;
+  auto diagonal = [&](const Tensor& matrix) -> absl::StatusOr<Tensor> {
+    ASSIGN_OR_RETURN(const Tensor flat, matrix.Reshaped({matrix.size()}));
+    return flat.Sliced(0, 0, shape[0], matrix.dim(1) + 1);
+  };
+  if (x.rank() == 2) return OneOutput(diagonal(x));
+  ASSIGN_OR_RETURN(Tensor matrix, Tensor::Zeros(x.dtype(), shape));
+  ASSIGN_OR_RETURN(Tensor target, diagonal(matrix));
+  target.CopyFrom(x);
+  return OneOutput(std::move(matrix));
+}
+
+// Sorts positions through one comparison type, so that there is one sort.
+absl::StatusOr<Tensor> Sort(const KernelCall& call, bool gives_positions) {
+  ASSIGN_OR_RETURN(const Fold fold,
+                   Fold::Along(call.inputs[0], {AxisOf(call)}));
+  ASSIGN_OR_RETURN(Tensor result, call.AllocateOutput());
+  if (result.size() == 0) return result;
+  using Order = bool (*)(const Tensor&, int64_t, int64_t);
+  Order comes_first = nullptr;
+  VisitArithmetic(fold.tensor.dtype(), [&]<typename T>() {
+    comes_first = [](const Tensor& x, int64_t i, int64_t j) {
+      const T a = x.data<T>()[i];
+      const T b = x.data<T>()[j];
+      return a < b || (scalar::IsNan(b) && !scalar::IsNan(a));
+    };
+  });
+  ASSIGN_OR_RETURN(Tensor scratch,
+                   Tensor::Allocate(DType::kInt64, {fold.length}));
+  const auto order =
+      absl::MakeSpan(scratch.mutable_data<int64_t>(), fold.length);
+  const int64_t size = SizeOf(result.dtype());
+  for (int64_t cell = 0; cell < fold.outer * fold.inner; ++cell) {
+    auto offset = [&](int64_t position) {
+      return (cell / fold.inner * fold.length + position) * fold.inner +
+             cell % fold.inner;
+    };
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, [&](int64_t i, int64_t j) {
+      return comes_first(fold.tensor, offset(i), offset(j));
+    });
+    for (int64_t i = 0; i < fold.length; ++i) {
+      const void* from = &order[i];
+      if (!gives_positions) {
+        from = fold.tensor.data<std::byte>() + offset(order[i]) * size;
+      }
+      std::memcpy(result.mutable_data<std::byte>() + offset(i) * size, from,
+                  size);
+    }
+  }
+  return result;
+}
+
+absl::StatusOr<Tensors> Cumsum(const KernelCall& call) {
+  ASSIGN_OR_RETURN(const Fold fold,
+                   Fold::Along(call.inputs[0], {AxisOf(call)}));
+  ASSIGN_OR_RETURN(Tensor result, call.AllocateOutput());
+  VisitAmong<double, int64_t, uint64_t>(result.dtype(), [&]<typename T>() {
+    T* out = result.mutable_data<T>();
+    fold.ForEach<T>([&](int64_t, int64_t position, T x) {
+      *out = position == 0 ? x : *(out - fold.inner) + x;
+      ++out;
+    });
+  });
+  return OneOutput(std::move(result));
+}
+
+}  // namespace
+
+void AddLayoutKernels(KernelTable& kernels) {
+  kernels["transpose"].run = [](const KernelCall& call) {
+    return OneOutput(
+        call.inputs[0].Permuted(call.attributes.Get<Ints>("axes")));
+  };
+  kernels["reshape"].run = [](const KernelCall& call) {
+    return OneOutput(call.inputs[0].Reshaped(call.outputs[0].shape));
+  };
+  kernels["concatenate"].run = [](const KernelCall& call) {
+    return OneOutput(Concatenate(call.inputs, AxisOf(call)));
+  };
+  kernels["sort"].run = [](const KernelCall& call) {
+    return OneOutput(Sort(call, /*gives_positions=*/false));
+  };
+  kernels["argsort"].run = [](const KernelCall& call) {
+    return OneOutput(Sort(call, /*gives_positions=*/true));
+  };
+  kernels["slice"].run = Slice;
+  kernels["take"].run = Take;
+  kernels["compress"].run = Compress;
+  kernels["diag"].run = Diag;
+  kernels["cumsum"].run = Cumsum;
+}
+
+}  // namespace insitu

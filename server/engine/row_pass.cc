@@ -1,0 +1,244 @@
+#include "server/engine/row_pass.h"
+
+#include <algorithm>
+#include <bit>
+#include <deque>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/synchronization/notification.h"
+#include "common/base/errors.h"
+#include "server/engine/kernel.h"
+
+namespace insitu {
+namespace {
+
+// The widest value's block takes about half of a core's L2 cache.
+constexpr int64_t kBlockBytes = 256 << 10;
+constexpr int64_t kMaxBlockRows = 4096;
+// Matrix products lose more on shorter blocks than the cache gains, until the
+// block itself is large.
+constexpr int64_t kPreferredMinBlockRows = 128;
+constexpr int64_t kMaxBlockBytes = 32 << 20;
+constexpr int64_t kMaxElementsPerRow = 1 << 24;
+
+int64_t ChooseBlockRows(int64_t row_bytes) {
+  const int64_t shortest = std::clamp<int64_t>(kMaxBlockBytes / row_bytes, 1,
+                                               kPreferredMinBlockRows);
+  const int64_t rows =
+      std::clamp(kBlockBytes / row_bytes, shortest, kMaxBlockRows);
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(rows)));
+}
+
+absl::Status MergeInto(std::vector<PassOutput>& totals,
+                       std::vector<PassOutput> later) {
+  for (size_t i = 0; i < totals.size(); ++i) {
+    PassOutput& total = totals[i];
+    total.rows += later[i].rows;
+    std::ranges::move(later[i].blocks, std::back_inserter(total.blocks));
+    if (total.combiner == nullptr) continue;
+    total.support.Merge(later[i].support);
+    ASSIGN_OR_RETURN(const Tensors state, later[i].combiner->TakeState());
+    RETURN_IF_ERROR(total.combiner->Merge(state));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+// Partitions in flight, oldest first. Its destructor waits for them, since they
+// borrow from the caller's stack.
+class RowPass::Pipeline {
+ public:
+  using Work = absl::AnyInvocable<absl::StatusOr<Outputs>()>;
+
+  explicit Pipeline(ThreadPool* pool) : pool_(pool) {}
+  ~Pipeline() {
+    for (const auto& slot : slots_) slot->done.WaitForNotification();
+  }
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+
+  bool empty() const { return slots_.empty(); }
+  // Enough to keep every thread busy while the oldest is merged.
+  bool full() const {
+    return std::ssize(slots_) > (pool_ ? 2 * pool_->max_threads() : 0);
+  }
+
+  void Push(Work work, bool run_here) {
+    auto task = [slot = slots_.emplace_back(std::make_shared<Slot>()),
+                 work = std::move(work)]() mutable {
+      slot->result = std::exchange(work, nullptr)();
+      slot->done.Notify();
+    };
+    if (pool_ == nullptr || run_here) return task();
+    pool_->Schedule(std::move(task));
+  }
+
+  absl::StatusOr<Outputs> Pop() {
+    const std::shared_ptr<Slot> slot = std::move(slots_.front());
+    slots_.pop_front();
+    slot->done.WaitForNotification();
+    return std::move(slot->result);
+  }
+
+ private:
+  struct Slot {
+    absl::Notification done;
+    absl::StatusOr<Outputs> result;
+  };
+
+  ThreadPool* const pool_;
+  std::deque<std::shared_ptr<Slot>> slots_;
+};
+
+absl::StatusOr<RowPass> RowPass::Compile(const Graph& graph,
+                                         std::vector<ValueId> outputs,
+                                         std::optional<int64_t> block_rows) {
+  RowPass pass;
+  pass.graph_ = &graph;
+  pass.outputs_ = std::move(outputs);
+  absl::flat_hash_map<ValueId, size_t> last_step;
+  absl::flat_hash_map<NodeId, size_t> step_of;
+  int64_t row_bytes = 1;
+  for (NodeId id : graph.ShardedAncestry(pass.outputs_)) {
+    const Node& node = graph.nodes()[id];
+    const size_t position = step_of[id] = pass.steps_.size();
+    Step& step = pass.steps_.emplace_back(Step{.node = &node});
+    if (node.read) {
+      step.read = static_cast<int>(pass.reads_.size());
+      pass.reads_.push_back(*node.read);
+    }
+    for (ValueId input : node.inputs) {
+      if (last_step.contains(input)) last_step[input] = position;
+    }
+    if (node.ReducesRows()) continue;
+    for (ValueId output : node.outputs) {
+      const TensorType& type = graph.type(output);
+      if (ElementCount(type.shape) > kMaxElementsPerRow) {
+        return WithDetail(
+            PlanError("a value has more than ", kMaxElementsPerRow,
+                      " elements for each row"),
+            {.instruction = node.origin});
+      }
+      row_bytes =
+          std::max(row_bytes, ElementCount(type.shape) * SizeOf(type.dtype));
+      last_step[output] = position;
+    }
+  }
+  for (size_t i = 0; i < pass.outputs_.size(); ++i) {
+    const ValueId output = pass.outputs_[i];
+    last_step.erase(output);
+    if (graph.PlacementOf(output) != Placement::kPartial) continue;
+    Step& step = pass.steps_[step_of[graph.values()[output].node]];
+    if (step.output != kNone) return PlanError("a result is asked for twice");
+    step.output = static_cast<int>(i);
+  }
+  for (const auto& [value, position] : last_step) {
+    pass.steps_[position].releases.push_back(value);
+  }
+  pass.block_rows_ = block_rows.value_or(ChooseBlockRows(row_bytes));
+  return pass;
+}
+
+absl::StatusOr<RowPass::Outputs> RowPass::EmptyOutputs(
+    const PassOptions& options) const {
+  Outputs outputs(outputs_.size());
+  for (const Step& step : steps_) {
+    if (step.output == kNone) continue;
+    PassOutput& output = outputs[step.output];
+    ASSIGN_OR_RETURN(output.combiner, MakeCombiner(*graph_, *step.node));
+    output.support =
+        SupportCounters(*graph_, *step.node, options.support_threshold);
+  }
+  return outputs;
+}
+
+absl::Status RowPass::RunStep(const Step& step, std::vector<Tensor>& values,
+                              Outputs& outputs) const {
+  const Node& node = *step.node;
+  absl::InlinedVector<Tensor, 3> inputs;
+  for (ValueId input : node.inputs) inputs.push_back(values[input]);
+  if (step.output != kNone) {
+    PassOutput& output = outputs[step.output];
+    output.rows += inputs[0].dim(node.rule.aligned[0]);
+    RETURN_IF_ERROR(output.support.Count(inputs));
+    return output.combiner->Accumulate(inputs);
+  }
+  ASSIGN_OR_RETURN(Tensors results, RunKernel(*graph_, node, inputs));
+  for (size_t i = 0; i < results.size(); ++i) {
+    values[node.outputs[i]] = std::move(results[i]);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RowPass::Outputs> RowPass::RunPartition(
+    absl::Span<const Tensor> locals, const Partition& partition,
+    const PassOptions& options) const {
+  ASSIGN_OR_RETURN(Outputs outputs, EmptyOutputs(options));
+  std::vector<Tensor> values(locals.begin(), locals.end());
+  for (int64_t start = 0; start < partition.rows; start += block_rows_) {
+    if (options.stop != nullptr) {
+      RETURN_IF_ERROR(options.stop->Check());
+    }
+    const int64_t rows = std::min(block_rows_, partition.rows - start);
+    for (const Step& step : steps_) {
+      if (step.read != kNone) {
+        values[step.node->outputs[0]] =
+            partition.reads[step.read].Sliced(0, start, rows);
+      } else if (absl::Status status = RunStep(step, values, outputs);
+                 !status.ok()) {
+        return WithDetail(status, {.instruction = step.node->origin});
+      }
+      for (ValueId value : step.releases) values[value] = Tensor();
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].combiner != nullptr) continue;
+      const Tensor& block = outputs[i].blocks.emplace_back(values[outputs_[i]]);
+      outputs[i].rows += block.dim(RowAxisOf(graph_->type(outputs_[i]).shape));
+    }
+  }
+  return outputs;
+}
+
+absl::StatusOr<std::vector<PassOutput>> RowPass::Run(
+    absl::Span<const Tensor> locals, PartitionSource& source,
+    const PassOptions& options) const {
+  ASSIGN_OR_RETURN(Outputs totals, EmptyOutputs(options));
+  Pipeline pipeline(options.pool);
+  ASSIGN_OR_RETURN(std::optional<Partition> next, source.Next());
+  for (bool is_first = true; next || !pipeline.empty(); is_first = false) {
+    if (!next || pipeline.full()) {
+      ASSIGN_OR_RETURN(Outputs oldest, pipeline.Pop());
+      RETURN_IF_ERROR(MergeInto(totals, std::move(oldest)));
+      continue;
+    }
+    Partition partition = *std::move(next);
+    ASSIGN_OR_RETURN(next, source.Next());
+    // Handing a small table to another thread would cost more than its work.
+    pipeline.Push(
+        [&, partition = std::move(partition)] {
+          return RunPartition(locals, partition, options);
+        },
+        /*run_here=*/is_first && !next);
+  }
+  return totals;
+}
+
+absl::StatusOr<Tensor> JoinRows(const TensorType& type,
+                                absl::Span<const Tensor> parts) {
+  const int axis = RowAxisOf(type.shape);
+  Shape shape = type.shape;
+  for (const Tensor& part : parts) {
+    if (part.rank() != type.rank()) return MalformedStateError();
+    shape[axis] = part.dim(axis);
+    if (part.dtype() != type.dtype || part.shape() != shape) {
+      return MalformedStateError();
+    }
+  }
+  if (!parts.empty()) return Concatenate(parts, axis);
+  shape[axis] = 0;
+  return Tensor::Allocate(type.dtype, std::move(shape));
+}
+
+}  // namespace insitu

@@ -1,0 +1,96 @@
+#ifndef SERVER_ENGINE_ROW_PASS_H_
+#define SERVER_ENGINE_ROW_PASS_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "common/base/stop_token.h"
+#include "common/base/thread_pool.h"
+#include "common/ops/graph.h"
+#include "common/types/partition.h"
+#include "server/engine/combiner.h"
+#include "server/engine/support.h"
+
+namespace insitu {
+
+// What a pass found for one of its outputs.
+struct PassOutput {
+  int64_t rows = 0;
+  // For a reduction.
+  std::unique_ptr<Combiner> combiner;
+  SupportCounters support;
+  // For a sharded value: its blocks, in order.
+  std::vector<Tensor> blocks;
+};
+
+struct PassOptions {
+  // Where the support counters stop. 0 counts nothing.
+  int64_t support_threshold = 0;
+  // Runs partitions in parallel. If null, they run on the caller's thread.
+  ThreadPool* pool = nullptr;
+  const StopToken* stop = nullptr;
+};
+
+// Computes values from the rows of one source in a single pass. Each block of
+// rows goes through all nodes while it is in the CPU's cache, so the data is
+// read once and no full-size temporary exists.
+//
+// Blocks add up in order within a partition, and partitions merge in order, so
+// the result's bits do not depend on the threads. Immutable, so thread-safe.
+class RowPass {
+ public:
+  // `outputs` are sharded or partial values of one source. `graph` must outlive
+  // the pass. Unless `block_rows` is given, it follows from the widest value.
+  static absl::StatusOr<RowPass> Compile(
+      const Graph& graph, std::vector<ValueId> outputs,
+      std::optional<int64_t> block_rows = std::nullopt);
+
+  // What Run's partitions must hold.
+  const std::vector<ColumnRead>& reads() const { return reads_; }
+  const std::vector<ValueId>& outputs() const { return outputs_; }
+
+  // `locals` has an entry for each of the graph's values, of which the local
+  // ones that the pass uses are set. Blocks until done. An error from a kernel
+  // names its node's origin.
+  absl::StatusOr<std::vector<PassOutput>> Run(absl::Span<const Tensor> locals,
+                                              PartitionSource& source,
+                                              const PassOptions& options) const;
+
+ private:
+  using Outputs = std::vector<PassOutput>;
+  struct Step {
+    const Node* node = nullptr;
+    int read = kNone;    // Position in reads_, if it reads.
+    int output = kNone;  // Position in outputs_, if it reduces.
+    // Values that no later step needs. Their memory is reused while still hot.
+    std::vector<ValueId> releases;
+  };
+  class Pipeline;
+
+  RowPass() = default;
+
+  absl::StatusOr<Outputs> EmptyOutputs(const PassOptions& options) const;
+  absl::StatusOr<Outputs> RunPartition(absl::Span<const Tensor> locals,
+                                       const Partition& partition,
+                                       const PassOptions& options) const;
+  absl::Status RunStep(const Step& step, std::vector<Tensor>& values,
+                       Outputs& outputs) const;
+
+  const Graph* graph_ = nullptr;
+  std::vector<ValueId> outputs_;
+  std::vector<ColumnRead> reads_;
+  std::vector<Step> steps_;
+  int64_t block_rows_ = 0;
+};
+
+// Joins the blocks, or the sites' parts, of a sharded value of this type.
+absl::StatusOr<Tensor> JoinRows(const TensorType& type,
+                                absl::Span<const Tensor> parts);
+
+}  // namespace insitu
+
+#endif  // SERVER_ENGINE_ROW_PASS_H_

@@ -1,1 +1,5 @@
 add_subdirectory(data)
+add_subdirectory(engine)
+add_subdirectory(daemon)
+add_subdirectory(worker)
+add_subdirectory(coordinator)

@@ -24,6 +24,3 @@ insitu_library(
   PUBLIC insitu_types
   PRIVATE Arrow::arrow_shared Parquet::parquet_shared Iconv::Iconv
           OpenSSL::Crypto)
-# Most of each file's time goes on the same headers.
-set_target_properties(insitu_data PROPERTIES UNITY_BUILD ON
-                                             UNITY_BUILD_BATCH_SIZE 7)

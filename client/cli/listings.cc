@@ -1,0 +1,94 @@
+#include "client/cli/listings.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace insitu {
+namespace {
+
+using Row = std::vector<std::string>;
+
+// Names come from peers, so their control characters are escaped.
+std::string Tabulate(std::vector<Row> rows) {
+  std::vector<size_t> widths(rows[0].size());
+  for (Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      if (std::ranges::any_of(row[i], absl::ascii_iscntrl)) {
+        row[i] = absl::Utf8SafeCEscape(row[i]);
+      }
+      widths[i] = std::max(widths[i], row[i].size());
+    }
+  }
+  std::string text;
+  for (Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) row[i].resize(widths[i], ' ');
+    absl::StrAppend(
+        &text, absl::StripTrailingAsciiWhitespace(absl::StrJoin(row, "  ")),
+        "\n");
+  }
+  return text;
+}
+
+std::string PolicyText(const v1::Policy& policy) {
+  if (policy.mode() == "public") return policy.mode();
+  return absl::StrCat(policy.mode(), ", min_rows ", policy.min_rows(),
+                      ", min_cell ", policy.min_cell(),
+                      policy.allow().empty() ? "" : ", allow ",
+                      absl::StrJoin(policy.allow(), " "));
+}
+
+std::string ColumnsText(const v1::Dataset& dataset) {
+  if (!dataset.problem().empty()) return "unreadable: " + dataset.problem();
+  Row columns;
+  for (const v1::ColumnSchema& column : dataset.columns()) {
+    columns.push_back(absl::StrCat(column.name(), ": ", column.arrow_type()));
+  }
+  return absl::StrJoin(columns, ", ");
+}
+
+}  // namespace
+
+std::string OpsTable(const org::nd4j::ir::OpDescriptorList& list) {
+  using Arg = org::nd4j::ir::ArgDescriptor;
+  std::vector<Row> rows = {{"OP", "INPUTS", "OUTPUTS", "ATTRIBUTES"}};
+  for (const org::nd4j::ir::OpDescriptor& op : list.oplist()) {
+    Row& row = rows.emplace_back(Row{op.name(), "", "", ""});
+    for (const Arg& arg : op.argdescriptor()) {
+      const int column = arg.argtype() == Arg::INPUT_TENSOR    ? 1
+                         : arg.argtype() == Arg::OUTPUT_TENSOR ? 2
+                                                               : 3;
+      const std::string name = arg.name() + (arg.isarray() ? "[]" : "");
+      absl::StrAppend(&row[column], row[column].empty() ? "" : ", ",
+                      arg.argoptional() ? "(" + name + ")" : name);
+    }
+  }
+  return Tabulate(std::move(rows));
+}
+
+std::string WorkersTable(const v1::ListSitesResponse& response) {
+  std::vector<Row> rows = {{"SITE", "DATASETS", "STATE"}};
+  for (const v1::Site& site : response.sites()) {
+    rows.push_back({site.name(), absl::StrCat(site.datasets_size()),
+                    site.online() ? "online" : "offline: " + site.problem()});
+  }
+  return Tabulate(std::move(rows));
+}
+
+std::string DatasetsTable(const v1::ListSitesResponse& response) {
+  std::vector<Row> rows = {{"DATASET", "SITE", "POLICY", "COLUMNS"}};
+  for (const v1::Site& site : response.sites()) {
+    for (const v1::Dataset& dataset : site.datasets()) {
+      rows.push_back({dataset.name(), site.name(), PolicyText(dataset.policy()),
+                      ColumnsText(dataset)});
+    }
+  }
+  std::sort(rows.begin() + 1, rows.end());
+  return Tabulate(std::move(rows));
+}
+
+}  // namespace insitu

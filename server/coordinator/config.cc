@@ -1,0 +1,36 @@
+#include "server/coordinator/config.h"
+
+#include "common/base/errors.h"
+#include "server/daemon/config_file.h"
+
+namespace insitu {
+namespace {
+
+constexpr int64_t kDefaultSiteWaitSeconds = 10;
+constexpr int64_t kMaxSiteWaitSeconds = 86'400;
+
+}  // namespace
+
+absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
+    const std::filesystem::path& file) {
+  ASSIGN_OR_RETURN(const ConfigNode root, ConfigNode::Load(file));
+  RETURN_IF_ERROR(
+      root.CheckKeys({"version", "listen", "sites", "site_wait_seconds"}));
+  CoordinatorConfig config;
+  RETURN_IF_ERROR(root["listen"].Require());
+  RETURN_IF_ERROR(root["listen"].Read(config.listen));
+  int64_t seconds = kDefaultSiteWaitSeconds;
+  RETURN_IF_ERROR(
+      root["site_wait_seconds"].Read(seconds, 0, kMaxSiteWaitSeconds));
+  config.site_wait = absl::Seconds(seconds);
+  ASSIGN_OR_RETURN(const std::vector<ConfigNode> sites,
+                   root["sites"].Entries());
+  for (const ConfigNode& site : sites) {
+    RETURN_IF_ERROR(site.CheckName(site.key()));
+    RETURN_IF_ERROR(site.Require());
+    RETURN_IF_ERROR(site.Read(config.sites[site.key()]));
+  }
+  return config;
+}
+
+}  // namespace insitu

@@ -1,0 +1,27 @@
+#ifndef SERVER_COORDINATOR_CONFIG_H_
+#define SERVER_COORDINATOR_CONFIG_H_
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "common/net/endpoints.h"
+
+namespace insitu {
+
+// docs/configuration.md describes the file.
+struct CoordinatorConfig {
+  static absl::StatusOr<CoordinatorConfig> Load(
+      const std::filesystem::path& file);
+
+  LoopbackAddress listen;
+  std::map<std::string, LoopbackAddress> sites;
+  // For jobs without a timeout of their own.
+  absl::Duration site_wait;
+};
+
+}  // namespace insitu
+
+#endif  // SERVER_COORDINATOR_CONFIG_H_

@@ -1,0 +1,188 @@
+#include "server/coordinator/explain.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "common/base/errors.h"
+#include "common/program/diagnostics.h"
+#include "common/program/instruction.h"
+#include "common/program/type_proto.h"
+#include "common/program/value_codec.h"
+#include "server/engine/kernel.h"
+
+namespace insitu {
+namespace {
+
+constexpr size_t kMaxColumnsShown = 12;
+
+class PlanWriter {
+ public:
+  PlanWriter(const Plan& plan, const v1::Program& program,
+             const ClusterSnapshot& cluster, v1::ExplainResponse& response)
+      : plan_(plan),
+        graph_(plan.program.graph),
+        program_(program),
+        cluster_(cluster),
+        response_(response),
+        text_(*response.mutable_text()),
+        introduced_(graph_.values().size()) {}
+
+  void Write() {
+    response_.set_rounds(plan_.round_trips());
+    absl::StrAppend(&text_, plan_.round_trips(), " round trip",
+                    plan_.round_trips() == 1 ? "" : "s", "\n");
+    int number = 0;
+    for (const Round& round : plan_.rounds) {
+      if (!round.local_nodes.empty()) text_ += "\nIn the coordinator:\n";
+      for (NodeId node : round.local_nodes) WriteNode(graph_.nodes()[node]);
+      ++number;
+      for (const PlannedStage& stage : round.stages) WriteStage(number, stage);
+    }
+    absl::StrAppend(&text_, "\nResult: ", Names(plan_.program.OutputValues()),
+                    "\n");
+  }
+
+ private:
+  static std::string Names(const std::vector<ValueId>& values) {
+    return absl::StrJoin(values, ", ", [](std::string* out, ValueId value) {
+      absl::StrAppend(out, "%", value);
+    });
+  }
+
+  // Hides the middle of a long list of columns.
+  static std::string ArgumentsOf(const Node& node) {
+    Attributes shown = node.attributes;
+    Strings columns = node.read ? node.read->columns : Strings();
+    if (columns.size() > kMaxColumnsShown) {
+      columns.erase(columns.begin() + 3, columns.end() - 2);
+      columns[3] = "...";
+      shown.Set("columns", std::move(columns));
+    }
+    const std::string attributes = shown.Text();
+    return absl::StrCat(Names(node.inputs),
+                        node.inputs.empty() || attributes.empty() ? "" : ", ",
+                        attributes);
+  }
+
+  void WriteNode(const Node& node) {
+    for (ValueId input : node.inputs) {
+      if (graph_.values()[input].node != kNone || introduced_[input]) continue;
+      introduced_[input] = true;
+      absl::StrAppendFormat(&text_, "  %-15s  %%%d = constant -> %s\n", "",
+                            input, TypeText(graph_.type(input)));
+    }
+    v1::Instruction& instruction = *response_.add_instructions();
+    instruction = EncodeNode(graph_, node);
+    if (node.origin != kNone) {
+      instruction.set_location(program_.instructions(node.origin).location());
+    }
+    Strings types;
+    for (ValueId output : node.outputs) {
+      types.push_back(TypeText(graph_.type(output)));
+    }
+    std::string line = LocationText(program_, node.origin);
+    line.erase(0, line.rfind('/') + 1);
+    absl::StrAppendFormat(&text_, "  %-15s  %s = %s(%s) -> %s  # %s\n",
+                          v1::InstructionType_Name(instruction.type()),
+                          Names(node.outputs), node.op->name, ArgumentsOf(node),
+                          absl::StrJoin(types, ", "), line);
+  }
+
+  // A combiner's state, which can be more than the op's result.
+  std::string StateText(const Node& node) const {
+    if (node.disclosure && node.disclosure->cells) {
+      return "the key, sums and row count of each group that is large enough";
+    }
+    auto combiner = MakeCombiner(graph_, node);
+    const auto state =
+        combiner.ok() ? (*combiner)->TakeState() : combiner.status();
+    if (!state.ok()) return std::string(state.status().message());
+    Strings types;
+    int64_t bytes = 0;
+    for (const Tensor& part : *state) {
+      types.push_back(TypeText({part.dtype(), part.shape()}));
+      bytes += WireBytes(part);
+    }
+    return absl::StrCat(absl::StrJoin(types, ", "), ", ", bytes, " bytes");
+  }
+
+  // The refusals that are certain from the policies that the sites publish.
+  std::string RefusalText(const PlannedStage& stage, ValueId output,
+                          const Node& node) const {
+    const std::string_view permission =
+        node.disclosure ? node.disclosure->permission : "";
+    if (node.ReducesRows() && permission.empty()) return "";
+    const std::string& dataset =
+        graph_.sources()[graph_.SourceOf(output)].dataset;
+    Strings refusing;
+    for (const auto& [site, unused] : stage.sites) {
+      const auto& datasets = cluster_.sites.at(site).datasets;
+      auto found = datasets.find(dataset);
+      if (found == datasets.end()) continue;
+      const v1::Policy& policy = found->second.policy();
+      if (policy.mode() != "public" &&
+          std::ranges::count(policy.allow(), permission) == 0) {
+        refusing.push_back(site);
+      }
+    }
+    if (refusing.empty()) return "";
+    return absl::StrCat("; ", absl::StrJoin(refusing, ", "), " will refuse (",
+                        permission.empty() ? "shape" : permission, ")");
+  }
+
+  void WriteStage(int round, const PlannedStage& stage) {
+    Strings sites;
+    for (const auto& [site, unused] : stage.sites) sites.push_back(site);
+    absl::StrAppend(&text_, "\nRound ", round, ", at ",
+                    absl::StrJoin(sites, ", "), ":\n");
+    for (NodeId node : stage.nodes) WriteNode(graph_.nodes()[node]);
+    text_ +=
+        "  What would leave each site, with the number of rows behind it:\n";
+    for (ValueId output : stage.outputs) {
+      const Node& node = graph_.nodes()[graph_.values()[output].node];
+      absl::StrAppend(&text_, "    %", output, ": ",
+                      node.ReducesRows()
+                          ? absl::StrCat("its part of the ", node.op->name,
+                                         ", as ", StateText(node))
+                          : "every row, as " + TypeText(graph_.type(output)),
+                      RefusalText(stage, output, node), "\n");
+    }
+  }
+
+  const Plan& plan_;
+  const Graph& graph_;
+  const v1::Program& program_;
+  const ClusterSnapshot& cluster_;
+  v1::ExplainResponse& response_;
+  std::string& text_;
+  std::vector<bool> introduced_;  // The constants that have been listed.
+};
+
+}  // namespace
+
+void DescribeOutputs(const Plan& plan, const Constants& constants,
+                     v1::ExplainResponse& response) {
+  for (const ProgramOutput& output : plan.program.outputs) {
+    v1::OutputType& described = *response.add_outputs();
+    if (const auto* value = std::get_if<ValueId>(&output)) {
+      *described.mutable_type() = ToTypeProto(plan.program.graph.type(*value));
+    } else if (const auto* constant = std::get_if<ConstantSlot>(&output)) {
+      *described.mutable_type() = TypeOf(constants.slots[constant->slot]);
+    } else {
+      *described.mutable_type() = TableTypeProto();
+      for (const ColumnValues& column :
+           std::get<std::vector<ColumnValues>>(output)) {
+        ToProto(column.schema, *described.add_columns());
+      }
+    }
+  }
+}
+
+void DescribePlan(const Plan& plan, const v1::Program& program,
+                  const ClusterSnapshot& cluster,
+                  v1::ExplainResponse& response) {
+  PlanWriter(plan, program, cluster, response).Write();
+}
+
+}  // namespace insitu

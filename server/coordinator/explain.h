@@ -1,0 +1,21 @@
+#ifndef SERVER_COORDINATOR_EXPLAIN_H_
+#define SERVER_COORDINATOR_EXPLAIN_H_
+
+#include "common/program/lowered_program.h"
+#include "insitu/v1/coordinator.pb.h"
+#include "server/coordinator/planner.h"
+
+namespace insitu {
+
+// Fills in the types of the program's outputs.
+void DescribeOutputs(const Plan& plan, const Constants& constants,
+                     v1::ExplainResponse& response);
+
+// Fills in the rounds, the instructions, and the text for people.
+void DescribePlan(const Plan& plan, const v1::Program& program,
+                  const ClusterSnapshot& cluster,
+                  v1::ExplainResponse& response);
+
+}  // namespace insitu
+
+#endif  // SERVER_COORDINATOR_EXPLAIN_H_

@@ -1,0 +1,39 @@
+#include <list>
+
+#include "common/base/errors.h"
+#include "server/coordinator/config.h"
+#include "server/coordinator/membership.h"
+#include "server/coordinator/service.h"
+#include "server/coordinator/site_dialer.h"
+#include "server/daemon/daemon_main.h"
+
+namespace insitu {
+namespace {
+
+absl::Status RunCoordinator(const std::filesystem::path& file,
+                            ServeUntilStopped serve) {
+  ASSIGN_OR_RETURN(const CoordinatorConfig config,
+                   CoordinatorConfig::Load(file));
+  std::vector<std::string> names;
+  for (const auto& [name, address] : config.sites) names.push_back(name);
+  Membership membership(names);
+  const auto service = NewCoordinatorService(membership, config.site_wait);
+  ASSIGN_OR_RETURN(RunningServer running,
+                   StartServer(config.listen, {service.get()}));
+  std::list<SiteDialer> dialers;
+  for (const auto& [name, address] : config.sites) {
+    dialers.emplace_back(membership, name, address);
+  }
+  serve(running);
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace insitu
+
+int main(int argc, char** argv) {
+  return insitu::DaemonMain("insitu-coordinator",
+                            "Plans analysts' programs, runs them across the "
+                            "sites, and combines what the sites release.",
+                            argc, argv, insitu::RunCoordinator);
+}

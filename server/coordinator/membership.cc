@@ -1,0 +1,110 @@
+#include "server/coordinator/membership.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/log/log.h"
+#include "common/base/errors.h"
+
+namespace insitu {
+
+Membership::Membership(absl::Span<const std::string> sites) {
+  auto snapshot = std::make_shared<ClusterSnapshot>();
+  for (const std::string& site : sites) {
+    members_[site];
+    snapshot->sites[site];
+  }
+  snapshot_ = std::move(snapshot);
+}
+
+absl::Status Membership::Register(const std::string& site,
+                                  const std::shared_ptr<WorkerLink>& link,
+                                  const v1::Registration& registration) {
+  if (registration.protocol_version() != kProtocolVersion) {
+    return PlanError("it speaks protocol version ",
+                     registration.protocol_version(), ", not ",
+                     kProtocolVersion);
+  }
+  // Or one site's rows could be counted twice, under two names.
+  if (registration.name() != site) {
+    return PlanError("the worker at its address is called `",
+                     registration.name(), "`");
+  }
+  v1::Registration content = registration;
+  content.clear_refresh();
+  std::string serialised = content.SerializeAsString();
+
+  absl::MutexLock lock(mutex_);
+  Member& member = members_.at(site);
+  if (member.link == nullptr) LOG(INFO) << site << " is online";
+  member.link = link;
+  member.problem.clear();
+  member.last_refresh = std::max(member.last_refresh, registration.refresh());
+  if (serialised == member.last_registration) return absl::OkStatus();
+  member.last_registration = std::move(serialised);
+  auto snapshot = std::make_shared<ClusterSnapshot>(*snapshot_);
+  ++snapshot->generation;
+  ClusterSnapshot::Site& known = snapshot->sites[site] = {.registered = true};
+  for (const v1::Dataset& dataset : registration.datasets()) {
+    known.datasets[dataset.name()] = dataset;
+  }
+  snapshot_ = std::move(snapshot);
+  return absl::OkStatus();
+}
+
+void Membership::ServeLink(
+    const std::string& site, LinkTransport& transport,
+    absl::FunctionRef<absl::Status(absl::Status)> diagnose) {
+  const auto link = std::make_shared<WorkerLink>(transport);
+  const absl::Status reason =
+      diagnose(link->Serve([&](const v1::Registration& registration) {
+        return Register(site, link, registration);
+      }));
+  absl::MutexLock lock(mutex_);
+  Member& member = members_.at(site);
+  member.link = nullptr;
+  if (member.problem != reason.message()) {
+    member.problem = reason.message();
+    LOG(WARNING) << site << " is offline: " << member.problem;
+  }
+}
+
+std::shared_ptr<const ClusterSnapshot> Membership::Snapshot() {
+  absl::MutexLock lock(mutex_);
+  return snapshot_;
+}
+
+absl::StatusOr<std::shared_ptr<SiteLink>> Membership::LinkTo(
+    const std::string& site) {
+  absl::MutexLock lock(mutex_);
+  const Member& member = members_.at(site);
+  if (member.link == nullptr) return absl::UnavailableError(member.problem);
+  return member.link;
+}
+
+void Membership::Refresh(absl::Span<const std::string> sites,
+                         absl::Time deadline) {
+  std::vector<std::pair<const Member*, std::shared_ptr<WorkerLink>>> asked;
+  uint64_t id = 0;
+  {
+    absl::MutexLock lock(mutex_);
+    id = ++last_refresh_;
+    for (const std::string& site : sites) {
+      const Member& member = members_.at(site);
+      if (member.link != nullptr) asked.emplace_back(&member, member.link);
+    }
+  }
+  std::erase_if(asked, [&](const auto& entry) {
+    return !entry.second->RequestRefresh(id);
+  });
+  auto all_answered = [&] {
+    return std::ranges::all_of(asked, [&](const auto& entry) {
+      const auto& [member, link] = entry;
+      return member->link != link || member->last_refresh >= id;
+    });
+  };
+  absl::MutexLock lock(mutex_);
+  mutex_.AwaitWithDeadline(absl::Condition(&all_answered), deadline);
+}
+
+}  // namespace insitu

@@ -1,0 +1,221 @@
+#include "server/coordinator/plan_runner.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "common/base/errors.h"
+#include "common/program/diagnostics.h"
+#include "server/coordinator/column_names.h"
+#include "server/engine/kernel.h"
+#include "server/engine/local_values.h"
+#include "server/engine/row_pass.h"
+
+namespace insitu {
+namespace {
+
+using Replies = std::map<std::string, SiteReply>;
+
+class PlanRunner {
+ public:
+  PlanRunner(const Plan& plan, const v1::Program& program,
+             const Constants& constants, const JobContext& context,
+             v1::RunReport& report)
+      : plan_(plan),
+        graph_(plan.program.graph),
+        program_(program),
+        constants_(constants),
+        context_(context),
+        report_(report),
+        values_(BindValues(graph_, constants.Parameters())) {}
+
+  absl::StatusOr<std::vector<Value>> Run() {
+    Dispatcher dispatcher(context_);
+    for (int round = 0; round < std::ssize(plan_.rounds); ++round) {
+      for (NodeId node : plan_.rounds[round].local_nodes) {
+        RETURN_IF_ERROR(context_.stop.Check());
+        RETURN_IF_ERROR(AtUsersLine(
+            program_, RunLocalNode(graph_, graph_.nodes()[node], values_)));
+      }
+      if (round == plan_.round_trips()) break;
+      const absl::StatusOr<Replies> replies =
+          dispatcher.RunRound(plan_, round, values_);
+      if (!replies.ok()) {
+        const ValueId wanted = plan_.rounds[round].stages[0].outputs[0];
+        return WithPrefix(replies.status(), LineOf(ProducerOf(wanted)));
+      }
+      report_.set_rounds(report_.rounds() + 1);
+      for (const auto& [site, reply] : *replies) Account(site, reply);
+      RETURN_IF_ERROR(SiteErrors(*replies));
+      RETURN_IF_ERROR(Combine(*replies));
+    }
+    return plan_.program.Assemble(values_, constants_);
+  }
+
+ private:
+  // One output of a round, while the sites' parts are added to it.
+  struct Pooled {
+    std::unique_ptr<Combiner> combiner;  // Null for a sharded value.
+    std::vector<Tensor> parts;
+    Strings withholding_sites;
+  };
+
+  const Node& ProducerOf(ValueId value) const {
+    return graph_.nodes()[graph_.values()[value].node];
+  }
+
+  std::string LineOf(const Node& node) const {
+    return LocationText(program_, node.origin);
+  }
+
+  void Account(const std::string& site, const SiteReply& reply) {
+    const v1::StageResult& result = reply.envelope.message.stage_result();
+    if (result.has_error()) return;
+    auto& sites = *report_.mutable_sites();
+    auto entry =
+        std::ranges::lower_bound(sites, site, {}, &v1::SiteReport::name);
+    if (entry == sites.end() || entry->name() != site) {
+      const auto position = entry - sites.begin();
+      sites.Add()->set_name(site);
+      std::rotate(sites.pointer_begin() + position, sites.pointer_end() - 1,
+                  sites.pointer_end());
+      entry = sites.begin() + position;
+    }
+    for (const v1::StageResult::Output& output : result.outputs()) {
+      entry->set_rows(std::max(entry->rows(), output.rows()));
+    }
+    for (const Value& value : reply.envelope.values) {
+      if (const auto* tensor = value.As<Tensor>()) {
+        entry->set_bytes_released(entry->bytes_released() + WireBytes(*tensor));
+      }
+    }
+  }
+
+  std::string DescribeFailure(const std::string& site,
+                              const SiteReply& reply) const {
+    const v1::StageResult& result = reply.envelope.message.stage_result();
+    const PlannedStage& stage = *reply.stage;
+    const bool is_located =
+        result.has_instruction() && result.instruction() < stage.nodes.size();
+    const Node& node = is_located
+                           ? graph_.nodes()[stage.nodes[result.instruction()]]
+                           : ProducerOf(stage.outputs[0]);
+    std::string subject;
+    if (is_located && result.has_column() &&
+        result.operand() < node.inputs.size()) {
+      const ValueId operand = node.inputs[result.operand()];
+      if (graph_.PlacementOf(operand) == Placement::kSharded) {
+        subject = NameColumn(graph_, values_, operand, result.column()) + " ";
+      }
+    }
+    const bool refused = absl::IsPermissionDenied(FromProto(result.error()));
+    return absl::StrCat(site, refused ? " refused " : " failed at ",
+                        LineOf(node), ": ", subject, result.error().message());
+  }
+
+  // One line for each site that failed. The first decides the kind of error.
+  absl::Status SiteErrors(const Replies& replies) const {
+    absl::Status first;
+    Strings sites;
+    Strings lines;
+    for (const auto& [site, reply] : replies) {
+      const v1::StageResult& result = reply.envelope.message.stage_result();
+      if (!result.has_error()) continue;
+      const absl::Status error = FromProto(result.error());
+      first.Update(error);
+      if (error.code() == first.code()) sites.push_back(site);
+      lines.push_back(DescribeFailure(site, reply));
+    }
+    return WithDetail(absl::Status(first.code(), absl::StrJoin(lines, "\n")),
+                      {.rule = DetailOf(first).rule, .sites = sites});
+  }
+
+  absl::Status AddParts(const std::string& site, const SiteReply& reply,
+                        std::map<ValueId, Pooled>& pooled) const {
+    const v1::StageResult& result = reply.envelope.message.stage_result();
+    const std::vector<ValueId>& outputs = reply.stage->outputs;
+    if (result.outputs_size() != std::ssize(outputs)) {
+      return MalformedStateError();
+    }
+    absl::Span<const Value> rest = reply.envelope.values;
+    for (int i = 0; i < result.outputs_size(); ++i) {
+      const size_t count = result.outputs(i).tensor_count();
+      if (count > rest.size()) return MalformedStateError();
+      Tensors state;
+      for (const Value& value : rest.first(count)) {
+        if (value.As<Tensor>() == nullptr) return MalformedStateError();
+        state.push_back(*value.As<Tensor>());
+      }
+      rest.remove_prefix(count);
+
+      Pooled& total = pooled[outputs[i]];
+      if (result.outputs(i).withheld()) total.withholding_sites.push_back(site);
+      const Node& node = ProducerOf(outputs[i]);
+      if (!node.ReducesRows()) {
+        if (count != 1) return MalformedStateError();
+        total.parts.push_back(state[0]);
+        continue;
+      }
+      if (total.combiner == nullptr) {
+        ASSIGN_OR_RETURN(total.combiner, MakeCombiner(graph_, node));
+      }
+      RETURN_IF_ERROR(total.combiner->Merge(state));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Finish(ValueId value, Pooled& total) {
+    const Node& node = ProducerOf(value);
+    if (!total.withholding_sites.empty()) {
+      report_.add_warnings(absl::StrCat(
+          LineOf(node), ": ", absl::StrJoin(total.withholding_sites, ", "),
+          " withheld small cells (min_cell). Rows marked `partial` may lack "
+          "their part, and a group that no site could release is absent."));
+    }
+    if (total.combiner == nullptr) {
+      ASSIGN_OR_RETURN(values_[value],
+                       JoinRows(graph_.type(value), total.parts));
+      return absl::OkStatus();
+    }
+    ASSIGN_OR_RETURN(Tensors results, total.combiner->Finalize());
+    for (size_t i = 0; i < results.size(); ++i) {
+      values_[node.outputs[i]] = std::move(results[i]);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Combine(const Replies& replies) {
+    std::map<ValueId, Pooled> pooled;
+    for (const auto& [site, reply] : replies) {
+      RETURN_IF_ERROR(WithDetail(
+          WithPrefix(AddParts(site, reply, pooled), site), {.sites = {site}}));
+    }
+    for (auto& [value, total] : pooled) {
+      RETURN_IF_ERROR(AtUsersLine(
+          program_, WithDetail(Finish(value, total),
+                               {.instruction = ProducerOf(value).origin})));
+    }
+    return absl::OkStatus();
+  }
+
+  const Plan& plan_;
+  const Graph& graph_;
+  const v1::Program& program_;
+  const Constants& constants_;
+  const JobContext& context_;
+  v1::RunReport& report_;
+  std::vector<Tensor> values_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<Value>> RunPlan(const Plan& plan,
+                                           const v1::Program& program,
+                                           const Constants& constants,
+                                           const JobContext& context,
+                                           v1::RunReport& report) {
+  return PlanRunner(plan, program, constants, context, report).Run();
+}
+
+}  // namespace insitu

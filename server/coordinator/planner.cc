@@ -1,0 +1,218 @@
+#include "server/coordinator/planner.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "common/base/errors.h"
+#include "common/net/endpoints.h"
+#include "common/program/instruction.h"
+#include "common/program/type_proto.h"
+#include "common/program/value_codec.h"
+
+namespace insitu {
+namespace {
+
+bool Has(const Strings& names, const std::string& name) {
+  return std::ranges::count(names, name) > 0;
+}
+
+absl::Status CheckSiteNames(const ClusterSnapshot& cluster,
+                            const Strings& names) {
+  for (const std::string& name : names) {
+    if (cluster.sites.contains(name)) continue;
+    Strings known;
+    for (const auto& [site, unused] : cluster.sites) known.push_back(site);
+    return PlanError("there is no site `", name, "`; the sites are ",
+                     absl::StrJoin(known, ", "));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Source> ResolveSource(const ClusterSnapshot& cluster,
+                                     const std::string& dataset,
+                                     const Strings& chosen,
+                                     const Strings& excluded) {
+  RETURN_IF_ERROR(CheckSiteNames(cluster, chosen));
+  RETURN_IF_ERROR(CheckSiteNames(cluster, excluded));
+  Source source = {.dataset = dataset};
+  Strings unknown;
+  Strings broken;
+  Strings problems;
+  std::set<std::string> other_datasets;
+  for (const auto& [name, site] : cluster.sites) {
+    if (Has(excluded, name) || !(chosen.empty() || Has(chosen, name))) continue;
+    auto found = site.datasets.find(dataset);
+    const bool has_it = found != site.datasets.end();
+    if (!site.registered) {
+      unknown.push_back(name);
+    } else if (has_it && found->second.problem().empty()) {
+      Source::Site& member = source.sites.emplace_back(name);
+      for (const v1::ColumnSchema& column : found->second.columns()) {
+        member.columns.push_back(FromProto(column));
+      }
+    } else if (has_it || !chosen.empty()) {
+      broken.push_back(name);
+      problems.push_back(absl::StrCat(
+          "`", dataset, "` at ", name, ": ",
+          has_it ? found->second.problem() : "the site has no such dataset"));
+    }
+    for (const auto& [other, unused] : site.datasets) {
+      other_datasets.insert(other);
+    }
+  }
+  if (!broken.empty()) {
+    return WithDetail(DataError(absl::StrJoin(problems, "\n")),
+                      {.sites = broken});
+  }
+  if (!unknown.empty()) {
+    return WithDetail(absl::UnavailableError("sites have not registered"),
+                      {.sites = unknown});
+  }
+  if (!source.sites.empty()) return source;
+  return DataError("no site", excluded.empty() ? "" : " that is not excluded",
+                   " has a dataset `", dataset, "`",
+                   other_datasets.empty() ? "" : "; the datasets are ",
+                   absl::StrJoin(other_datasets, ", "));
+}
+
+// Whether the outputs depend on each node.
+std::vector<bool> LiveNodes(const Graph& graph,
+                            const std::vector<ValueId>& outputs) {
+  std::vector<bool> live(graph.nodes().size());
+  auto mark = [&](const std::vector<ValueId>& values) {
+    for (ValueId value : values) {
+      const NodeId node = graph.values()[value].node;
+      if (node != kNone) live[node] = true;
+    }
+  };
+  mark(outputs);
+  for (size_t node = live.size(); node-- > 0;) {
+    if (live[node]) mark(graph.nodes()[node].inputs);
+  }
+  return live;
+}
+
+// Gives each round its local nodes, and returns what each round fetches from
+// the sites: the first output of each reduction, and sharded results.
+std::vector<std::vector<ValueId>> AssignRounds(Plan& plan) {
+  const Graph& graph = plan.program.graph;
+  const std::vector<ValueId> outputs = plan.program.OutputValues();
+  const std::vector<bool> live = LiveNodes(graph, outputs);
+  // The first round that can use each value.
+  std::vector<size_t> ready(graph.values().size(), 0);
+  std::vector<std::vector<ValueId>> fetches;
+  plan.rounds.resize(1);
+  auto fetch = [&](ValueId value, size_t round) {
+    fetches.resize(std::max(fetches.size(), round + 1));
+    fetches[round].push_back(value);
+    plan.rounds.resize(fetches.size() + 1);
+  };
+  for (NodeId id = 0; id < std::ssize(live); ++id) {
+    if (!live[id]) continue;
+    const Node& node = graph.nodes()[id];
+    size_t round = 0;
+    for (ValueId input : node.inputs) round = std::max(round, ready[input]);
+    if (node.row_set == kNone) plan.rounds[round].local_nodes.push_back(id);
+    if (node.ReducesRows()) fetch(node.outputs[0], round++);
+    for (ValueId output : node.outputs) ready[output] = round;
+  }
+  for (ValueId output : outputs) {
+    if (graph.PlacementOf(output) == Placement::kSharded) {
+      fetch(output, ready[output]);
+    }
+  }
+  return fetches;
+}
+
+absl::StatusOr<PlannedStage> CutStage(const Graph& graph,
+                                      std::vector<ValueId> outputs) {
+  PlannedStage stage = {.nodes = graph.ShardedAncestry(outputs)};
+  stage.outputs = std::move(outputs);
+  std::set<ValueId> seen;
+  for (NodeId id : stage.nodes) {
+    const Node& node = graph.nodes()[id];
+    *stage.proto.add_instructions() = EncodeNode(graph, node);
+    for (ValueId value : node.inputs) {
+      if (graph.PlacementOf(value) == Placement::kSharded ||
+          !seen.insert(value).second) {
+        continue;
+      }
+      stage.inputs.push_back(value);
+      v1::Stage::Input& input = *stage.proto.add_inputs();
+      input.set_id(value);
+      *input.mutable_type() = ToTypeProto(graph.type(value));
+    }
+  }
+  for (ValueId value : stage.outputs) {
+    v1::Stage::Output& output = *stage.proto.add_outputs();
+    output.set_id(value);
+    output.set_placement(graph.PlacementOf(value) == Placement::kPartial
+                             ? v1::PLACEMENT_PARTIAL
+                             : v1::PLACEMENT_SHARDED);
+  }
+  // The other half is for its inputs and versions.
+  if (stage.proto.ByteSizeLong() > kMaxMessageBytes / 2) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the instructions that one site runs in one round exceed ",
+                     kMaxMessageBytes / 2 >> 20, " MiB"));
+  }
+  return stage;
+}
+
+// Sites that have the same values to produce share one stage.
+absl::StatusOr<std::vector<PlannedStage>> CutRound(
+    const Graph& graph, const std::vector<ValueId>& fetches,
+    const ClusterSnapshot& cluster) {
+  std::map<std::string, std::vector<ValueId>> outputs_by_site;
+  for (ValueId value : fetches) {
+    for (const Source::Site& site :
+         graph.sources()[graph.SourceOf(value)].sites) {
+      outputs_by_site[site.name].push_back(value);
+    }
+  }
+  std::vector<PlannedStage> stages;
+  for (const auto& [site, outputs] : outputs_by_site) {
+    auto stage = std::ranges::find(stages, outputs, &PlannedStage::outputs);
+    if (stage == stages.end()) {
+      ASSIGN_OR_RETURN(stages.emplace_back(), CutStage(graph, outputs));
+      stage = stages.end() - 1;
+    }
+    for (ValueId value : outputs) {
+      const std::string& dataset =
+          graph.sources()[graph.SourceOf(value)].dataset;
+      stage->sites[site][dataset] =
+          cluster.sites.at(site).datasets.at(dataset).version();
+    }
+  }
+  return stages;
+}
+
+}  // namespace
+
+absl::StatusOr<Plan> MakePlan(const v1::Program& program,
+                              const Constants& constants,
+                              const ClusterSnapshot& cluster, Wanted wanted) {
+  auto resolve = [&](const std::string& dataset, const Strings& sites,
+                     const Strings& exclude) {
+    return ResolveSource(cluster, dataset, sites, exclude);
+  };
+  Plan plan;
+  ASSIGN_OR_RETURN(plan.program,
+                   LowerProgram(program, constants, resolve, wanted));
+  if (wanted == Wanted::kTypes) return plan;
+  const Graph& graph = plan.program.graph;
+  const std::vector<std::vector<ValueId>> fetches = AssignRounds(plan);
+  plan.last_round_sent.assign(graph.values().size(), kNone);
+  for (int round = 0; round < std::ssize(fetches); ++round) {
+    ASSIGN_OR_RETURN(plan.rounds[round].stages,
+                     CutRound(graph, fetches[round], cluster));
+    for (const PlannedStage& stage : plan.rounds[round].stages) {
+      for (ValueId input : stage.inputs) plan.last_round_sent[input] = round;
+    }
+  }
+  return plan;
+}
+
+}  // namespace insitu

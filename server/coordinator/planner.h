@@ -1,0 +1,60 @@
+#ifndef SERVER_COORDINATOR_PLANNER_H_
+#define SERVER_COORDINATOR_PLANNER_H_
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/program/lowered_program.h"
+#include "insitu/v1/link.pb.h"
+#include "server/coordinator/cluster.h"
+
+namespace insitu {
+
+// What some sites do in one round. Ids in `proto` are the graph's.
+struct PlannedStage {
+  // For each site, the version of each dataset that the stage reads.
+  std::map<std::string, std::map<std::string, std::string>> sites;
+  std::vector<ValueId> inputs;
+  std::vector<NodeId> nodes;  // Parallel to proto.instructions.
+  std::vector<ValueId> outputs;
+  v1::Stage proto;
+};
+
+struct Round {
+  // What the coordinator runs first.
+  std::vector<NodeId> local_nodes;
+  // No site is in two of them.
+  std::vector<PlannedStage> stages;
+};
+
+struct Plan {
+  LoweredProgram program;
+  // The last one has no stages: it only finishes the results.
+  std::vector<Round> rounds;
+  // For each of the graph's values, the last round that sends it, or kNone.
+  std::vector<int> last_round_sent;
+
+  int round_trips() const { return static_cast<int>(rounds.size()) - 1; }
+};
+
+// A pure function. The plan holds for any program with the same ProgramKey, for
+// as long as the snapshot's generation lasts.
+//
+// Each reduction runs in the first round in which its inputs exist, so the
+// number of round trips is the depth of dependent reductions. Sharded values
+// are never stored: a later round recomputes those that it needs.
+//
+// A plan for Wanted::kTypes has no rounds, and cannot run.
+//
+// UNAVAILABLE, with the sites in its detail, if the plan depends on sites that
+// have not registered.
+absl::StatusOr<Plan> MakePlan(const v1::Program& program,
+                              const Constants& constants,
+                              const ClusterSnapshot& cluster,
+                              Wanted wanted = Wanted::kResults);
+
+}  // namespace insitu
+
+#endif  // SERVER_COORDINATOR_PLANNER_H_

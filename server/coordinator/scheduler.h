@@ -1,0 +1,40 @@
+#ifndef SERVER_COORDINATOR_SCHEDULER_H_
+#define SERVER_COORDINATOR_SCHEDULER_H_
+
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/base/lru_cache.h"
+#include "insitu/v1/coordinator.pb.h"
+#include "server/coordinator/dispatcher.h"
+#include "server/coordinator/planner.h"
+
+namespace insitu {
+
+// Plans and runs programs against a cluster that changes. Thread-safe; both
+// calls block. Errors name the user's line.
+class Scheduler {
+ public:
+  Scheduler();
+
+  // Waits for sites that have not registered yet, and has sites look at their
+  // files again before it reports a fault in their data.
+  absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(
+      const v1::Program& program, const Constants& constants,
+      const JobContext& context, Wanted wanted, bool* was_cached = nullptr);
+
+  // If a file changes under the job, it starts over, so that no result mixes
+  // two versions.
+  absl::StatusOr<std::vector<Value>> Run(const v1::Program& program,
+                                         const Constants& constants,
+                                         const JobContext& context,
+                                         v1::RunReport& report);
+
+ private:
+  LruCache<Plan> plans_;
+};
+
+}  // namespace insitu
+
+#endif  // SERVER_COORDINATOR_SCHEDULER_H_

@@ -1,0 +1,259 @@
+#include "server/coordinator/service.h"
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "common/base/errors.h"
+#include "common/base/resources.h"
+#include "common/base/thread_pool.h"
+#include "common/net/endpoints.h"
+#include "common/net/value_streams.h"
+#include "common/program/diagnostics.h"
+#include "insitu/v1/coordinator.grpc.pb.h"
+#include "server/coordinator/explain.h"
+#include "server/coordinator/scheduler.h"
+#include "server/coordinator/sessions.h"
+
+namespace insitu {
+namespace {
+
+constexpr int kConcurrentJobs = 64;
+constexpr size_t kMaxQueuedJobs = 1024;
+constexpr absl::Duration kDefaultJobTimeout = absl::Hours(24);
+constexpr absl::Duration kListRefreshTimeout = absl::Seconds(5);
+
+// Returns whether the job ended before `until` and before the caller left.
+bool WaitForJob(Job& job, grpc::ServerContext& call, absl::Time until) {
+  constexpr absl::Duration kCallerCheckInterval = absl::Milliseconds(100);
+  while (!job.done.WaitForNotificationWithDeadline(
+      std::min(until, absl::Now() + kCallerCheckInterval))) {
+    if (absl::Now() >= until || call.IsCancelled()) return false;
+  }
+  return true;
+}
+
+// The status of a job that is done; `writer` is left with the results' chunks.
+void DescribeOutcome(const Job& job, ValueWriter& writer, v1::JobStatus& out) {
+  out.set_job(job.id);
+  *out.mutable_report() = job.report;
+  const absl::Status status =
+      job.results.ok() ? writer.AddAll(*job.results, *out.mutable_results())
+                       : job.results.status();
+  out.set_state(status.ok() ? v1::JOB_STATE_SUCCEEDED : v1::JOB_STATE_FAILED);
+  if (status.ok()) return;
+  writer = ValueWriter();
+  out.clear_results();
+  *out.mutable_error() = ToProto(status);
+}
+
+void DescribeRunning(const Job& job, v1::JobStatus& out) {
+  out.set_job(job.id);
+  out.set_state(v1::JOB_STATE_RUNNING);
+}
+
+class CoordinatorService : public v1::Coordinator::Service {
+ public:
+  CoordinatorService(Cluster& cluster, absl::Duration default_site_wait)
+      : cluster_(cluster),
+        default_site_wait_(default_site_wait),
+        sessions_(clock_, AvailableMemoryBytes() / 2),
+        jobs_(kConcurrentJobs, kMaxQueuedJobs) {}
+  ~CoordinatorService() override { sessions_.CloseAll(); }
+
+  grpc::Status Submit(grpc::ServerContext* call,
+                      const v1::SubmitRequest* request,
+                      v1::SubmitResponse* response) override {
+    const absl::StatusOr<std::shared_ptr<Job>> started = Start(*request);
+    if (!started.ok()) return ToGrpc(started.status());
+    Job& job = **started;
+    if (!WaitForJob(job, *call,
+                    absl::Now() + absl::Milliseconds(request->wait_ms()))) {
+      DescribeRunning(job, *response->mutable_status());
+      return grpc::Status::OK;
+    }
+    ValueWriter writer;
+    DescribeOutcome(job, writer, *response->mutable_status());
+    if (!writer.has_chunks()) job.delivered = true;
+    return grpc::Status::OK;
+  }
+
+  grpc::Status Watch(grpc::ServerContext* call, const v1::WatchRequest* request,
+                     grpc::ServerWriter<v1::WatchResponse>* stream) override {
+    return ToGrpc(StreamJob(*call, *request, *stream));
+  }
+
+  grpc::Status Cancel(grpc::ServerContext*, const v1::CancelRequest* request,
+                      v1::CancelResponse*) override {
+    const auto job = sessions_.FindJob(request->session(), request->job());
+    if (job.ok()) {
+      (*job)->stop.Cancel();
+      (*job)->delivered = true;  // Its client may never ask again.
+    }
+    return ToGrpc(job.status());
+  }
+
+  grpc::Status Explain(grpc::ServerContext* call,
+                       const v1::ExplainRequest* request,
+                       v1::ExplainResponse* response) override {
+    const absl::Status status = Describe(*call, *request, *response);
+    if (!status.ok()) *response->mutable_error() = ToProto(status);
+    return grpc::Status::OK;
+  }
+
+  grpc::Status Upload(grpc::ServerContext*,
+                      grpc::ServerReader<v1::UploadRequest>* stream,
+                      v1::UploadResponse*) override {
+    return ToGrpc(Store(*stream));
+  }
+
+  grpc::Status ListSites(grpc::ServerContext*, const v1::ListSitesRequest*,
+                         v1::ListSitesResponse* response) override {
+    std::shared_ptr<const ClusterSnapshot> snapshot = cluster_.Snapshot();
+    Strings names;
+    for (const auto& [name, unused] : snapshot->sites) names.push_back(name);
+    cluster_.Refresh(names, absl::Now() + kListRefreshTimeout);
+    // First, so that a site which is listed as online is in the snapshot.
+    for (const std::string& name : names) {
+      v1::Site& site = *response->add_sites();
+      const absl::Status link = cluster_.LinkTo(name).status();
+      site.set_name(name);
+      site.set_online(link.ok());
+      site.set_problem(link.message());
+    }
+    snapshot = cluster_.Snapshot();
+    for (v1::Site& site : *response->mutable_sites()) {
+      for (const auto& entry : snapshot->sites.at(site.name()).datasets) {
+        *site.add_datasets() = entry.second;
+      }
+    }
+    return grpc::Status::OK;
+  }
+
+  grpc::Status CloseSession(grpc::ServerContext*,
+                            const v1::CloseSessionRequest* request,
+                            v1::CloseSessionResponse*) override {
+    sessions_.Close(request->session());
+    return grpc::Status::OK;
+  }
+
+ private:
+  absl::StatusOr<Constants> ConstantsOf(const std::string& session,
+                                        const v1::Program& program) {
+    return DecodeConstants(program, [&](uint64_t id) {
+      return sessions_.FindUpload(session, id);
+    });
+  }
+
+  absl::StatusOr<std::shared_ptr<Job>> Start(const v1::SubmitRequest& request) {
+    if (request.timeout_ms() < 0) return PlanError("the timeout is negative");
+    const bool has_timeout = request.timeout_ms() > 0;
+    const absl::Duration timeout =
+        has_timeout ? absl::Milliseconds(request.timeout_ms())
+                    : kDefaultJobTimeout;
+    const uint64_t number = ++last_job_;
+    const auto job = std::make_shared<Job>(
+        request.job().empty() ? absl::StrCat("job-", number) : request.job(),
+        absl::Now() + timeout);
+    ASSIGN_OR_RETURN(std::shared_ptr<Job> known,
+                     sessions_.AddJob(request.session(), job));
+    if (known != job) return known;
+
+    // Now, so that the job holds its uploads before anything can free them.
+    absl::StatusOr<Constants> constants =
+        ConstantsOf(request.session(), request.program());
+    sessions_.FreeUploads(request.session(), request.frees());
+    const JobContext context = {
+        cluster_,          clock_, job->stop,
+        request.session(), number, has_timeout ? timeout : default_site_wait_};
+    absl::Status status = constants.status();
+    if (status.ok() &&
+        !jobs_.TrySchedule([this, job, context, program = request.program(),
+                            constants = *std::move(constants)] {
+          job->results =
+              scheduler_.Run(program, constants, context, job->report);
+          job->done.Notify();
+        })) {
+      status = absl::ResourceExhaustedError(
+          "the coordinator's queue of jobs is full; try again");
+    }
+    if (!status.ok()) {
+      job->results = status;
+      job->done.Notify();
+    }
+    return job;
+  }
+
+  absl::Status StreamJob(grpc::ServerContext& call,
+                         const v1::WatchRequest& request,
+                         grpc::ServerWriter<v1::WatchResponse>& stream) {
+    ASSIGN_OR_RETURN(const std::shared_ptr<Job> job,
+                     sessions_.FindJob(request.session(), request.job()));
+    v1::WatchResponse response;
+    if (!job->done.HasBeenNotified()) {
+      DescribeRunning(*job, *response.mutable_status());
+      if (!stream.Write(response) ||
+          !WaitForJob(*job, call, absl::InfiniteFuture())) {
+        return absl::CancelledError("the caller left");
+      }
+    }
+    ValueWriter writer;
+    DescribeOutcome(*job, writer, *response.mutable_status());
+    const bool is_large = writer.has_chunks();
+    RETURN_IF_ERROR(WriteValues(response, writer, stream));
+    job->delivered = true;
+    if (is_large) sessions_.ForgetJob(request.session(), request.job());
+    return absl::OkStatus();
+  }
+
+  absl::Status Describe(grpc::ServerContext& call,
+                        const v1::ExplainRequest& request,
+                        v1::ExplainResponse& response) {
+    ASSIGN_OR_RETURN(const Constants constants,
+                     ConstantsOf(request.session(), request.program()));
+    const StopToken stop(absl::FromChrono(call.deadline()));
+    const JobContext context = {cluster_,          clock_, stop,
+                                request.session(), 0,      default_site_wait_};
+    ASSIGN_OR_RETURN(
+        const std::shared_ptr<const Plan> plan,
+        scheduler_.PlanFor(
+            request.program(), constants, context,
+            request.types_only() ? Wanted::kTypes : Wanted::kResults));
+    DescribeOutputs(*plan, constants, response);
+    if (!request.types_only()) {
+      DescribePlan(*plan, request.program(), *cluster_.Snapshot(), response);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Store(grpc::ServerReader<v1::UploadRequest>& stream) {
+    v1::UploadRequest first;
+    if (!stream.Read(&first)) return PlanError("there is no request");
+    ValueProtos announced;
+    announced.Add(std::move(*first.mutable_value()));
+    ASSIGN_OR_RETURN(
+        std::vector<Value> values,
+        ReadValues<v1::UploadRequest>(std::move(announced), stream));
+    const int64_t bytes = MemoryBytes(values[0]);
+    return sessions_.AddUpload(first.session(), first.id(),
+                               std::move(values[0]), bytes);
+  }
+
+  Cluster& cluster_;
+  absl::Clock& clock_ = absl::Clock::GetRealClock();
+  const absl::Duration default_site_wait_;
+  Scheduler scheduler_;
+  Sessions sessions_;
+  std::atomic<uint64_t> last_job_ = 0;
+  ThreadPool jobs_;  // Last, so that its threads end before the rest does.
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> NewCoordinatorService(
+    Cluster& cluster, absl::Duration default_site_wait) {
+  return std::make_unique<CoordinatorService>(cluster, default_site_wait);
+}
+
+}  // namespace insitu

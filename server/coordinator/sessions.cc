@@ -1,0 +1,154 @@
+#include "server/coordinator/sessions.h"
+
+#include <algorithm>
+
+#include "common/base/errors.h"
+
+namespace insitu {
+namespace {
+
+constexpr size_t kMaxNameBytes = 256;
+// Empty values must not be free, or there could be any number of them.
+constexpr int64_t kUploadOverheadBytes = 1024;
+
+absl::Status CheckName(const std::string& name) {
+  if (name.size() <= kMaxNameBytes) return absl::OkStatus();
+  return PlanError("a session's or job's name is longer than ", kMaxNameBytes,
+                   " bytes");
+}
+
+}  // namespace
+
+Sessions::Session* Sessions::Find(const std::string& name) {
+  auto found = sessions_.find(name);
+  if (found == sessions_.end()) return nullptr;
+  found->second.last_used = clock_.TimeNow();
+  return &found->second;
+}
+
+absl::StatusOr<Sessions::Session*> Sessions::FindOrStart(
+    const std::string& name) {
+  if (Session* session = Find(name)) return session;
+  RETURN_IF_ERROR(CheckName(name));
+  EraseIdle();
+  if (sessions_.size() >= kMaxSessions) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the coordinator already has ", kMaxSessions, " sessions"));
+  }
+  return &(sessions_[name] = {.last_used = clock_.TimeNow()});
+}
+
+void Sessions::Free(Session& session, uint64_t id) {
+  auto upload = session.uploads.extract(id);
+  if (!upload.empty()) upload_bytes_ -= upload.mapped().bytes;
+}
+
+Sessions::Entry Sessions::Erase(Entry entry) {
+  for (const auto& [id, upload] : entry->second.uploads) {
+    upload_bytes_ -= upload.bytes;
+  }
+  for (const auto& job : entry->second.jobs) job->stop.Cancel();
+  return sessions_.erase(entry);
+}
+
+void Sessions::EraseIdle() {
+  const absl::Time now = clock_.TimeNow();
+  for (auto entry = sessions_.begin(); entry != sessions_.end();) {
+    Session& session = entry->second;
+    if (!std::ranges::all_of(session.jobs, [](const auto& job) {
+          return job->done.HasBeenNotified();
+        })) {
+      session.last_used = now;
+    }
+    entry = now - session.last_used > kIdleLifetime ? Erase(entry)
+                                                    : std::next(entry);
+  }
+}
+
+absl::Status Sessions::AddUpload(const std::string& session, uint64_t id,
+                                 Value value, int64_t bytes) {
+  absl::MutexLock lock(mutex_);
+  EraseIdle();
+  ASSIGN_OR_RETURN(Session* const owner, FindOrStart(session));
+  Free(*owner, id);
+  bytes += kUploadOverheadBytes;
+  if (upload_bytes_ + bytes > max_upload_bytes_) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("uploaded arrays would exceed the coordinator's ",
+                     max_upload_bytes_ >> 20, " MiB for them"));
+  }
+  upload_bytes_ += bytes;
+  owner->uploads[id] = {std::move(value), bytes};
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Value> Sessions::FindUpload(const std::string& session,
+                                           uint64_t id) {
+  absl::MutexLock lock(mutex_);
+  if (Session* owner = Find(session); owner && owner->uploads.contains(id)) {
+    return owner->uploads[id].value;
+  }
+  return absl::NotFoundError(absl::StrCat("the session has no upload ", id));
+}
+
+void Sessions::FreeUploads(const std::string& session,
+                           absl::Span<const uint64_t> ids) {
+  absl::MutexLock lock(mutex_);
+  if (Session* owner = Find(session)) {
+    for (uint64_t id : ids) Free(*owner, id);
+  }
+}
+
+absl::StatusOr<std::shared_ptr<Job>> Sessions::AddJob(
+    const std::string& session, std::shared_ptr<Job> job) {
+  RETURN_IF_ERROR(CheckName(job->id));
+  absl::MutexLock lock(mutex_);
+  ASSIGN_OR_RETURN(Session* const owner, FindOrStart(session));
+  size_t delivered = 0;
+  for (const auto& known : owner->jobs) {
+    if (known->id == job->id) return known;
+    delivered += known->delivered ? 1 : 0;
+  }
+  owner->jobs.remove_if([&](const auto& old) {
+    const bool is_dropped = delivered >= kDeliveredJobsKept && old->delivered;
+    delivered -= is_dropped ? 1 : 0;
+    return is_dropped;
+  });
+  if (owner->jobs.size() >= kMaxJobsPerSession) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the session has ", kMaxJobsPerSession,
+                     " jobs whose results it has not fetched"));
+  }
+  return owner->jobs.emplace_back(std::move(job));
+}
+
+absl::StatusOr<std::shared_ptr<Job>> Sessions::FindJob(
+    const std::string& session, const std::string& id) {
+  absl::MutexLock lock(mutex_);
+  if (const Session* owner = Find(session)) {
+    for (const auto& job : owner->jobs) {
+      if (job->id == id) return job;
+    }
+  }
+  return absl::NotFoundError("the session has no such job");
+}
+
+void Sessions::ForgetJob(const std::string& session, const std::string& id) {
+  absl::MutexLock lock(mutex_);
+  if (Session* owner = Find(session)) {
+    owner->jobs.remove_if([&](const auto& job) { return job->id == id; });
+  }
+}
+
+void Sessions::Close(const std::string& session) {
+  absl::MutexLock lock(mutex_);
+  auto found = sessions_.find(session);
+  if (found != sessions_.end()) Erase(found);
+}
+
+void Sessions::CloseAll() {
+  absl::MutexLock lock(mutex_);
+  while (!sessions_.empty()) Erase(sessions_.begin());
+}
+
+}  // namespace insitu

@@ -1,0 +1,97 @@
+#ifndef SERVER_COORDINATOR_SESSIONS_H_
+#define SERVER_COORDINATOR_SESSIONS_H_
+
+#include <atomic>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/synchronization/notification.h"
+#include "absl/time/clock_interface.h"
+#include "common/base/stop_token.h"
+#include "common/types/value.h"
+#include "insitu/v1/coordinator.pb.h"
+
+namespace insitu {
+
+struct Job {
+  Job(std::string id, absl::Time deadline)
+      : id(std::move(id)), stop(deadline) {}
+
+  const std::string id;
+  StopToken stop;
+  // Only the job's thread touches the two fields below until this is notified.
+  absl::Notification done;
+  v1::RunReport report;
+  absl::StatusOr<std::vector<Value>> results;
+  // The client has had the outcome, so the job may be forgotten.
+  std::atomic<bool> delivered = false;
+};
+
+// The uploads and jobs of each session. A session starts with its first upload
+// or job, and ends when closed or after an idle hour. Thread-safe.
+class Sessions {
+ public:
+  static constexpr size_t kMaxSessions = 4096;
+  static constexpr size_t kMaxJobsPerSession = 1024;
+  // Kept so that a client may ask for a result twice.
+  static constexpr size_t kDeliveredJobsKept = 4;
+  static constexpr absl::Duration kIdleLifetime = absl::Hours(1);
+
+  Sessions(absl::Clock& clock, int64_t max_upload_bytes)
+      : clock_(clock), max_upload_bytes_(max_upload_bytes) {}
+
+  // Replaces an upload of the same id.
+  absl::Status AddUpload(const std::string& session, uint64_t id, Value value,
+                         int64_t bytes);
+  absl::StatusOr<Value> FindUpload(const std::string& session, uint64_t id);
+  void FreeUploads(const std::string& session, absl::Span<const uint64_t> ids);
+
+  // Returns the session's job of that id: `job`, unless there already is one.
+  absl::StatusOr<std::shared_ptr<Job>> AddJob(const std::string& session,
+                                              std::shared_ptr<Job> job);
+  absl::StatusOr<std::shared_ptr<Job>> FindJob(const std::string& session,
+                                               const std::string& id);
+  void ForgetJob(const std::string& session, const std::string& id);
+
+  // These cancel the jobs that still run.
+  void Close(const std::string& session);
+  void CloseAll();
+
+ private:
+  struct Upload {
+    Value value;
+    int64_t bytes = 0;
+  };
+  struct Session {
+    absl::Time last_used;
+    std::map<uint64_t, Upload> uploads;
+    std::list<std::shared_ptr<Job>> jobs;  // Oldest first.
+  };
+  using Entry = std::map<std::string, Session>::iterator;
+
+  // Null if there is none.
+  Session* Find(const std::string& name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<Session*> FindOrStart(const std::string& name)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Free(Session& session, uint64_t id)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Entry Erase(Entry entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EraseIdle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  absl::Clock& clock_;
+  const int64_t max_upload_bytes_;
+  absl::Mutex mutex_;
+  std::map<std::string, Session> sessions_ ABSL_GUARDED_BY(mutex_);
+  int64_t upload_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+};
+
+}  // namespace insitu
+
+#endif  // SERVER_COORDINATOR_SESSIONS_H_

@@ -1,0 +1,177 @@
+#include "server/daemon/config_file.h"
+
+#include <algorithm>
+#include <fstream>
+#include <sstream>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "common/base/errors.h"
+#include "utf8_validity.h"
+#include "yaml-cpp/yaml.h"
+
+namespace insitu {
+namespace {
+
+constexpr size_t kMaxNameBytes = 128;
+
+}  // namespace
+
+absl::StatusOr<ConfigNode> ConfigNode::Load(const std::filesystem::path& file) {
+  std::error_code ignored;
+  std::ifstream input(file, std::ios::binary);
+  if (!input || std::filesystem::is_directory(file, ignored)) {
+    return PlanError("cannot read the configuration file ", file.string());
+  }
+  ConfigNode root;
+  root.file_ = file;
+  try {
+    const std::vector<YAML::Node> documents = YAML::LoadAll(input);
+    // A policy in a second document would silently not apply.
+    if (documents.size() != 1 || !documents[0].IsMap()) {
+      return root.Error("must be one YAML document of `key: value` lines");
+    }
+    root.node_ = std::make_shared<const YAML::Node>(documents[0]);
+  } catch (const YAML::Exception& error) {
+    root.line_ = error.mark.line + 1;
+    return root.Error("is not valid YAML: " + error.msg);
+  }
+  int64_t version = kConfigVersion;
+  if (!root["version"].Read(version, 1, kConfigVersion).ok()) {
+    return root["version"].Error(
+        absl::StrCat("must be ", kConfigVersion, " for this build"));
+  }
+  return root;
+}
+
+bool ConfigNode::present() const { return node_ && !node_->IsNull(); }
+bool ConfigNode::IsMap() const { return node_ && node_->IsMap(); }
+
+ConfigNode ConfigNode::Child(const YAML::Node& node,
+                             std::string_view key) const {
+  ConfigNode child = *this;
+  child.node_ = node.IsDefined() ? std::make_shared<YAML::Node>(node) : nullptr;
+  child.key_ = key;
+  child.path_ = absl::StrCat(path_, path_.empty() ? "" : ".", key);
+  if (child.present()) child.line_ = node.Mark().line + 1;
+  return child;
+}
+
+ConfigNode ConfigNode::operator[](std::string_view key) const {
+  if (!IsMap()) return Child(YAML::Node(), key);
+  return Child((*node_)[std::string(key)], key);
+}
+
+absl::StatusOr<std::vector<ConfigNode>> ConfigNode::Entries() const {
+  std::vector<ConfigNode> entries;
+  if (!present()) return entries;
+  if (!IsMap()) return Error("must be a map of `key: value` lines");
+  absl::flat_hash_set<std::string> seen;
+  for (const auto& entry : *node_) {
+    if (!entry.first.IsScalar() ||
+        !utf8_range::IsStructurallyValid(entry.first.Scalar())) {
+      return Error("has a key that is not UTF-8 text");
+    }
+    ConfigNode child = Child(entry.second, entry.first.Scalar());
+    child.line_ = entry.first.Mark().line + 1;
+    if (!seen.insert(child.key_).second) return child.Error("is given twice");
+    entries.push_back(std::move(child));
+  }
+  return entries;
+}
+
+absl::Status ConfigNode::CheckKeys(
+    std::initializer_list<std::string_view> known) const {
+  ASSIGN_OR_RETURN(const std::vector<ConfigNode> entries, Entries());
+  for (const ConfigNode& entry : entries) {
+    if (std::ranges::count(known, entry.key_) > 0) continue;
+    return entry.Error("is not a known key; these are: " +
+                       absl::StrJoin(known, ", "));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ConfigNode::Require() const {
+  return present() ? absl::OkStatus() : Error("is required");
+}
+
+absl::Status ConfigNode::Read(std::string& out) const {
+  if (!present()) return absl::OkStatus();
+  if (!node_->IsScalar()) return Error("must be a single value");
+  if (!utf8_range::IsStructurallyValid(node_->Scalar())) {
+    return Error("is not UTF-8; save the file in that encoding");
+  }
+  out = node_->Scalar();
+  return absl::OkStatus();
+}
+
+absl::Status ConfigNode::Read(bool& out) const {
+  if (!present() || YAML::convert<bool>::decode(*node_, out)) {
+    return absl::OkStatus();
+  }
+  return Error("must be true or false");
+}
+
+absl::Status ConfigNode::Read(int64_t& out, int64_t lowest,
+                              int64_t highest) const {
+  if (!present()) return absl::OkStatus();
+  int64_t value = 0;
+  if (!absl::SimpleAtoi(node_->Scalar(), &value) || value < lowest ||
+      value > highest) {
+    return Error(
+        absl::StrCat("must be a whole number from ", lowest, " to ", highest));
+  }
+  out = value;
+  return absl::OkStatus();
+}
+
+absl::Status ConfigNode::Read(std::vector<std::string>& out) const {
+  if (!present()) return absl::OkStatus();
+  if (!node_->IsSequence()) return Error("must be a list, as in [a, b]");
+  out.clear();
+  for (const YAML::Node& node : *node_) {
+    const ConfigNode item = Child(node, absl::StrCat(out.size() + 1));
+    if (!item.present()) {
+      return item.Error("is YAML's null; put it in quotes to mean the text");
+    }
+    RETURN_IF_ERROR(item.Read(out.emplace_back()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ConfigNode::Read(LoopbackAddress& out) const {
+  std::string text = out.Text();
+  RETURN_IF_ERROR(Read(text));
+  absl::StatusOr<LoopbackAddress> address = LoopbackAddress::Parse(text);
+  if (!address.ok()) {
+    return Error(absl::StrCat("is wrong: ", address.status().message()));
+  }
+  out = *std::move(address);
+  return absl::OkStatus();
+}
+
+absl::Status ConfigNode::Read(std::filesystem::path& out) const {
+  std::string text;
+  RETURN_IF_ERROR(Read(text));
+  if (present()) out = file_.parent_path() / text;
+  return absl::OkStatus();
+}
+
+absl::Status ConfigNode::CheckName(std::string_view name) const {
+  if (name.empty() || name.size() > kMaxNameBytes ||
+      std::ranges::any_of(name, absl::ascii_iscntrl)) {
+    return Error(absl::StrCat("needs a name of 1 to ", kMaxNameBytes,
+                              " bytes, without control characters"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ConfigNode::Error(std::string_view problem) const {
+  return PlanError(file_.string(), ":", line_, ": ",
+                   path_.empty() ? "the file" : "`" + path_ + "`", " ",
+                   problem);
+}
+
+}  // namespace insitu

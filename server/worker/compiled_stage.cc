@@ -1,0 +1,185 @@
+#include "server/worker/compiled_stage.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "common/base/errors.h"
+#include "common/ops/shape_rules.h"
+#include "common/program/instruction.h"
+#include "common/program/type_proto.h"
+
+namespace insitu {
+namespace {
+
+class StageCompiler {
+ public:
+  StageCompiler(CompiledStage& compiled, const std::string& site,
+                const Schemas& schemas)
+      : compiled_(compiled),
+        graph_(compiled.graph),
+        site_(site),
+        schemas_(schemas) {}
+
+  absl::Status AddInput(const v1::Stage::Input& input) {
+    ASSIGN_OR_RETURN(const TensorType type, StaticTensorType(input.type()));
+    compiled_.input_types.push_back(type);
+    return Define(input.id(), graph_.AddParameter(type));
+  }
+
+  absl::Status AddInstruction(const v1::Instruction& instruction) {
+    ASSIGN_OR_RETURN(DecodedCall call, DecodeCall(instruction));
+    std::vector<ValueId> values;
+    for (uint64_t id : instruction.inputs()) {
+      ASSIGN_OR_RETURN(values.emplace_back(), Find(id));
+      // Or a sum could be worked on before the gate has checked it.
+      if (graph_.PlacementOf(values.back()) == Placement::kPartial) {
+        return RowAxisError("a site's partial result can only be released");
+      }
+    }
+    if (call.op->reads_dataset) {
+      RETURN_IF_ERROR(CheckSignature(*call.op, values.size(), call.attributes));
+      ASSIGN_OR_RETURN(values.emplace_back(), AddRead(call.attributes));
+    } else {
+      ASSIGN_OR_RETURN(values, graph_.AddNode(*call.op, std::move(values),
+                                              std::move(call.attributes)));
+    }
+    if (graph_.PlacementOf(values[0]) == Placement::kLocal) {
+      return PlanError("touches no rows, so it belongs in the coordinator");
+    }
+    if (instruction.type() != v1::FEDERATED) {
+      return RowAxisError("an instruction on a site's rows must be FEDERATED");
+    }
+    return DefineOutputs(instruction, values);
+  }
+
+  absl::Status AddPasses(const v1::Stage& stage) {
+    struct Asked {
+      std::vector<ValueId> values;
+      std::vector<int> positions;
+    };
+    std::map<int, Asked> by_source;
+    for (const v1::Stage::Output& output : stage.outputs()) {
+      ASSIGN_OR_RETURN(const ValueId value, CheckedOutput(output));
+      Asked& asked = by_source[graph_.SourceOf(value)];
+      asked.values.push_back(value);
+      asked.positions.push_back(compiled_.output_count++);
+    }
+    for (auto& [source, asked] : by_source) {
+      ASSIGN_OR_RETURN(RowPass rows,
+                       RowPass::Compile(graph_, std::move(asked.values)));
+      compiled_.passes.push_back({graph_.sources()[source].dataset,
+                                  std::move(rows), std::move(asked.positions)});
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::StatusOr<ValueId> AddRead(const Attributes& attributes) {
+    const auto dataset = attributes.Get<std::string>("dataset");
+    auto schema = schemas_.find(dataset);
+    if (schema == schemas_.end()) {
+      return PlanError("the request gives no version of `", dataset, "`");
+    }
+    ASSIGN_OR_RETURN(const ReadForm form,
+                     ReadFormFromName(attributes.Get<std::string>("form")));
+    return graph_.AddRead(
+        graph_.AddSource({dataset, {{site_, schema->second}}}),
+        {form, attributes.Get<Strings>("columns")});
+  }
+
+  absl::Status DefineOutputs(const v1::Instruction& instruction,
+                             const std::vector<ValueId>& values) {
+    if (std::ssize(values) != instruction.outputs_size()) {
+      return PlanError("has ", values.size(), " output(s), not ",
+                       instruction.outputs_size());
+    }
+    for (int i = 0; i < instruction.outputs_size(); ++i) {
+      const TensorType& type = graph_.type(values[i]);
+      if (i < instruction.output_types_size() &&
+          !Describes(instruction.output_types(i), type)) {
+        return RowAxisError(
+            absl::StrCat("the stage claims a false type for ", TypeText(type)));
+      }
+      RETURN_IF_ERROR(Define(instruction.outputs(i), values[i]));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<ValueId> CheckedOutput(const v1::Stage::Output& output) const {
+    ASSIGN_OR_RETURN(const ValueId value, Find(output.id()));
+    const Placement placement = graph_.PlacementOf(value);
+    if (placement == Placement::kLocal) {
+      return PlanError("a stage's input cannot be its output");
+    }
+    if (output.placement() != (placement == Placement::kPartial
+                                   ? v1::PLACEMENT_PARTIAL
+                                   : v1::PLACEMENT_SHARDED)) {
+      return WithDetail(
+          RowAxisError(absl::StrCat("the stage claims a false placement for ",
+                                    TypeText(graph_.type(value)))),
+          {.instruction = graph_.nodes()[graph_.values()[value].node].origin});
+    }
+    return value;
+  }
+
+  absl::Status Define(uint64_t id, ValueId value) {
+    if (values_.try_emplace(id, value).second) return absl::OkStatus();
+    return PlanError("id ", id, " is defined twice");
+  }
+
+  absl::StatusOr<ValueId> Find(uint64_t id) const {
+    auto found = values_.find(id);
+    if (found != values_.end()) return found->second;
+    return PlanError("id ", id, " is used before it is defined");
+  }
+
+  CompiledStage& compiled_;
+  Graph& graph_;
+  const std::string& site_;
+  const Schemas& schemas_;
+  absl::flat_hash_map<uint64_t, ValueId> values_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const CompiledStage>> CompileStage(
+    const v1::Stage& stage, const std::string& site, const Schemas& schemas) {
+  auto compiled = std::make_shared<CompiledStage>();
+  StageCompiler compiler(*compiled, site, schemas);
+  for (const v1::Stage::Input& input : stage.inputs()) {
+    RETURN_IF_ERROR(compiler.AddInput(input));
+  }
+  for (int i = 0; i < stage.instructions_size(); ++i) {
+    compiled->graph.SetOrigin(i);
+    RETURN_IF_ERROR(WithDetail(compiler.AddInstruction(stage.instructions(i)),
+                               {.instruction = i}));
+  }
+  RETURN_IF_ERROR(compiler.AddPasses(stage));
+  return compiled;
+}
+
+std::string StageCacheKey(const v1::RunStage& request) {
+  CompilationKey key;
+  const std::map<std::string, std::string> versions(
+      request.dataset_versions().begin(), request.dataset_versions().end());
+  key.AddNumber(versions.size());
+  for (const auto& [dataset, version] : versions) {
+    key.AddText(dataset);
+    key.AddText(version);
+  }
+  const v1::Stage& stage = request.stage();
+  key.AddNumber(stage.inputs_size());
+  for (const v1::Stage::Input& input : stage.inputs()) {
+    key.AddId(input.id());
+    key.AddMessage(input.type());
+  }
+  key.AddInstructions(stage.instructions());
+  for (const v1::Stage::Output& output : stage.outputs()) {
+    key.AddId(output.id());
+    key.AddNumber(output.placement());
+  }
+  return std::move(key).Take();
+}
+
+}  // namespace insitu

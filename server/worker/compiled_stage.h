@@ -1,0 +1,41 @@
+#ifndef SERVER_WORKER_COMPILED_STAGE_H_
+#define SERVER_WORKER_COMPILED_STAGE_H_
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/ops/graph.h"
+#include "insitu/v1/link.pb.h"
+#include "server/engine/row_pass.h"
+
+namespace insitu {
+
+using Schemas = std::map<std::string, std::vector<ColumnSchema>>;
+
+// A stage as the worker typed and placed it, with one pass for each dataset.
+struct CompiledStage {
+  struct Pass {
+    std::string dataset;
+    RowPass rows;
+    std::vector<int> positions;  // Of its outputs, among the stage's.
+  };
+
+  Graph graph;  // Its parameters are the stage's inputs.
+  std::vector<TensorType> input_types;
+  std::vector<Pass> passes;
+  int output_count = 0;
+};
+
+// The stage may come from anyone. It can read only the datasets in `schemas`.
+absl::StatusOr<std::shared_ptr<const CompiledStage>> CompileStage(
+    const v1::Stage& stage, const std::string& site, const Schemas& schemas);
+
+// Equal for two requests only if they compile alike.
+std::string StageCacheKey(const v1::RunStage& request);
+
+}  // namespace insitu
+
+#endif  // SERVER_WORKER_COMPILED_STAGE_H_

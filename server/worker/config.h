@@ -1,0 +1,34 @@
+#ifndef SERVER_WORKER_CONFIG_H_
+#define SERVER_WORKER_CONFIG_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "common/net/endpoints.h"
+#include "server/data/dataset.h"
+#include "server/worker/policy.h"
+
+namespace insitu {
+
+struct DatasetConfig {
+  DatasetOptions options;
+  Policy policy;  // The site's, with the dataset's own keys on top.
+};
+
+// docs/configuration.md describes the file.
+struct WorkerConfig {
+  static absl::StatusOr<WorkerConfig> Load(const std::filesystem::path& file);
+
+  std::string name;
+  LoopbackAddress listen;
+  int threads = 1;
+  int64_t cache_bytes = 0;
+  std::map<std::string, DatasetConfig> datasets;
+};
+
+}  // namespace insitu
+
+#endif  // SERVER_WORKER_CONFIG_H_

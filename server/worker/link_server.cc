@@ -1,0 +1,265 @@
+#include "server/worker/link_server.h"
+
+#include <algorithm>
+#include <deque>
+#include <list>
+#include <map>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/log/log.h"
+#include "common/base/errors.h"
+#include "common/base/resources.h"
+#include "common/program/diagnostics.h"
+
+namespace insitu {
+namespace {
+
+constexpr absl::Duration kSendTimeout = absl::Seconds(60);
+constexpr absl::Duration kLongestStage = absl::Hours(24 * 7);
+// An EndJob can overtake the chunks of its own stage.
+constexpr size_t kEndedJobsRemembered = 4 * Link::kMaxTransfers;
+
+using JobId = std::pair<std::string, uint64_t>;  // Session and job.
+
+JobId JobOf(const v1::RunStage& request) {
+  return {request.key().session(), request.key().job()};
+}
+
+// Inputs that jobs keep here between their steps. For the reading thread only.
+class KeptInputs {
+ public:
+  // The stage's inputs in order, from `sent` and from earlier steps.
+  absl::StatusOr<std::vector<Tensor>> Bind(const v1::RunStage& request,
+                                           const std::vector<Value>& sent) {
+    const JobId job = JobOf(request);
+    const absl::flat_hash_set<uint64_t> reuse(request.reuse().begin(),
+                                              request.reuse().end());
+    const absl::flat_hash_set<uint64_t> keep(request.keep().begin(),
+                                             request.keep().end());
+    std::vector<Tensor> inputs;
+    auto next = sent.begin();
+    for (const v1::Stage::Input& input : request.stage().inputs()) {
+      const Key key = {job, input.id()};
+      const Tensor* tensor = nullptr;
+      if (!reuse.contains(input.id())) {
+        if (next != sent.end()) tensor = (next++)->As<Tensor>();
+      } else if (auto kept = tensors_.find(key); kept != tensors_.end()) {
+        tensor = &kept->second;
+      }
+      if (tensor == nullptr) {
+        return PlanError("there is no tensor for input ", input.id());
+      }
+      inputs.push_back(*tensor);
+      if (keep.contains(input.id())) {
+        RETURN_IF_ERROR(Keep(key, inputs.back()));
+      }
+    }
+    if (next != sent.end())
+      return PlanError("there are more values than inputs");
+    for (uint64_t id : request.frees()) Free({job, id}, {job, id});
+    return inputs;
+  }
+
+  void FreeAll(const JobId& job) { Free({job, 0}, {job, ~uint64_t{0}}); }
+
+ private:
+  using Key = std::pair<JobId, uint64_t>;
+
+  absl::Status Keep(const Key& key, const Tensor& tensor) {
+    Free(key, key);
+    if (bytes_ + Cost(tensor) > AvailableMemoryBytes() / 4) {
+      return absl::ResourceExhaustedError(
+          "the jobs' inputs would take over a quarter of the worker's memory");
+    }
+    bytes_ += Cost(tensor);
+    tensors_[key] = tensor;
+    return absl::OkStatus();
+  }
+
+  void Free(const Key& first, const Key& last) {
+    const auto end = tensors_.upper_bound(last);
+    for (auto entry = tensors_.lower_bound(first); entry != end;) {
+      bytes_ -= Cost(entry->second);
+      entry = tensors_.erase(entry);
+    }
+  }
+
+  // Empty tensors must not be free, or there could be any number of them.
+  static int64_t Cost(const Tensor& tensor) { return tensor.ByteSize() + 1024; }
+
+  std::map<Key, Tensor> tensors_;
+  int64_t bytes_ = 0;
+};
+
+Envelope ResultOf(const v1::StageKey& key,
+                  const absl::StatusOr<std::vector<Release>>& releases) {
+  Envelope envelope;
+  v1::StageResult& result = *envelope.message.mutable_stage_result();
+  *result.mutable_key() = key;
+  if (!releases.ok()) {
+    *result.mutable_error() = ToProto(releases.status());
+    const ErrorDetail detail = DetailOf(releases.status());
+    if (detail.instruction) result.set_instruction(*detail.instruction);
+    if (detail.operand) result.set_operand(*detail.operand);
+    if (detail.column) result.set_column(*detail.column);
+    return envelope;
+  }
+  for (const Release& release : *releases) {
+    v1::StageResult::Output& output = *result.add_outputs();
+    output.set_tensor_count(release.tensors.size());
+    output.set_rows(release.rows);
+    output.set_withheld(release.withheld);
+    envelope.values.insert(envelope.values.end(), release.tensors.begin(),
+                           release.tensors.end());
+  }
+  return envelope;
+}
+
+class LinkServer {
+ public:
+  LinkServer(Site& site, LinkTransport& transport)
+      : site_(site), link_(transport) {}
+
+  ~LinkServer() {
+    link_.Close();
+    absl::MutexLock lock(mutex_);
+    for (Task& task : tasks_) task.stop.Cancel();
+    mutex_.Await(absl::Condition(
+        +[](std::list<Task>* tasks) { return tasks->empty(); }, &tasks_));
+  }
+  LinkServer(const LinkServer&) = delete;
+  LinkServer& operator=(const LinkServer&) = delete;
+
+  absl::Status Serve() {
+    Register(/*refresh=*/0);
+    while (true) {
+      ASSIGN_OR_RETURN(Envelope envelope, link_.Receive());
+      v1::LinkMessage& message = envelope.message;
+      if (message.has_run_stage()) {
+        StartStage(std::move(*message.mutable_run_stage()), envelope.values);
+      } else if (message.has_end_job()) {
+        EndJob({message.end_job().session(), message.end_job().job()});
+      } else if (message.has_refresh()) {
+        // If the queue is full, the coordinator goes on with what it knows.
+        Start({}, absl::InfiniteFuture(),
+              [this, id = message.refresh().id()](const StopToken&) {
+                Register(id);
+              })
+            .IgnoreError();
+      } else {
+        return PlanError("a worker does not expect this message");
+      }
+    }
+  }
+
+ private:
+  struct Task {
+    Task(JobId job, absl::Time deadline)
+        : job(std::move(job)), stop(deadline) {}
+
+    JobId job;
+    StopToken stop;
+  };
+
+  // Runs `work` off this thread, which must stay free to read.
+  absl::Status Start(JobId job, absl::Time deadline,
+                     absl::AnyInvocable<void(const StopToken&)> work) {
+    absl::MutexLock lock(mutex_);
+    const auto task = tasks_.emplace(tasks_.end(), std::move(job), deadline);
+    if (site_.tasks().TrySchedule(
+            [this, task, work = std::move(work)]() mutable {
+              work(task->stop);
+              absl::MutexLock done(mutex_);
+              tasks_.erase(task);
+            })) {
+      return absl::OkStatus();
+    }
+    tasks_.erase(task);
+    return BusyError();
+  }
+
+  void StartStage(v1::RunStage request, const std::vector<Value>& sent) {
+    JobId job = JobOf(request);
+    if (std::ranges::count(ended_jobs_, job) > 0) return;
+    const v1::StageKey key = request.key();
+    const absl::Time deadline =
+        absl::Now() +
+        std::min(absl::Milliseconds(request.deadline_ms()), kLongestStage);
+    absl::StatusOr<std::vector<Tensor>> inputs = kept_.Bind(request, sent);
+    absl::Status status = inputs.status();
+    if (status.ok()) {
+      status = Start(
+          std::move(job), deadline,
+          [this, request = std::move(request), inputs = *std::move(inputs)](
+              const StopToken& stop) { RunStage(request, inputs, stop); });
+    }
+    if (!status.ok()) Send(ResultOf(key, status));
+  }
+
+  void RunStage(const v1::RunStage& request, const std::vector<Tensor>& inputs,
+                const StopToken& stop) {
+    const auto releases = site_.RunStage(request, inputs, stop);
+    if (absl::IsPermissionDenied(releases.status())) {
+      LOG(INFO) << "refused step " << request.key().step() << " of job "
+                << request.key().job() << " ("
+                << DetailOf(releases.status()).rule << ")";
+    }
+    // So that the coordinator can plan again for the changed file.
+    if (absl::IsAborted(releases.status())) Register(/*refresh=*/0);
+    const absl::Status sent = SendOrAbort(ResultOf(request.key(), releases));
+    if (absl::IsResourceExhausted(sent)) Send(ResultOf(request.key(), sent));
+  }
+
+  void EndJob(JobId job) {
+    kept_.FreeAll(job);
+    {
+      absl::MutexLock lock(mutex_);
+      for (Task& task : tasks_) {
+        if (task.job == job) task.stop.Cancel();
+      }
+    }
+    if (ended_jobs_.size() == kEndedJobsRemembered) ended_jobs_.pop_front();
+    ended_jobs_.push_back(std::move(job));
+  }
+
+  void Register(uint64_t refresh) {
+    // Or an older description could be sent after a newer one.
+    absl::MutexLock in_order(registering_);
+    Envelope envelope;
+    v1::Registration& registration = *envelope.message.mutable_registration();
+    registration.set_protocol_version(kProtocolVersion);
+    registration.set_name(site_.name());
+    registration.set_refresh(refresh);
+    *registration.mutable_datasets() = site_.datasets().Describe();
+    Send(std::move(envelope));
+  }
+
+  // A link that takes nothing for so long is ended, so that the coordinator
+  // does not wait for a reply that was dropped.
+  absl::Status SendOrAbort(Envelope envelope) {
+    absl::Status status =
+        link_.Send(std::move(envelope), absl::Now() + kSendTimeout);
+    if (absl::IsDeadlineExceeded(status)) link_.Abort();
+    return status;
+  }
+  void Send(Envelope envelope) {
+    SendOrAbort(std::move(envelope)).IgnoreError();
+  }
+
+  Site& site_;
+  Link link_;
+  KeptInputs kept_;
+  std::deque<JobId> ended_jobs_;
+  absl::Mutex registering_;
+  absl::Mutex mutex_;
+  std::list<Task> tasks_ ABSL_GUARDED_BY(mutex_);  // Queued or running.
+};
+
+}  // namespace
+
+absl::Status ServeLink(Site& site, LinkTransport& transport) {
+  return LinkServer(site, transport).Serve();
+}
+
+}  // namespace insitu

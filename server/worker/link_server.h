@@ -1,0 +1,17 @@
+#ifndef SERVER_WORKER_LINK_SERVER_H_
+#define SERVER_WORKER_LINK_SERVER_H_
+
+#include "absl/status/status.h"
+#include "common/net/link.h"
+#include "server/worker/site.h"
+
+namespace insitu {
+
+// Plays the worker's part on one link, whoever dialled: registers, then runs
+// the stages that arrive. Blocks until the link has ended and its stages have
+// stopped, and returns why it ended.
+absl::Status ServeLink(Site& site, LinkTransport& transport);
+
+}  // namespace insitu
+
+#endif  // SERVER_WORKER_LINK_SERVER_H_

@@ -1,0 +1,31 @@
+#ifndef SERVER_WORKER_POLICY_H_
+#define SERVER_WORKER_POLICY_H_
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace insitu {
+
+inline constexpr std::array<std::string_view, 4> kPermissions = {
+    "extremes", "quantiles", "event_times", "models"};
+
+// What may leave a site from one dataset. docs/policy.md has the rules.
+struct Policy {
+  enum class Mode : uint8_t { kAggregate, kPublic };
+
+  Mode mode = Mode::kAggregate;
+  int64_t min_rows = 10;
+  int64_t min_cell = 3;
+  std::vector<std::string> allow;  // Some of kPermissions.
+
+  std::string_view ModeName() const {
+    return mode == Mode::kPublic ? "public" : "aggregate";
+  }
+};
+
+}  // namespace insitu
+
+#endif  // SERVER_WORKER_POLICY_H_

@@ -1,0 +1,136 @@
+#include "server/worker/release_gate.h"
+
+#include <algorithm>
+#include <string>
+
+#include "common/base/errors.h"
+#include "common/ops/shape_rules.h"
+
+namespace insitu {
+namespace {
+
+const Node& ProducerOf(const Graph& graph, ValueId value) {
+  return graph.nodes()[graph.values()[value].node];
+}
+
+template <typename... Parts>
+absl::Status Refusal(const Node& node, std::string_view rule,
+                     const Parts&... parts) {
+  return WithDetail(absl::PermissionDeniedError(absl::StrCat(parts...)),
+                    {.rule = std::string(rule), .instruction = node.origin});
+}
+
+absl::Status CheckRows(const Node& node, int64_t rows, const Policy& policy) {
+  if (rows == 0 || rows >= policy.min_rows) return absl::OkStatus();
+  return Refusal(node, "min_rows", "the result covers fewer than ",
+                 policy.min_rows,
+                 " rows (min_rows). Widen the filter, or exclude the site.");
+}
+
+absl::Status CheckSupport(const Node& node, const SupportCounters& support,
+                          const Policy& policy) {
+  const std::optional<ThinColumn> thin = support.FindThinColumn();
+  if (!thin) return absl::OkStatus();
+  const std::string problem = absl::StrCat(
+      "covers fewer than ", policy.min_cell,
+      " rows (min_cell). Merge levels, drop the term, or exclude the site.");
+  if (!thin->operand) {
+    return Refusal(node, "min_cell", "the product of the two vectors ",
+                   problem);
+  }
+  // The coordinator, which knows the column's name, puts it in front.
+  return WithDetail(Refusal(node, "min_cell", problem),
+                    {.operand = *thin->operand, .column = thin->column});
+}
+
+absl::Status CheckWidth(const Graph& graph, const Node& node, int64_t rows) {
+  for (ValueId operand : node.inputs) {
+    const int64_t columns = ElementCount(graph.type(operand).shape);
+    if (rows == 0 || 2 * columns <= rows) continue;
+    return Refusal(node, "width", "an operand of this product has ", columns,
+                   " column(s), more than half of the rows that it covers "
+                   "(width). Use fewer columns, or exclude the site.");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WithholdCells(const Node& node, Combiner& combiner,
+                           const Policy& policy, Release& release) {
+  const Withheld withheld = combiner.WithholdSmallCells(policy.min_cell);
+  if (2 * withheld.rows > release.rows) {
+    return Refusal(
+        node, "cells", "over half of the rows are in groups of fewer than ",
+        policy.min_cell, " (cells). Merge groups, or exclude the site.");
+  }
+  // Or the difference from the released cells would be the withheld count.
+  release.rows -= withheld.rows;
+  release.withheld = withheld.any;
+  return absl::OkStatus();
+}
+
+absl::Status CheckAggregate(const Graph& graph, const Node& node,
+                            const PassOutput& result, const Policy& policy,
+                            Release& release) {
+  const Disclosure disclosure = node.disclosure.value_or(Disclosure{});
+  RETURN_IF_ERROR(CheckRows(node, result.rows, policy));
+  RETURN_IF_ERROR(CheckSupport(node, result.support, policy));
+  if (disclosure.product) {
+    RETURN_IF_ERROR(CheckWidth(graph, node, result.rows));
+  }
+  if (!disclosure.cells) return absl::OkStatus();
+  return WithholdCells(node, *result.combiner, policy, release);
+}
+
+}  // namespace
+
+absl::Status CheckBeforeRunning(const Graph& graph, ValueId output,
+                                const Policy& policy) {
+  if (policy.mode == Policy::Mode::kPublic) return absl::OkStatus();
+  const Node& node = ProducerOf(graph, output);
+  if (!node.ReducesRows() || !node.disclosure) {
+    return Refusal(
+        node, kShapeRule,
+        "the result still has one entry for each row, and only "
+        "aggregates may leave (shape). Reduce over the rows, as sum, "
+        "mean and X.T @ X do.");
+  }
+  const std::string_view permission = node.disclosure->permission;
+  if (permission.empty() || std::ranges::count(policy.allow, permission) > 0) {
+    return absl::OkStatus();
+  }
+  return Refusal(node, permission, "`", node.op->name,
+                 "` over rows tells of single rows, so it needs a permission (",
+                 permission, "). Ask the site to add `", permission,
+                 "` to `allow`, or exclude the site.");
+}
+
+int64_t SupportThreshold(const Policy& policy) {
+  return policy.mode == Policy::Mode::kPublic ? 0 : policy.min_cell;
+}
+
+absl::StatusOr<Release> Gate(const Graph& graph, ValueId output,
+                             PassOutput result, const Policy& policy) {
+  RETURN_IF_ERROR(CheckBeforeRunning(graph, output, policy));
+  Release release = {.rows = result.rows};
+  if (policy.mode != Policy::Mode::kPublic) {
+    RETURN_IF_ERROR(CheckAggregate(graph, ProducerOf(graph, output), result,
+                                   policy, release));
+  }
+  if (result.combiner != nullptr) {
+    ASSIGN_OR_RETURN(release.tensors, result.combiner->TakeState());
+  } else {
+    ASSIGN_OR_RETURN(release.tensors.emplace_back(),
+                     JoinRows(graph.type(output), result.blocks));
+  }
+  return release;
+}
+
+absl::Status AsRefusalIfAboutRows(const absl::Status& compile_error) {
+  const ErrorDetail detail = DetailOf(compile_error);
+  if (detail.rule != kShapeRule) return compile_error;
+  return WithDetail(absl::PermissionDeniedError(
+                        absl::StrCat(compile_error.message(), " (shape).")),
+                    detail);
+}
+
+}  // namespace insitu

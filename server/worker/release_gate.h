@@ -1,0 +1,43 @@
+// Decides what may leave a site. It works from the graph that the worker built
+// and ran itself, and from the ops' declarations; never from an op's name or
+// from anything that the coordinator claims.
+//
+// A refusal is PERMISSION_DENIED. It names the rule and its threshold, never
+// the count that fell short.
+#ifndef SERVER_WORKER_RELEASE_GATE_H_
+#define SERVER_WORKER_RELEASE_GATE_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "common/ops/graph.h"
+#include "server/engine/row_pass.h"
+#include "server/worker/policy.h"
+
+namespace insitu {
+
+// What leaves for one output of a stage.
+struct Release {
+  Tensors tensors;
+  int64_t rows = 0;
+  bool withheld = false;
+};
+
+// The checks that need no data, so that a request for rows reads none.
+absl::Status CheckBeforeRunning(const Graph& graph, ValueId output,
+                                const Policy& policy);
+
+// What a pass must count for Gate().
+int64_t SupportThreshold(const Policy& policy);
+
+// The only way from a pass's output to tensors. Makes every check.
+absl::StatusOr<Release> Gate(const Graph& graph, ValueId output,
+                             PassOutput result, const Policy& policy);
+
+// A stage that misuses a row axis, or says something false of one, does not
+// compile. This reports that as the refusal that it is.
+absl::Status AsRefusalIfAboutRows(const absl::Status& compile_error);
+
+}  // namespace insitu
+
+#endif  // SERVER_WORKER_RELEASE_GATE_H_

@@ -1,0 +1,59 @@
+#ifndef SERVER_WORKER_SITE_H_
+#define SERVER_WORKER_SITE_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "common/base/lru_cache.h"
+#include "common/base/stop_token.h"
+#include "common/base/thread_pool.h"
+#include "insitu/v1/link.pb.h"
+#include "server/data/input_cache.h"
+#include "server/worker/compiled_stage.h"
+#include "server/worker/config.h"
+#include "server/worker/dataset_registry.h"
+#include "server/worker/release_gate.h"
+
+namespace insitu {
+
+// A site's data and the means to compute on it, apart from any connection.
+// Thread-safe.
+class Site {
+ public:
+  // Blocks while it inspects the datasets.
+  explicit Site(const WorkerConfig& config);
+
+  const std::string& name() const { return name_; }
+  DatasetRegistry& datasets() { return datasets_; }
+  // For a caller's work. It is not gRPC's, and apart from the threads that run
+  // partitions, so that a task may wait for those.
+  ThreadPool& tasks() { return tasks_; }
+
+  // Checks, runs and gates a stage: all of its outputs leave, or none. Blocks.
+  absl::StatusOr<std::vector<Release>> RunStage(const v1::RunStage& request,
+                                                absl::Span<const Tensor> inputs,
+                                                const StopToken& stop);
+
+ private:
+  using OpenDatasets = std::map<std::string, OpenDataset>;
+
+  absl::StatusOr<std::shared_ptr<const CompiledStage>> Compile(
+      const v1::RunStage& request, const OpenDatasets& datasets);
+
+  const std::string name_;
+  DatasetRegistry datasets_;
+  const std::unique_ptr<InputCache> inputs_;
+  LruCache<CompiledStage> stages_;
+  ThreadPool partitions_;
+  ThreadPool tasks_;
+};
+
+// The answer when tasks() is full.
+absl::Status BusyError();
+
+}  // namespace insitu
+
+#endif  // SERVER_WORKER_SITE_H_

@@ -7,8 +7,7 @@ add_custom_target(insitu_tests)
 function(insitu_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;PRIVATE" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})
-  target_link_libraries(${name} PRIVATE insitu_settings GTest::gmock_main
-                                        ${ARG_PRIVATE})
+  target_link_libraries(${name} PRIVATE insitu_settings GTest::gmock_main ${ARG_PRIVATE})
   target_compile_definitions(
     ${name} PRIVATE INSITU_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
   # Tests take longer to build than to run, so they are not optimised.
@@ -17,4 +16,25 @@ function(insitu_test name)
   add_dependencies(insitu_tests ${name})
 endfunction()
 
+insitu_test(
+  insitu_common_test
+  SOURCES common/base_test.cc common/net_test.cc common/program_test.cc
+          common/tensor_test.cc common/value_codec_test.cc
+  PRIVATE insitu_net)
+insitu_test(
+  insitu_engine_test
+  SOURCES server/engine/random_calls_test.cc server/engine/row_pass_test.cc
+  PRIVATE insitu_engine)
+# The CUDA back end's per-element code, compiled for the host.
+insitu_test(insitu_cuda_host_test
+            SOURCES server/engine/cuda/accumulators_test.cc
+                    server/engine/cuda/element_functions_test.cc)
+# These include no heavy header, so there is nothing to share.
+set_target_properties(insitu_cuda_host_test PROPERTIES UNITY_BUILD OFF)
+insitu_test(
+  insitu_daemons_test
+  SOURCES server/coordinator/planner_test.cc
+          server/coordinator/scheduler_test.cc
+          server/coordinator/sessions_test.cc server/worker/config_test.cc
+  PRIVATE insitu_coordinator insitu_worker)
 add_subdirectory(server/data)

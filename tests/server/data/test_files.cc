@@ -1,6 +1,5 @@
 #include "tests/server/data/test_files.h"
 
-#include <cstdlib>
 #include <fstream>
 #include <sstream>
 #include <utility>
@@ -23,9 +22,7 @@ std::string CellText(const Tensor& values, int64_t row) {
 absl::StatusOr<std::string> DescribeCells(const Dataset& dataset,
                                           const ColumnSchema& column) {
   if (column.kind == ColumnKind::kUnsupported) return "unsupported";
-  ReadForm form = ReadForm::kIntegers;
-  if (column.kind == ColumnKind::kFloat) form = ReadForm::kVector;
-  if (column.kind == ColumnKind::kString) form = ReadForm::kStrings;
+  const ReadForm form = ExactForm(column.kind);
   ASSIGN_OR_RETURN(const auto source,
                    dataset.Read({{form, {column.name}},
                                  {ReadForm::kComplete, {column.name}}}));
@@ -42,22 +39,6 @@ absl::StatusOr<std::string> DescribeCells(const Dataset& dataset,
 }
 
 }  // namespace
-
-FileTest::FileTest() {
-  std::string pattern = testing::TempDir() + "insitu-data-XXXXXX";
-  folder_ = mkdtemp(pattern.data());
-}
-
-FileTest::~FileTest() {
-  std::error_code ignored;
-  std::filesystem::remove_all(folder_, ignored);
-}
-
-std::filesystem::path FileTest::Write(std::string_view bytes,
-                                      std::string_view name) const {
-  std::ofstream(folder_ / name, std::ios::binary) << bytes;
-  return folder_ / name;
-}
 
 std::string FileTest::ReadCsv(std::string_view bytes,
                               DatasetOptions options) const {

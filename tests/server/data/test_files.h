@@ -11,26 +11,26 @@
 
 #include "gtest/gtest.h"
 #include "server/data/dataset.h"
+#include "tests/support/scratch_folder.h"
 
 namespace insitu {
 
 // Gives each test a folder of its own.
 class FileTest : public testing::Test {
  protected:
-  FileTest();
-  ~FileTest() override;
-
   std::filesystem::path Write(std::string_view bytes,
-                              std::string_view name = "table.csv") const;
+                              std::string_view name = "table.csv") const {
+    return folder_.Write(name, bytes);
+  }
 
   // Describe() of a file with those bytes.
   std::string ReadCsv(std::string_view bytes,
                       DatasetOptions options = {}) const;
 
-  const std::filesystem::path& folder() const { return folder_; }
+  const std::filesystem::path& folder() const { return folder_.path(); }
 
  private:
-  std::filesystem::path folder_;
+  ScratchFolder folder_;
 };
 
 // These throw, and so fail the test, if a call fails.

@@ -24,7 +24,7 @@ def generate(folder: Path) -> None:
         f"--descriptor_set_in={folder / 'onnx.binpb'}",
         f"--python_out={folder}",
         f"--pyi_out={folder}",
-        *map(str, sorted((ROOT / "proto").rglob("*.proto"))),
+        *map(str, sorted((ROOT / "proto/insitu").rglob("*.proto"))),
     ]
     if protoc.main(arguments) != 0:
         sys.exit("protoc failed")

@@ -143,9 +143,11 @@ class Device {
 
   virtual Status GetMemoryUsage(MemoryUsage* usage) noexcept = 0;
 
-  // These three block.
+  // Blocks unless the upload is small. Either way `source` is free on return.
   virtual Status Upload(const void* source, int64_t bytes, BufferId buffer,
                         int64_t byte_offset) noexcept = 0;
+
+  // These two block.
   virtual Status Download(BufferId buffer, int64_t byte_offset, int64_t bytes,
                           void* destination) noexcept = 0;
   virtual Status Synchronize() noexcept = 0;

@@ -31,6 +31,7 @@ struct Mask {
 // Otherwise lists each segment's rows, from the position in `per_segment`.
 __global__ void __launch_bounds__(kBlockThreads)
     ScanMaskKernel(const Mask mask, int64_t* per_segment, int64_t* kept_rows) {
+  AwaitEarlierKernels();
   const int64_t segment =
       blockIdx.x * kWarpsPerBlock + threadIdx.x / kWarpThreads;
   if (segment >= mask.segments) return;
@@ -56,6 +57,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     GatherKernel(const __grid_constant__ Layout layout, void* out,
                  const void* input, const int64_t row_stride,
                  const int64_t* kept_rows) {
+  AwaitEarlierKernels();
   const int64_t index = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x;
   if (index >= layout.size) return;
   const Offsets offsets = layout.Locate(index);
@@ -77,12 +79,10 @@ Status FindSegmentStarts(Queue& queue, const Mask& mask, Scratch& starts,
   const int64_t bytes = mask.segments * sizeof(int64_t);
   INSITU_DEVICE_TRY(starts.Allocate(bytes));
   INSITU_DEVICE_TRY(ScanMask(queue, mask, starts.data(), nullptr));
-  INSITU_DEVICE_TRY(queue.Transfer(counts.data(), starts.data(), bytes,
-                                   cudaMemcpyDeviceToHost));
+  INSITU_DEVICE_TRY(queue.Download(starts.data(), bytes, counts.data()));
   *total = 0;
   for (int64_t& count : counts) *total += std::exchange(count, *total);
-  return queue.Transfer(starts.data(), counts.data(), bytes,
-                        cudaMemcpyHostToDevice);
+  return queue.Upload(counts.data(), bytes, starts.data());
 }
 
 template <typename T>

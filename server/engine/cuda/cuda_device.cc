@@ -86,7 +86,7 @@ class CudaDevice final : public Device {
       std::byte* data = nullptr;
       INSITU_DEVICE_TRY(
           FindRange(buffer, Access::kWrite, byte_offset, bytes, &data));
-      return queue_->Transfer(data, source, bytes, cudaMemcpyHostToDevice);
+      return queue_->Upload(source, bytes, data);
     });
   }
 
@@ -99,7 +99,7 @@ class CudaDevice final : public Device {
       if (bytes > 0) {
         INSITU_DEVICE_TRY(CheckNotNull(destination, "the destination"));
       }
-      return queue_->Transfer(destination, data, bytes, cudaMemcpyDeviceToHost);
+      return queue_->Download(data, bytes, destination);
     });
   }
 
@@ -256,9 +256,10 @@ Status OpenDevice(int ordinal, int64_t budget_bytes, Device** device) {
                  budget_bytes);
   }
   INSITU_DEVICE_TRY(ToStatus(cudaSetDevice(ordinal)));
-  INSITU_DEVICE_TRY(CheckKernelsLoad());
+  bool launch_early = false;
+  INSITU_DEVICE_TRY(InspectKernels(&launch_early));
   std::unique_ptr<Queue> queue;
-  INSITU_DEVICE_TRY(Queue::Create(ordinal, budget_bytes, &queue));
+  INSITU_DEVICE_TRY(Queue::Create(ordinal, budget_bytes, launch_early, &queue));
   *device = new CudaDevice(ordinal, std::move(queue));
   return {};
 }

@@ -60,6 +60,7 @@ __device__ void ApplyAt(const Job& job, int64_t index,
 template <typename Function, typename... Inputs>
 __global__ void __launch_bounds__(kBlockThreads)
     ElementwiseKernel(const __grid_constant__ Job job) {
+  AwaitEarlierKernels();
   const int64_t index = int64_t{blockIdx.x} * kBlockThreads + threadIdx.x;
   if (index >= job.part_size) return;
   ApplyAt<Function, Inputs...>(job, index,
@@ -150,10 +151,14 @@ Status Run(Queue& queue, Kernel kernel, std::span<const Tensor> inputs,
 
 }  // namespace
 
-Status CheckKernelsLoad() {
+Status InspectKernels(bool* launch_early) {
   cudaFuncAttributes attributes;
-  return ToStatus(
-      cudaFuncGetAttributes(&attributes, ElementwiseKernel<Negative, float>));
+  INSITU_DEVICE_TRY(ToStatus(
+      cudaFuncGetAttributes(&attributes, ElementwiseKernel<Negative, float>)));
+  // What counts is the architecture that the code was built for, not the
+  // device's: AwaitEarlierKernels is empty in code for older ones.
+  *launch_early = attributes.ptxVersion >= 90;
+  return {};
 }
 
 Status GetResultType(std::string_view op, DType operand, DType* result) {

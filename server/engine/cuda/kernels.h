@@ -16,7 +16,8 @@
 namespace insitu::device::cuda {
 
 // Fails with kUnsupported if this build has no code for the current device.
-Status CheckKernelsLoad();
+// Otherwise tells whether that code may be launched early.
+Status InspectKernels(bool* launch_early);
 
 Status GetResultType(std::string_view op, DType operand, DType* result);
 

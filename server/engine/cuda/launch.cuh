@@ -52,13 +52,30 @@ Status WithType(DType dtype, Body body) {
   }
 }
 
+// Every kernel must start with this. From capability 9.0 on, a kernel is
+// launched while the one before it still runs, which hides the gap between
+// them; here it waits for that one's results.
+__device__ inline void AwaitEarlierKernels() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
 // Queues `kernel` on a non-empty grid of blocks of kBlockThreads threads.
 template <typename... Parameters>
 Status Launch(Queue& queue, void (*kernel)(Parameters...), dim3 grid,
               std::type_identity_t<Parameters>... arguments) {
-  void* addresses[] = {&arguments...};
-  return ToStatus(cudaLaunchKernel(kernel, grid, kBlockThreads, addresses,
-                                   /*sharedMem=*/0, queue.stream()));
+  cudaLaunchAttribute early = {};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchConfig_t config = {};
+  config.gridDim = grid;
+  config.blockDim = kBlockThreads;
+  config.stream = queue.stream();
+  config.attrs = &early;
+  config.numAttrs = queue.launches_early() ? 1 : 0;
+  return ToStatus(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 
 }  // namespace insitu::device::cuda

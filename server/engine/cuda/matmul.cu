@@ -85,6 +85,7 @@ Status PackIfNeeded(Queue& queue, Scratch& scratch, Tensor* matrix) {
 template <typename T>
 __global__ void __launch_bounds__(kBlockThreads)
     MirrorKernel(T* matrix, const int64_t leading_dimension) {
+  AwaitEarlierKernels();
   const int64_t column = blockIdx.x;
   for (int64_t row = threadIdx.x; row < column; row += kBlockThreads) {
     matrix[row + column * leading_dimension] =

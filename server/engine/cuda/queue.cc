@@ -1,5 +1,6 @@
 #include "server/engine/cuda/queue.h"
 
+#include <cstring>
 #include <utility>
 
 #include "server/engine/cuda/cuda_status.h"
@@ -7,9 +8,9 @@
 
 namespace insitu::device::cuda {
 
-Status Queue::Create(int ordinal, int64_t budget_bytes,
+Status Queue::Create(int ordinal, int64_t budget_bytes, bool launch_early,
                      std::unique_ptr<Queue>* queue) {
-  std::unique_ptr<Queue> fresh(new Queue);
+  std::unique_ptr<Queue> fresh(new Queue(launch_early));
   INSITU_DEVICE_TRY(ToStatus(
       cudaStreamCreateWithFlags(&fresh->stream_, cudaStreamNonBlocking)));
   INSITU_DEVICE_TRY(fresh->CreatePool(ordinal, budget_bytes));
@@ -50,16 +51,30 @@ Status Queue::CreateBlas() {
 
 Status Queue::Synchronize() {
   const cudaError_t error = cudaStreamSynchronize(stream_);
+  staged_bytes_ = 0;
   if (error == cudaSuccess) return {};
   return Error(Code::kDeviceFailure, "queued work failed: %s",
                cudaGetErrorString(error));
 }
 
-Status Queue::Transfer(void* to, const void* from, int64_t bytes,
-                       cudaMemcpyKind direction) {
+Status Queue::Upload(const void* source, int64_t bytes,
+                     std::byte* destination) {
+  if (bytes == 0) return {};
+  const bool staged = bytes <= std::ssize(staging_) - staged_bytes_;
+  if (staged) {
+    source = std::memcpy(&staging_[staged_bytes_], source, bytes);
+    staged_bytes_ += bytes;
+  }
+  INSITU_DEVICE_TRY(ToStatus(cudaMemcpyAsync(destination, source, bytes,
+                                             cudaMemcpyHostToDevice, stream_)));
+  return staged ? Status{} : Synchronize();
+}
+
+Status Queue::Download(const std::byte* source, int64_t bytes,
+                       void* destination) {
   if (bytes > 0) {
-    INSITU_DEVICE_TRY(
-        ToStatus(cudaMemcpyAsync(to, from, bytes, direction, stream_)));
+    INSITU_DEVICE_TRY(ToStatus(cudaMemcpyAsync(
+        destination, source, bytes, cudaMemcpyDeviceToHost, stream_)));
   }
   return Synchronize();
 }

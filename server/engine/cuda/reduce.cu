@@ -108,6 +108,7 @@ __global__ void __launch_bounds__(kBlockThreads)
                  const Source source, const int64_t chunk_length,
                  typename Accumulator::State* chunk_states,
                  const Output output) {
+  AwaitEarlierKernels();
   __shared__ typename Accumulator::State states[kBlockThreads];
   const int64_t line = tile.line();
   const int lane = tile.lane();

@@ -72,6 +72,7 @@ template <typename T>
 __global__ void __launch_bounds__(kBlockThreads)
     CountKernel(const Job job, const Tile tile, const int64_t begin_row,
                 const int64_t end_row) {
+  AwaitEarlierKernels();
   __shared__ bool is_short[kBlockThreads];
   __shared__ int found[kBlockThreads];
   const int64_t column = tile.line();

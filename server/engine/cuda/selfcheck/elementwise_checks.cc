@@ -244,6 +244,26 @@ void CheckInPlace(Context& context, Order order) {
                                "add in place of " + Describe(x, order));
 }
 
+// Each kernel reads, back to front, what the one before it wrote. So it is
+// wrong if it starts before that one has ended.
+void CheckOrdering(Context& context, int64_t length) {
+  constexpr int kSteps = 200;
+  const DeviceArray one(context.device, Array::Filled(DType::kFloat32, {}, 1));
+  const Array zeros = Array::Filled(DType::kFloat32, {length}, 0);
+  const DeviceArray arrays[] = {{context.device, zeros},
+                                {context.device, zeros}};
+  for (int step = 0; step < kSteps; ++step) {
+    View inputs[] = {arrays[step % 2].view(), one.view()};
+    inputs[0].offset += length - 1;
+    inputs[0].strides[0] = -1;
+    Require(context.device.Elementwise("add", inputs, 2,
+                                       arrays[1 - step % 2].view()));
+  }
+  context.checker.ExpectValues(arrays[0].Read().values,
+                               std::vector<double>(length, kSteps),
+                               "a chain of dependent kernels");
+}
+
 }  // namespace
 
 void CheckResultTypes(const Backend& backend, Checker& checker) {
@@ -288,6 +308,7 @@ void CheckElementwise(Context& context) {
     }
   }
   for (const Order order : kOrders) CheckInPlace(context, order);
+  CheckOrdering(context, 8000009);
 }
 
 }  // namespace insitu::device::selfcheck

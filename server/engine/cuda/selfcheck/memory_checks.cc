@@ -1,5 +1,6 @@
 // The budget, resident buffers, and calls from several threads.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
@@ -135,6 +136,22 @@ void CheckFullDevice(Context& context) {
                          "the device works after running out of memory");
 }
 
+// Enough small uploads, all from one reused array, to outrun any staging area.
+void CheckQueuedUploads(Context& context) {
+  constexpr int64_t kPiece = 125;
+  const Array expected = Array::Random(DType::kFloat64, {400 * kPiece});
+  const DeviceArray target(context.device, DType::kFloat64, expected.shape);
+  std::array<double, kPiece> piece;
+  for (int64_t start = 0; start < expected.shape[0]; start += kPiece) {
+    std::copy_n(&expected.values[start], kPiece, piece.begin());
+    Require(
+        context.device.Upload(piece.data(), sizeof piece, target.view().buffer,
+                              (target.view().offset + start) * sizeof(double)));
+  }
+  context.checker.ExpectValues(target.Read().values, expected.values,
+                               "uploads from a reused array");
+}
+
 void CheckThreads(Context& context) {
   constexpr int kLength = 20011;
   constexpr int kRounds = 20;
@@ -167,6 +184,7 @@ void CheckMemory(Context& context) {
   CheckEviction(*OpenWithBudget(context, 3 * kMiB), context.checker);
   CheckResidentLifetime(*OpenWithBudget(context, 3 * kMiB), context.checker);
   CheckFullDevice(context);
+  CheckQueuedUploads(context);
   CheckThreads(context);
 }
 

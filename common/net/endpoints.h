@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "absl/types/span.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/server.h"
@@ -15,6 +16,9 @@ namespace insitu {
 
 // Bounds a program or a stage. Values travel in chunks and have no such limit.
 inline constexpr int kMaxMessageBytes = 64 << 20;
+
+// How often a handler that waits looks whether its caller has left.
+inline constexpr absl::Duration kCallerCheckInterval = absl::Milliseconds(100);
 
 // A numeric address on this machine. Connections are not encrypted, so no other
 // is accepted, to listen on or to dial.

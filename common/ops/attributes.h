@@ -48,7 +48,7 @@ class Attributes {
     return std::get_if<T>(FindAny(name));
   }
   template <typename T>
-  T Get(std::string_view name, T fallback = {}) const {
+  T Get(std::string_view name, const T& fallback = T()) const {
     const T* found = Find<T>(name);
     return found != nullptr ? *found : fallback;
   }

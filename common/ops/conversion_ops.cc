@@ -12,7 +12,7 @@ namespace {
 
 absl::StatusOr<TensorTypes> InferAstype(const OpCall& call) {
   const DType from = call.inputs[0].dtype;
-  const auto to = call.attributes.Get<DType>("dtype");
+  const auto to = call.attributes.Get("dtype", from);
   if (from != to && !(IsReal(from) && IsReal(to))) {
     return PlanError("cannot convert ", from, " to ", to);
   }

@@ -70,7 +70,8 @@ absl::StatusOr<ValueId> Graph::AddRead(int root_row_set, ColumnRead read) {
                               {"columns", read.columns}},
                .row_set = root_row_set,
                .rule = {.kind = AxisRule::Kind::kKeep, .output_axis = 0}};
-  std::string key = absl::StrCat(root_row_set, " ", node.attributes.Text());
+  const std::string key =
+      absl::StrCat(root_row_set, " ", node.attributes.Text());
   if (auto known = nodes_by_call_.find(key); known != nodes_by_call_.end()) {
     return nodes_[known->second].outputs[0];
   }
@@ -85,7 +86,7 @@ absl::StatusOr<ValueId> Graph::AddRead(int root_row_set, ColumnRead read) {
     type.shape.push_back(std::ssize(read.columns));
   }
   node.read = std::move(read);
-  return Append(std::move(key), std::move(node), {type})[0];
+  return Append(key, std::move(node), {type})[0];
 }
 
 absl::StatusOr<std::vector<ValueId>> Graph::AddNode(const OpDef& op,
@@ -93,8 +94,8 @@ absl::StatusOr<std::vector<ValueId>> Graph::AddNode(const OpDef& op,
                                                     Attributes attributes) {
   if (op.infer == nullptr) return PlanError("is not a primitive op");
   RETURN_IF_ERROR(CheckSignature(op, inputs.size(), attributes));
-  std::string key = absl::StrCat(op.name, "(", absl::StrJoin(inputs, ","), ")",
-                                 attributes.Text());
+  const std::string key = absl::StrCat(op.name, "(", absl::StrJoin(inputs, ","),
+                                       ")", attributes.Text());
   if (auto known = nodes_by_call_.find(key); known != nodes_by_call_.end()) {
     return nodes_[known->second].outputs;
   }
@@ -114,7 +115,7 @@ absl::StatusOr<std::vector<ValueId>> Graph::AddNode(const OpDef& op,
   ASSIGN_OR_RETURN(TensorTypes outputs, op.infer(call));
   RETURN_IF_ERROR(Place(node, call, outputs));
   RETURN_IF_ERROR(CheckRuleAgainstTypes(node, outputs));
-  return Append(std::move(key), std::move(node), outputs);
+  return Append(key, std::move(node), outputs);
 }
 
 absl::Status Graph::Place(Node& node, const OpCall& call,
@@ -157,7 +158,7 @@ int Graph::FilteredRowSet(int parent, ValueId mask) {
   return entry->second;
 }
 
-const std::vector<ValueId>& Graph::Append(std::string key, Node node,
+const std::vector<ValueId>& Graph::Append(const std::string& key, Node node,
                                           const TensorTypes& outputs) {
   const auto id = static_cast<NodeId>(nodes_.size());
   node.origin = origin_;
@@ -165,12 +166,12 @@ const std::vector<ValueId>& Graph::Append(std::string key, Node node,
     node.outputs.push_back(static_cast<ValueId>(values_.size()));
     values_.push_back({.type = type, .node = id});
   }
-  nodes_by_call_.emplace(std::move(key), id);
+  nodes_by_call_[key] = id;
   return nodes_.emplace_back(std::move(node)).outputs;
 }
 
 void Graph::NameColumn(ValueId value, std::string name) {
-  values_[value].column_name = std::move(name);
+  values_[value].column_names.insert(std::move(name));
 }
 
 Placement Graph::PlacementOf(ValueId value) const {

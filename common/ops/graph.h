@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,9 @@
 #include "common/types/tensor.h"
 
 namespace insitu {
+
+// About what a node takes in memory with its types and keys, for budgets.
+inline constexpr size_t kBytesPerNode = 1024;
 
 // Positions in a Graph's lists.
 using ValueId = int;
@@ -43,8 +47,8 @@ struct ValueInfo {
   NodeId node = kNone;
   int parameter = kNone;
   std::optional<Tensor> literal;
-  // The name that the user gave it as a table's column, if any.
-  std::string column_name;
+  // The names that the user gave it as a table's column.
+  std::set<std::string> column_names;
 };
 
 struct Node {
@@ -109,7 +113,7 @@ class Graph {
   // Applies the axis rule: sets the node's rows, and the outputs' row set.
   absl::Status Place(Node& node, const OpCall& call, TensorTypes& outputs);
   int FilteredRowSet(int parent, ValueId mask);
-  const std::vector<ValueId>& Append(std::string key, Node node,
+  const std::vector<ValueId>& Append(const std::string& key, Node node,
                                      const TensorTypes& outputs);
 
   std::vector<Node> nodes_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
 #include "common/ops/shape_rules.h"
@@ -14,6 +15,13 @@ namespace {
 bool IsNumeric(ColumnKind kind) {
   return kind == ColumnKind::kBool || kind == ColumnKind::kInteger ||
          kind == ColumnKind::kFloat;
+}
+
+// Times with a zone are in UTC, and those without are on the site's own clock.
+std::string_view ContentOf(const ColumnSchema& column) {
+  const bool has_zone = column.kind == ColumnKind::kTimestamp &&
+                        absl::StrContains(column.arrow_type, "tz=");
+  return has_zone ? "timestamps with a time zone" : ContentOf(column.kind);
 }
 
 ColumnKind KindOf(DType dtype) {
@@ -43,19 +51,22 @@ LazyTable LazyTable::Of(Graph& graph, const Source& source) {
       }
       const size_t index = entry->second;
       ColumnSchema& pooled = table.schema_[index];
-      if (column.kind == pooled.kind || column.kind == ColumnKind::kNull) {
+      if (ContentOf(column) == ContentOf(pooled) ||
+          column.kind == ColumnKind::kNull) {
         continue;
       }
       if (pooled.kind != ColumnKind::kNull &&
           !(IsNumeric(pooled.kind) && IsNumeric(column.kind))) {
-        table.origins_[index].problem = WithDetail(
-            DataError("column `", column.name, "` of `", source.dataset,
-                      "` holds ", ContentOf(pooled.kind), " at ",
-                      deciding_sites[index], " but ", ContentOf(column.kind),
-                      " at ", site.name,
-                      ". If a site marks missing cells with text, its operator "
-                      "can list that under `missing`"),
-            {.sites = {deciding_sites[index], site.name}});
+        table.origins_[index].problem =
+            WithDetail(DataError("column `", column.name, "` of `",
+                                 source.dataset, "` holds ", ContentOf(pooled),
+                                 " at ", deciding_sites[index], " but ",
+                                 ContentOf(column), " at ", site.name,
+                                 column.kind == ColumnKind::kString ||
+                                         pooled.kind == ColumnKind::kString
+                                     ? kTextHint
+                                     : ""),
+                       {.sites = {deciding_sites[index], site.name}});
       } else if (column.kind > pooled.kind) {
         pooled = column;
         deciding_sites[index] = site.name;

@@ -12,6 +12,11 @@
 
 namespace insitu {
 
+// Follows an error about a column that holds text where numbers are wanted.
+inline constexpr std::string_view kTextHint =
+    ". If a site marks missing cells with text, its operator can list that "
+    "under `missing`";
+
 // A table's column as the values that make up an insitu::Column.
 struct ColumnValues {
   ColumnSchema schema;

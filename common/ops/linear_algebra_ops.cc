@@ -53,8 +53,8 @@ AxisRule MatmulRule(const OpCall& call, int input, int axis) {
   constexpr auto kKeep = AxisRule::Kind::kKeep;
   const TensorType& a = call.inputs[0];
   const TensorType& b = call.inputs[1];
-  const AxisRule inner = {AxisRule::Kind::kReduce,
-                          {a.rank() - 1, InnerAxisOfRight(b)}};
+  AxisRule inner = {AxisRule::Kind::kReduce,
+                    {a.rank() - 1, InnerAxisOfRight(b)}};
   if (axis == inner.aligned[input]) return inner;
   const int batch_rank = std::max({a.rank(), b.rank(), 2}) - 2;
   const int from_end = call.inputs[input].rank() - 2 - axis;

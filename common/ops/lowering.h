@@ -25,6 +25,8 @@ struct Operand {
   bool weak = false;
   // A table's boolean column: 0, 1 or NaN, yet fit to be a filter.
   bool boolean_column = false;
+  // For a text column of a file: its name, to explain errors.
+  std::string text_column;
   std::shared_ptr<const LazyTable> table;
 };
 

@@ -50,7 +50,9 @@ Expr ColumnOf(const TableCall& call) {
   const auto name = call.attributes.Get<std::string>("name");
   ASSIGN_OR_RETURN(const ColumnSchema column, call.table.Describe(name));
   if (column.kind == ColumnKind::kString) {
-    return call.table.Exact(call.lowering, name);
+    ASSIGN_OR_RETURN(Operand text, call.table.Exact(call.lowering, name));
+    if (!column.arrow_type.empty()) text.text_column = name;
+    return text;
   }
   ASSIGN_OR_RETURN(Operand vector, call.table.Vector(call.lowering, name));
   vector.boolean_column = column.kind == ColumnKind::kBool;
@@ -88,7 +90,7 @@ Expr Count(const TableCall& call) {
 // A column to add up: exact, with zero for missing.
 Expr Addend(Lowering& lowering, const LazyTable& table, ColumnSchema& column) {
   RETURN_IF_ERROR(CheckRead({column}, {ReadForm::kVector, {column.name}}));
-  ASSIGN_OR_RETURN(const Operand values, table.Exact(lowering, column.name));
+  ASSIGN_OR_RETURN(Operand values, table.Exact(lowering, column.name));
   const bool is_float = IsFloat(lowering.type(values).dtype);
   column = {column.name, is_float ? ColumnKind::kFloat : ColumnKind::kInteger};
   if (!is_float) return values;

@@ -16,7 +16,7 @@ std::string AsUtf8(std::string_view text) {
 }
 
 template <typename Map, typename Key>
-const typename Map::mapped_type* Lookup(const Map& map, const Key& key) {
+const Map::mapped_type* Lookup(const Map& map, const Key& key) {
   auto found = map.find(key);
   return found == map.end() ? nullptr : &found->second;
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
 #include "common/base/errors.h"
 #include "common/ops/shape_rules.h"
 #include "common/program/instruction.h"
@@ -59,9 +60,7 @@ class ProgramLowerer {
       inputs.push_back(input.operand);
     }
     lowering_.graph().SetOrigin(position);
-    ASSIGN_OR_RETURN(
-        const Operands outputs,
-        lowering_.Apply(*call.op, std::move(inputs), call.attributes));
+    ASSIGN_OR_RETURN(const Operands outputs, Apply(call, inputs));
     if (std::ssize(outputs) != instruction.outputs_size()) {
       return PlanError("has ", outputs.size(), " output(s), not ",
                        instruction.outputs_size());
@@ -100,6 +99,29 @@ class ProgramLowerer {
     bool IsOpaque() const { return slot != kNone && operand.value == kNone; }
   };
 
+  // An op that fails on a text column may fail because of the sites' files.
+  absl::StatusOr<Operands> Apply(const DecodedCall& call,
+                                 const Operands& inputs) {
+    auto outputs = lowering_.Apply(*call.op, inputs, call.attributes);
+    const auto text = std::ranges::find_if(inputs, [](const Operand& input) {
+      return !input.text_column.empty();
+    });
+    if (!absl::IsInvalidArgument(outputs.status()) || text == inputs.end() ||
+        !DetailOf(outputs.status()).rule.empty()) {
+      return outputs;
+    }
+    const Graph& graph = lowering_.graph();
+    Strings sites;
+    for (const auto& site :
+         graph.sources()[graph.SourceOf(text->value)].sites) {
+      sites.push_back(site.name);
+    }
+    return WithDetail(
+        PlanError(outputs.status().message(), ". Column `", text->text_column,
+                  "` holds text at ", absl::StrJoin(sites, ", "), kTextHint),
+        {.sites = sites});
+  }
+
   bool CanBeWeak(const Operand& operand) const {
     if (operand.value == kNone) return false;
     const TensorType type = lowering_.type(operand);
@@ -109,8 +131,8 @@ class ProgramLowerer {
                .ok();
   }
 
-  absl::Status Define(uint64_t id, Defined value) {
-    if (defined_.try_emplace(id, std::move(value)).second) {
+  absl::Status Define(uint64_t id, const Defined& value) {
+    if (defined_.try_emplace(id, value).second) {
       return absl::OkStatus();
     }
     return PlanError("id ", id, " is defined twice");

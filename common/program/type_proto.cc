@@ -188,7 +188,7 @@ absl::Status CheckValue(const Value& value) {
   if (const auto* map = value.As<Map>()) {
     const DType key_type = map->keys.dtype();
     if (map->keys.shape() != Shape{std::ssize(map->values)} ||
-        !(IsInteger(key_type) || key_type == DType::kString)) {
+        (!IsInteger(key_type) && key_type != DType::kString)) {
       return PlanError("a map needs one integer or string key for each value");
     }
     return CheckElements(map->value_type, map->values);

@@ -50,7 +50,7 @@ absl::StatusOr<Tensor> FromWire(const v1::Tensor& proto, Tensor wire) {
   ASSIGN_OR_RETURN(Tensor strings,
                    Tensor::Allocate(DType::kString, Shape(proto.dims().begin(),
                                                           proto.dims().end())));
-  const absl::Status mismatch =
+  absl::Status mismatch =
       PlanError("a string tensor's lengths do not match its bytes");
   std::string_view rest(wire.data<char>(), wire.size());
   for (std::string& text :

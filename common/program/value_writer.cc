@@ -13,7 +13,7 @@ static_assert(std::endian::native == std::endian::little,
 
 // A contiguous tensor whose memory is the wire form.
 absl::StatusOr<Tensor> WireForm(const Tensor& tensor) {
-  ASSIGN_OR_RETURN(const Tensor contiguous, tensor.Contiguous());
+  ASSIGN_OR_RETURN(Tensor contiguous, tensor.Contiguous());
   if (tensor.dtype() != DType::kString) return contiguous;
   ASSIGN_OR_RETURN(Tensor bytes,
                    Tensor::Allocate(DType::kUint8, {WireBytes(tensor)}));

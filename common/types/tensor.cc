@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <new>
@@ -27,25 +28,49 @@ Shape RowMajorStrides(Dims shape) {
   return strides;
 }
 
-// Large tensors get their own mapping: it returns to the system when freed,
-// and huge pages make scanning it faster.
-std::shared_ptr<void> AllocateBytes(int64_t bytes) {
-  if (bytes < 2 * kHugePageBytes) {
-    void* memory = std::malloc(std::max<int64_t>(bytes, 1));
-    if (memory == nullptr) return nullptr;
-    return {memory, [](void* allocated) { std::free(allocated); }};
+// The bytes of all live tensors, without strings' characters.
+std::atomic<int64_t> allocated_bytes = 0;
+
+// Large tensors get their own mapping: it starts as zeros, it returns to the
+// system when freed, and huge pages make scanning it faster.
+bool IsMapped(DType dtype, int64_t bytes) {
+  return dtype != DType::kString && bytes >= 2 * kHugePageBytes;
+}
+
+void* Acquire(DType dtype, int64_t bytes) {
+  if (dtype == DType::kString) {
+    return new (std::nothrow) std::string[bytes / SizeOf(dtype)];
   }
+  if (!IsMapped(dtype, bytes)) return std::malloc(std::max<int64_t>(bytes, 1));
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
   madvise(memory, bytes, MADV_HUGEPAGE);
-  return {memory, [bytes](void* mapped) { munmap(mapped, bytes); }};
+  return memory;
 }
 
-std::shared_ptr<void> AllocateStrings(int64_t count) {
-  auto* strings = new (std::nothrow) std::string[count];
-  if (strings == nullptr) return nullptr;
-  return {strings, std::default_delete<std::string[]>()};
+void GiveBack(void* memory, DType dtype, int64_t bytes) {
+  if (dtype == DType::kString) {
+    delete[] static_cast<std::string*>(memory);
+  } else if (IsMapped(dtype, bytes)) {
+    munmap(memory, bytes);
+  } else {
+    std::free(memory);
+  }
+}
+
+// Null if the memory is not to be had.
+std::shared_ptr<void> AllocateStorage(DType dtype, int64_t bytes) {
+  allocated_bytes += bytes;
+  void* memory = Tensor::SpareBytes() >= 0 ? Acquire(dtype, bytes) : nullptr;
+  if (memory == nullptr) {
+    allocated_bytes -= bytes;
+    return nullptr;
+  }
+  return {memory, [dtype, bytes](void* acquired) {
+            GiveBack(acquired, dtype, bytes);
+            allocated_bytes -= bytes;
+          }};
 }
 
 template <typename T>
@@ -65,23 +90,26 @@ void CopyElements(Tensor& target, const Tensor& source) {
 
 }  // namespace
 
+absl::Status OutOfMemoryError() {
+  // No size here: it could be a count of a site's rows.
+  return absl::ResourceExhaustedError(
+      "there is not enough memory for the data");
+}
+
+int64_t Tensor::SpareBytes() {
+  return AvailableMemoryBytes() / 8 * 7 - allocated_bytes;
+}
+
 absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Shape shape) {
   if (std::ranges::any_of(shape, [](int64_t dim) { return dim < 0; })) {
     return PlanError("an array cannot have a negative length");
   }
   RETURN_IF_ERROR(CheckShapeLimits(shape));
-  const int64_t count = ElementCount(shape);
-  const int64_t bytes = count * SizeOf(dtype);
+  const int64_t bytes = ElementCount(shape) * SizeOf(dtype);
   Tensor tensor;
-  if (bytes <= AvailableMemoryBytes() / 2) {
-    tensor.storage_ =
-        dtype == DType::kString ? AllocateStrings(count) : AllocateBytes(bytes);
-  }
-  if (tensor.storage_ == nullptr) {
-    // No size here: it could be a count of a site's rows.
-    return absl::ResourceExhaustedError(
-        "an array does not fit in half of the process's memory");
-  }
+  // Checked first, so that an absurd size cannot fail other threads' requests.
+  if (bytes <= SpareBytes()) tensor.storage_ = AllocateStorage(dtype, bytes);
+  if (tensor.storage_ == nullptr) return OutOfMemoryError();
   tensor.dtype_ = dtype;
   tensor.strides_ = RowMajorStrides(shape);
   tensor.shape_ = std::move(shape);
@@ -91,7 +119,9 @@ absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Shape shape) {
 
 absl::StatusOr<Tensor> Tensor::Zeros(DType dtype, Shape shape) {
   ASSIGN_OR_RETURN(Tensor tensor, Allocate(dtype, std::move(shape)));
-  if (dtype != DType::kString) std::memset(tensor.data_, 0, tensor.ByteSize());
+  if (dtype != DType::kString && !IsMapped(dtype, tensor.ByteSize())) {
+    std::memset(tensor.data_, 0, tensor.ByteSize());
+  }
   return tensor;
 }
 

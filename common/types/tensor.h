@@ -22,8 +22,11 @@ class Tensor {
   // An empty float64 vector.
   Tensor() = default;
 
+  // What is left of the 7/8 of the process's memory that all tensors share.
+  static int64_t SpareBytes();
+
   // Row-major. Strings start empty, other elements uninitialised. Fails with
-  // RESOURCE_EXHAUSTED for more than half of the process's memory.
+  // OutOfMemoryError() beyond SpareBytes().
   static absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape);
   static absl::StatusOr<Tensor> Zeros(DType dtype, Shape shape);
 
@@ -91,6 +94,8 @@ class Tensor {
   std::shared_ptr<void> storage_;
   void* data_ = nullptr;
 };
+
+absl::Status OutOfMemoryError();
 
 // Joins at least one tensor of one type, whose other lengths agree.
 absl::StatusOr<Tensor> Concatenate(absl::Span<const Tensor> parts, int axis);

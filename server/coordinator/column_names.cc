@@ -67,8 +67,8 @@ class Tracer {
     const auto cells = absl::MakeSpan(row.mutable_data<int64_t>(), row.size());
     std::ranges::fill(cells, Number({}));
 
-    if (!info.column_name.empty()) {
-      std::ranges::fill(cells, Number({{info.column_name}, true}));
+    if (info.column_names.size() == 1 && !node.read) {
+      std::ranges::fill(cells, Number({info.column_names, true}));
     } else if (node.read) {
       if (node.read->form == ReadForm::kComplete) return row;
       for (size_t i = 0; i < cells.size(); ++i) {

@@ -28,7 +28,8 @@ class PlanRunner {
         constants_(constants),
         context_(context),
         report_(report),
-        values_(BindValues(graph_, constants.Parameters())) {}
+        values_(BindValues(graph_, constants.Parameters())),
+        uses_left_(plan.uses) {}
 
   absl::StatusOr<std::vector<Value>> Run() {
     Dispatcher dispatcher(context_);
@@ -37,6 +38,7 @@ class PlanRunner {
         RETURN_IF_ERROR(context_.stop.Check());
         RETURN_IF_ERROR(AtUsersLine(
             program_, RunLocalNode(graph_, graph_.nodes()[node], values_)));
+        Used(graph_.nodes()[node].inputs);
       }
       if (round == plan_.round_trips()) break;
       const absl::StatusOr<Replies> replies =
@@ -49,6 +51,9 @@ class PlanRunner {
       for (const auto& [site, reply] : *replies) Account(site, reply);
       RETURN_IF_ERROR(SiteErrors(*replies));
       RETURN_IF_ERROR(Combine(*replies));
+      for (const PlannedStage& stage : plan_.rounds[round].stages) {
+        Used(stage.inputs);
+      }
     }
     return plan_.program.Assemble(values_, constants_);
   }
@@ -60,6 +65,13 @@ class PlanRunner {
     std::vector<Tensor> parts;
     Strings withholding_sites;
   };
+
+  // Frees the values that nothing needs any more.
+  void Used(const std::vector<ValueId>& values) {
+    for (ValueId value : values) {
+      if (--uses_left_[value] == 0) values_[value] = Tensor();
+    }
+  }
 
   const Node& ProducerOf(ValueId value) const {
     return graph_.nodes()[graph_.values()[value].node];
@@ -206,6 +218,7 @@ class PlanRunner {
   const JobContext& context_;
   v1::RunReport& report_;
   std::vector<Tensor> values_;
+  std::vector<int> uses_left_;
 };
 
 }  // namespace

@@ -189,6 +189,19 @@ absl::StatusOr<std::vector<PlannedStage>> CutRound(
   return stages;
 }
 
+void CountUses(Plan& plan) {
+  const Graph& graph = plan.program.graph;
+  plan.uses.assign(graph.values().size(), 0);
+  auto count = [&](const std::vector<ValueId>& values) {
+    for (ValueId value : values) ++plan.uses[value];
+  };
+  count(plan.program.OutputValues());
+  for (const Round& round : plan.rounds) {
+    for (NodeId node : round.local_nodes) count(graph.nodes()[node].inputs);
+    for (const PlannedStage& stage : round.stages) count(stage.inputs);
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<Plan> MakePlan(const v1::Program& program,
@@ -210,8 +223,17 @@ absl::StatusOr<Plan> MakePlan(const v1::Program& program,
                      CutRound(graph, fetches[round], cluster));
     for (const PlannedStage& stage : plan.rounds[round].stages) {
       for (ValueId input : stage.inputs) plan.last_round_sent[input] = round;
+      plan.stage_instructions += stage.nodes.size();
+    }
+    if (plan.stage_instructions > kMaxInstructions) {
+      return absl::ResourceExhaustedError(absl::StrCat(
+          "the rounds would run over ", kMaxInstructions,
+          " instructions at the sites, since each round computes again the "
+          "sharded values of those before it. Call compute() on the small "
+          "results of each step"));
     }
   }
+  CountUses(plan);
   return plan;
 }
 

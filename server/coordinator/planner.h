@@ -35,6 +35,10 @@ struct Plan {
   std::vector<Round> rounds;
   // For each of the graph's values, the last round that sends it, or kNone.
   std::vector<int> last_round_sent;
+  // For each value, how often local nodes, stages and the outputs take it.
+  std::vector<int> uses;
+  // In all stages together.
+  size_t stage_instructions = 0;
 
   int round_trips() const { return static_cast<int>(rounds.size()) - 1; }
 };

@@ -9,7 +9,7 @@
 namespace insitu {
 namespace {
 
-constexpr size_t kPlanCacheBytes = 8 << 20;
+constexpr size_t kPlanCacheBytes = 64 << 20;
 constexpr absl::Duration kRefreshTimeout = absl::Seconds(30);
 constexpr int kMaxStarts = 3;
 
@@ -36,12 +36,15 @@ absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanFor(
     absl::StatusOr<Plan> made = MakePlan(program, constants, *cluster, wanted);
     if (made.ok()) {
       plan = std::make_shared<const Plan>(*std::move(made));
-      plans_.Insert(std::move(key), plan);
+      const size_t nodes =
+          plan->program.graph.nodes().size() + plan->stage_instructions;
+      plans_.Insert(std::move(key), plan, nodes * kBytesPerNode);
       return plan;
     }
     const ErrorDetail detail = DetailOf(made.status());
     const absl::Time now = context.clock.TimeNow();
-    if (absl::IsFailedPrecondition(made.status()) && !refreshed) {
+    if (!refreshed && !detail.sites.empty() &&
+        !absl::IsUnavailable(made.status())) {
       refreshed = true;
       context.cluster.Refresh(detail.sites, std::min(now + kRefreshTimeout,
                                                      context.stop.deadline()));

@@ -26,7 +26,6 @@ constexpr absl::Duration kListRefreshTimeout = absl::Seconds(5);
 
 // Returns whether the job ended before `until` and before the caller left.
 bool WaitForJob(Job& job, grpc::ServerContext& call, absl::Time until) {
-  constexpr absl::Duration kCallerCheckInterval = absl::Milliseconds(100);
   while (!job.done.WaitForNotificationWithDeadline(
       std::min(until, absl::Now() + kCallerCheckInterval))) {
     if (absl::Now() >= until || call.IsCancelled()) return false;
@@ -153,7 +152,7 @@ class CoordinatorService : public v1::Coordinator::Service {
         has_timeout ? absl::Milliseconds(request.timeout_ms())
                     : kDefaultJobTimeout;
     const uint64_t number = ++last_job_;
-    const auto job = std::make_shared<Job>(
+    auto job = std::make_shared<Job>(
         request.job().empty() ? absl::StrCat("job-", number) : request.job(),
         absl::Now() + timeout);
     ASSIGN_OR_RETURN(std::shared_ptr<Job> known,

@@ -36,7 +36,9 @@ absl::StatusOr<ConfigNode> ConfigNode::Load(const std::filesystem::path& file) {
     root.node_ = std::make_shared<const YAML::Node>(documents[0]);
   } catch (const YAML::Exception& error) {
     root.line_ = error.mark.line + 1;
-    return root.Error("is not valid YAML: " + error.msg);
+    return root.Error(
+        absl::StrCat("is not valid YAML (", error.msg,
+                     "). Tabs and no-break spaces are a common cause"));
   }
   int64_t version = kConfigVersion;
   if (!root["version"].Read(version, 1, kConfigVersion).ok()) {

@@ -58,8 +58,10 @@ class StopWatcher {
 // A block's temporaries are freed and allocated again thousands of times a
 // second. By default glibc would hand them back to the kernel each time.
 void KeepBlockMemory() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): none of our threads exists yet.
   mallopt(M_MMAP_THRESHOLD, 4 << 20);
   mallopt(M_TRIM_THRESHOLD, 16 << 20);
+  // NOLINTEND(concurrency-mt-unsafe)
 }
 
 }  // namespace

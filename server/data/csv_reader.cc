@@ -9,6 +9,7 @@
 #include "arrow/memory_pool.h"
 #include "arrow/util/utf8.h"
 #include "common/base/errors.h"
+#include "common/types/tensor.h"
 #include "server/data/csv_cell.h"
 #include "server/data/problem.h"
 

@@ -14,6 +14,7 @@
 #include "arrow/type.h"
 #include "arrow/util/utf8.h"
 #include "common/base/errors.h"
+#include "common/types/tensor.h"
 #include "parquet/arrow/schema.h"
 #include "parquet/file_reader.h"
 #include "parquet/metadata.h"

@@ -48,10 +48,6 @@ absl::Status FileChangedError() {
   return absl::AbortedError("the dataset's file changed while it was in use");
 }
 
-absl::Status OutOfMemoryError() {
-  return absl::ResourceExhaustedError("no memory is left to read the file");
-}
-
 absl::Status UnreadableFileError() {
   return DataError(
       "the file cannot be read; check its permissions and its storage");

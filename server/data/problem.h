@@ -28,7 +28,6 @@ absl::Status CheckDistinct(const std::vector<std::string>& names,
                            std::string_view remedy);
 
 absl::Status FileChangedError();
-absl::Status OutOfMemoryError();
 absl::Status UnreadableFileError();
 
 }  // namespace insitu

@@ -15,8 +15,9 @@ using Tensors = absl::InlinedVector<Tensor, 2>;
 
 // What a combiner kept back for being too small.
 struct Withheld {
-  int64_t rows = 0;  // In cells that were dropped whole.
-  bool any = false;  // Also true if only a statistic was dropped.
+  int64_t rows = 0;       // In cells that were dropped whole.
+  int64_t rows_left = 0;  // In the other cells.
+  bool any = false;       // Also true if only a statistic was dropped.
 };
 
 // The state of one reduction over consecutive rows, starting with none. The

@@ -1,5 +1,9 @@
 #include "server/engine/kernel.h"
 
+#include <algorithm>
+#include <new>
+#include <string>
+
 #include "absl/base/no_destructor.h"
 #include "common/base/errors.h"
 
@@ -24,6 +28,25 @@ int64_t BlockRows(const Node& node, absl::Span<const Tensor> inputs) {
     if (axis != AxisRule::kNoAxis) return inputs[i].dim(axis);
   }
   return 0;
+}
+
+// Tensor::Allocate cannot foresee the characters that a kernel copies.
+absl::Status CheckRoomForText(const TensorType& output,
+                              absl::Span<const Tensor> inputs) {
+  if (output.dtype != DType::kString) return absl::OkStatus();
+  int64_t longest = 1;
+  for (const Tensor& input : inputs) {
+    if (input.dtype() != DType::kString) continue;
+    ForEachRun({&input}, [&](Dims offsets, Dims steps, int64_t length) {
+      const std::string* text = input.data<std::string>() + offsets[0];
+      for (int64_t i = 0; i < length; ++i) {
+        longest = std::max(longest, std::ssize(text[i * steps[0]]));
+      }
+    });
+  }
+  return ElementCount(output.shape) <= Tensor::SpareBytes() / 4 / longest
+             ? absl::OkStatus()
+             : OutOfMemoryError();
 }
 
 }  // namespace
@@ -56,7 +79,12 @@ absl::StatusOr<Tensors> RunKernel(const Graph& graph, const Node& node,
     }
   }
   if (kernel->run != nullptr) {
-    return kernel->run({node.attributes, inputs, outputs});
+    RETURN_IF_ERROR(CheckRoomForText(outputs[0], inputs));
+    try {
+      return kernel->run({node.attributes, inputs, outputs});
+    } catch (const std::bad_alloc&) {
+      return OutOfMemoryError();
+    }
   }
   TensorTypes types;
   for (const Tensor& input : inputs) {

@@ -54,22 +54,23 @@ class StageCompiler {
   }
 
   absl::Status AddPasses(const v1::Stage& stage) {
-    struct Asked {
-      std::vector<ValueId> values;
-      std::vector<int> positions;
-    };
-    std::map<int, Asked> by_source;
+    std::map<int, std::map<ValueId, std::vector<int>>> positions_by_source;
     for (const v1::Stage::Output& output : stage.outputs()) {
       ASSIGN_OR_RETURN(const ValueId value, CheckedOutput(output));
-      Asked& asked = by_source[graph_.SourceOf(value)];
-      asked.values.push_back(value);
-      asked.positions.push_back(compiled_.output_count++);
+      positions_by_source[graph_.SourceOf(value)][value].push_back(
+          compiled_.output_count++);
     }
-    for (auto& [source, asked] : by_source) {
+    for (auto& [source, asked] : positions_by_source) {
+      std::vector<ValueId> values;
+      std::vector<std::vector<int>> positions;
+      for (auto& [value, places] : asked) {
+        values.push_back(value);
+        positions.push_back(std::move(places));
+      }
       ASSIGN_OR_RETURN(RowPass rows,
-                       RowPass::Compile(graph_, std::move(asked.values)));
+                       RowPass::Compile(graph_, std::move(values)));
       compiled_.passes.push_back({graph_.sources()[source].dataset,
-                                  std::move(rows), std::move(asked.positions)});
+                                  std::move(rows), std::move(positions)});
     }
     return absl::OkStatus();
   }

@@ -20,7 +20,9 @@ struct CompiledStage {
   struct Pass {
     std::string dataset;
     RowPass rows;
-    std::vector<int> positions;  // Of its outputs, among the stage's.
+    // For each of its outputs, the places among the stage's. There can be
+    // several: row sets that differ only in other sites are one here.
+    std::vector<std::vector<int>> positions;
   };
 
   Graph graph;  // Its parameters are the stage's inputs.

@@ -44,6 +44,7 @@ absl::Status CheckSupport(const Node& node, const SupportCounters& support,
 }
 
 absl::Status CheckWidth(const Graph& graph, const Node& node, int64_t rows) {
+  if (!node.disclosure->product) return absl::OkStatus();
   for (ValueId operand : node.inputs) {
     const int64_t columns = ElementCount(graph.type(operand).shape);
     if (rows == 0 || 2 * columns <= rows) continue;
@@ -57,36 +58,21 @@ absl::Status CheckWidth(const Graph& graph, const Node& node, int64_t rows) {
 absl::Status WithholdCells(const Node& node, Combiner& combiner,
                            const Policy& policy, Release& release) {
   const Withheld withheld = combiner.WithholdSmallCells(policy.min_cell);
-  if (2 * withheld.rows > release.rows) {
+  // Rows that are in no cell do not count.
+  RETURN_IF_ERROR(CheckRows(node, withheld.rows + withheld.rows_left, policy));
+  if (withheld.rows > withheld.rows_left) {
     return Refusal(
         node, "cells", "over half of the rows are in groups of fewer than ",
         policy.min_cell, " (cells). Merge groups, or exclude the site.");
   }
   // Or the difference from the released cells would be the withheld count.
-  release.rows -= withheld.rows;
+  release.rows = withheld.rows_left;
   release.withheld = withheld.any;
   return absl::OkStatus();
 }
 
-absl::Status CheckAggregate(const Graph& graph, const Node& node,
-                            const PassOutput& result, const Policy& policy,
-                            Release& release) {
-  const Disclosure disclosure = node.disclosure.value_or(Disclosure{});
-  RETURN_IF_ERROR(CheckRows(node, result.rows, policy));
-  RETURN_IF_ERROR(CheckSupport(node, result.support, policy));
-  if (disclosure.product) {
-    RETURN_IF_ERROR(CheckWidth(graph, node, result.rows));
-  }
-  if (!disclosure.cells) return absl::OkStatus();
-  return WithholdCells(node, *result.combiner, policy, release);
-}
-
-}  // namespace
-
-absl::Status CheckBeforeRunning(const Graph& graph, ValueId output,
-                                const Policy& policy) {
-  if (policy.mode == Policy::Mode::kPublic) return absl::OkStatus();
-  const Node& node = ProducerOf(graph, output);
+// What the op's declaration alone rules out.
+absl::Status CheckDeclaration(const Node& node, const Policy& policy) {
   if (!node.ReducesRows() || !node.disclosure) {
     return Refusal(
         node, kShapeRule,
@@ -104,13 +90,35 @@ absl::Status CheckBeforeRunning(const Graph& graph, ValueId output,
                  "` to `allow`, or exclude the site.");
 }
 
+absl::Status CheckAggregate(const Graph& graph, const Node& node,
+                            const PassOutput& result, const Policy& policy,
+                            Release& release) {
+  RETURN_IF_ERROR(CheckDeclaration(node, policy));
+  RETURN_IF_ERROR(CheckRows(node, result.rows, policy));
+  RETURN_IF_ERROR(CheckSupport(node, result.support, policy));
+  RETURN_IF_ERROR(CheckWidth(graph, node, result.rows));
+  if (!node.disclosure->cells) return absl::OkStatus();
+  return WithholdCells(node, *result.combiner, policy, release);
+}
+
+}  // namespace
+
+absl::Status CheckBeforeRunning(const Graph& graph, ValueId output,
+                                int64_t dataset_rows, const Policy& policy) {
+  if (policy.mode == Policy::Mode::kPublic) return absl::OkStatus();
+  const Node& node = ProducerOf(graph, output);
+  RETURN_IF_ERROR(CheckDeclaration(node, policy));
+  // For a site that is too small altogether, min_rows is the better reason.
+  if (dataset_rows < policy.min_rows) return absl::OkStatus();
+  return CheckWidth(graph, node, dataset_rows);
+}
+
 int64_t SupportThreshold(const Policy& policy) {
   return policy.mode == Policy::Mode::kPublic ? 0 : policy.min_cell;
 }
 
 absl::StatusOr<Release> Gate(const Graph& graph, ValueId output,
                              PassOutput result, const Policy& policy) {
-  RETURN_IF_ERROR(CheckBeforeRunning(graph, output, policy));
   Release release = {.rows = result.rows};
   if (policy.mode != Policy::Mode::kPublic) {
     RETURN_IF_ERROR(CheckAggregate(graph, ProducerOf(graph, output), result,

@@ -23,9 +23,10 @@ struct Release {
   bool withheld = false;
 };
 
-// The checks that need no data, so that a request for rows reads none.
+// The refusals that are certain before a pass, so that a request for rows reads
+// none and a product that is too wide is not computed.
 absl::Status CheckBeforeRunning(const Graph& graph, ValueId output,
-                                const Policy& policy);
+                                int64_t dataset_rows, const Policy& policy);
 
 // What a pass must count for Gate().
 int64_t SupportThreshold(const Policy& policy);

@@ -33,12 +33,12 @@ class WorkerService : public v1::Worker::Service {
   using OpStream =
       grpc::ServerReaderWriter<v1::ExecuteOpResponse, v1::ExecuteOpRequest>;
 
-  grpc::Status ExecuteOp(grpc::ServerContext*, OpStream* stream) override {
-    return ToGrpc(Execute(*stream));
+  grpc::Status ExecuteOp(grpc::ServerContext* call, OpStream* stream) override {
+    return ToGrpc(Execute(*call, *stream));
   }
 
  private:
-  absl::Status Execute(OpStream& stream) {
+  absl::Status Execute(grpc::ServerContext& call, OpStream& stream) {
     v1::ExecuteOpRequest request;
     if (!stream.Read(&request)) return PlanError("there is no request");
     ASSIGN_OR_RETURN(const std::vector<Value> inputs,
@@ -46,13 +46,16 @@ class WorkerService : public v1::Worker::Service {
                          std::move(*request.mutable_inputs()), stream));
     absl::StatusOr<std::vector<Value>> outputs;
     absl::Notification done;
+    StopToken stop;
     if (!site_.tasks().TrySchedule([&] {
-          outputs = RunSingleOp(request.instruction(), inputs);
+          outputs = RunSingleOp(request.instruction(), inputs, stop);
           done.Notify();
         })) {
       return BusyError();
     }
-    done.WaitForNotification();
+    while (!done.WaitForNotificationWithTimeout(kCallerCheckInterval)) {
+      if (call.IsCancelled()) stop.Cancel();  // Also true past its deadline.
+    }
     RETURN_IF_ERROR(outputs.status());
     v1::ExecuteOpResponse response;
     ValueWriter writer;

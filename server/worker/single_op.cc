@@ -14,7 +14,8 @@ absl::StatusOr<Source> NoDatasets(const std::string&, const Strings&,
 }
 
 absl::StatusOr<std::vector<Value>> Run(const v1::Instruction& instruction,
-                                       absl::Span<const Value> inputs) {
+                                       absl::Span<const Value> inputs,
+                                       const StopToken& stop) {
   ASSIGN_OR_RETURN(const DecodedCall call, DecodeCall(instruction));
   Graph graph;
   std::vector<Tensor> parameters;
@@ -33,6 +34,7 @@ absl::StatusOr<std::vector<Value>> Run(const v1::Instruction& instruction,
       Lowering(graph, NoDatasets).Apply(*call.op, operands, call.attributes));
   std::vector<Tensor> values = BindValues(graph, parameters);
   for (const Node& node : graph.nodes()) {
+    RETURN_IF_ERROR(stop.Check());
     RETURN_IF_ERROR(RunLocalNode(graph, node, values));
   }
   std::vector<Value> outputs;
@@ -45,8 +47,9 @@ absl::StatusOr<std::vector<Value>> Run(const v1::Instruction& instruction,
 }  // namespace
 
 absl::StatusOr<std::vector<Value>> RunSingleOp(
-    const v1::Instruction& instruction, absl::Span<const Value> inputs) {
-  absl::StatusOr<std::vector<Value>> outputs = Run(instruction, inputs);
+    const v1::Instruction& instruction, absl::Span<const Value> inputs,
+    const StopToken& stop) {
+  absl::StatusOr<std::vector<Value>> outputs = Run(instruction, inputs, stop);
   RETURN_IF_ERROR(WithPrefix(outputs.status(), instruction.op().name()));
   return outputs;
 }

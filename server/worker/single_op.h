@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "common/base/stop_token.h"
 #include "common/types/value.h"
 #include "insitu/v1/program.pb.h"
 
@@ -13,7 +14,8 @@ namespace insitu {
 // Runs one op of the catalogue on the caller's own values, with the promotion
 // that it has in a program. It has no access to any dataset. Blocks.
 absl::StatusOr<std::vector<Value>> RunSingleOp(
-    const v1::Instruction& instruction, absl::Span<const Value> inputs);
+    const v1::Instruction& instruction, absl::Span<const Value> inputs,
+    const StopToken& stop);
 
 }  // namespace insitu
 

@@ -7,7 +7,7 @@
 namespace insitu {
 namespace {
 
-constexpr size_t kStageCacheBytes = 8 << 20;
+constexpr size_t kStageCacheBytes = 32 << 20;
 constexpr int kConcurrentTasks = 8;
 constexpr size_t kMaxQueuedTasks = 256;
 constexpr size_t kMaxQueuedPartitions = 4096;
@@ -51,7 +51,8 @@ absl::StatusOr<std::shared_ptr<const CompiledStage>> Site::Compile(
   }
   auto compiled = CompileStage(request.stage(), name_, schemas);
   RETURN_IF_ERROR(AsRefusalIfAboutRows(compiled.status()));
-  stages_.Insert(std::move(key), *compiled);
+  stages_.Insert(std::move(key), *compiled,
+                 (*compiled)->graph.nodes().size() * kBytesPerNode);
   return compiled;
 }
 
@@ -72,9 +73,10 @@ absl::StatusOr<std::vector<Release>> Site::RunStage(
                    Compile(request, datasets));
   RETURN_IF_ERROR(CheckInputs(*stage, inputs));
   for (const CompiledStage::Pass& pass : stage->passes) {
+    const OpenDataset& dataset = datasets[pass.dataset];
     for (ValueId output : pass.rows.outputs()) {
       RETURN_IF_ERROR(CheckBeforeRunning(stage->graph, output,
-                                         datasets[pass.dataset].policy));
+                                         dataset.data->rows(), dataset.policy));
     }
   }
 
@@ -89,9 +91,10 @@ absl::StatusOr<std::vector<Release>> Site::RunStage(
         pass.rows.Run(locals, *source,
                       {SupportThreshold(dataset.policy), &partitions_, &stop}));
     for (size_t i = 0; i < results.size(); ++i) {
-      ASSIGN_OR_RETURN(releases[pass.positions[i]],
+      ASSIGN_OR_RETURN(const Release release,
                        Gate(stage->graph, pass.rows.outputs()[i],
                             std::move(results[i]), dataset.policy));
+      for (int position : pass.positions[i]) releases[position] = release;
     }
   }
   return releases;

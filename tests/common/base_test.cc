@@ -64,11 +64,11 @@ TEST(ThreadPool, AFullQueueRefusesAndTheRestStillRuns) {
 }
 
 TEST(LruCache, DropsTheLeastRecentlyUsed) {
-  LruCache<int> cache(/*max_key_bytes=*/4);
-  cache.Insert("aa", std::make_shared<int>(1));
-  cache.Insert("bb", std::make_shared<int>(2));
+  LruCache<int> cache(/*max_bytes=*/24);
+  cache.Insert("aa", std::make_shared<int>(1), 10);
+  cache.Insert("bb", std::make_shared<int>(2), 10);
   ASSERT_NE(cache.Find("aa"), nullptr);
-  cache.Insert("cc", std::make_shared<int>(3));
+  cache.Insert("cc", std::make_shared<int>(3), 10);
   EXPECT_EQ(cache.Find("bb"), nullptr);
   EXPECT_THAT(cache.Find("aa"), testing::Pointee(1));
   EXPECT_THAT(cache.Find("cc"), testing::Pointee(3));

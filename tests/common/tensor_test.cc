@@ -38,6 +38,17 @@ TEST(Tensor, ConcatenatesStrings) {
   EXPECT_THAT(ElementsOf<std::string>(joined), ElementsAre("a", "c", "b", "d"));
 }
 
+TEST(Tensor, AllTensorsShareOneBudget) {
+  // Never touched, so these take no real memory.
+  const Shape over_half = {Tensor::SpareBytes() / 2 + 1024};
+  auto first = Tensor::Allocate(DType::kUint8, over_half);
+  ASSERT_THAT(first, IsOk());
+  EXPECT_THAT(Tensor::Allocate(DType::kUint8, over_half),
+              StatusIs(StatusCode::kResourceExhausted));
+  first = Tensor();
+  EXPECT_THAT(Tensor::Allocate(DType::kUint8, over_half), IsOk());
+}
+
 TEST(Tensor, AbsurdSizesAreErrors) {
   constexpr int64_t kHuge = int64_t{1} << 40;
   EXPECT_THAT(Tensor::Allocate(DType::kFloat64, {kHuge}),

@@ -189,6 +189,17 @@ def test_a_sum_masked_to_one_row_is_refused(coordinator, reduce):
     assert_refused(reply, "min_cell")
 
 
+def test_rows_without_a_key_do_not_pad_a_group_sum(coordinator):
+    def three_keyed_rows(s):
+        keyed = s.op("less", s.vector("id"), s.constant(1003.0))
+        key = s.op("where", keyed, s.constant(0.0), s.constant(np.nan))
+        first = s.op("group_sum", key, s.vector(), key_count=1)
+        s.stage.instructions[-1].outputs.extend(range(100, 104))
+        return first
+
+    assert_refused(coordinator.run(three_keyed_rows), "min_rows")
+
+
 def test_an_extreme_is_refused(coordinator):
     assert_refused(coordinator.run(lambda s: s.op("max", s.vector(), axis=[0])), "extremes")
 

@@ -144,3 +144,21 @@ def test_a_file_that_appears_changes_and_goes(tmp_path):
         path.unlink()
         with pytest.raises(insitu.DataError, match="north"):
             total.compute()
+
+
+def test_text_among_numbers_is_explained_until_the_file_is_mended(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("x\n1\n?\n3\n")
+    with insitu.local_cluster({"north": {"t": path}}, policy=PUBLIC) as cluster:
+        x = cluster.connect().table("t")["x"]
+        with raises_at_next_line(insitu.PlanError, "`x` holds text at north", "`missing`"):
+            np.nanmean(x).compute()
+        path.write_text("x\n1\nNA\n3\n")
+        assert np.nanmean(x).compute() == 2
+
+
+def test_a_long_text_repeated_beyond_memory_is_an_error(table):
+    wide = table["age"][:, None] * np.ones(100_000)
+    with raises_at_next_line(insitu.Error, "not enough memory"):
+        (np.where(wide > 0, "a" * 1_000_000, "b") == "b").sum().compute()
+    assert table.count() > 0

@@ -158,3 +158,18 @@ def test_thresholds_and_permissions_are_the_sites_own(tmp_path):
             lenient["x"].compute()
         with pytest.raises(insitu.PolicyError, match="min_rows"):
             session.table("strict")["x"].sum().compute()
+
+
+def test_a_product_too_wide_for_memory_is_refused_before_it_is_tried(guarded):
+    wide = guarded.table("visits")["age"][:, None] * np.ones(1_000_000)
+    with pytest.raises(insitu.PolicyError) as caught:
+        (wide.T @ wide).compute()
+    assert_refusal(caught, "width", ALL_SITES)
+
+
+def test_a_column_with_two_names_is_not_called_by_the_wrong_one(guarded):
+    table = guarded.table("visits")
+    twice = table["rare"] * 2
+    named = table.assign(first=twice, other=twice)
+    with pytest.raises(insitu.PolicyError, match="computed from `rare`"):
+        named["first"].sum().compute()

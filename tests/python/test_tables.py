@@ -210,3 +210,36 @@ def test_wrong_uses_of_a_table_are_clear(public):
         table[table["age"]].count()
     with raises_at_next_line((insitu.PlanError, insitu.DataError), "ward"):
         table.to_array().sum().compute()
+
+
+def test_pooled_and_single_site_results_share_a_job(guarded, visits):
+    pooled, north, others = insitu.compute(
+        guarded.table("visits")["age"].mean(),
+        guarded.table("visits", sites=["north"])["age"].mean(),
+        guarded.table("visits", exclude=["north"])["age"].mean(),
+    )
+    is_north = visits["site"] == "north"
+    assert_same(pooled, visits["age"].mean())
+    assert_same(north, visits["age"][is_north].mean())
+    assert_same(others, visits["age"][~is_north].mean())
+    assert guarded.last_run.rounds == 1
+
+
+def test_a_key_beyond_int64_does_not_wrap(public):
+    table = public.table("visits")
+    keyed = table.assign(key=(table["event"] * 1e19).astype(np.uint64))
+    with pytest.raises(insitu.PlanError, match="out of bounds for int64"):
+        keyed.groupby("key")["age"].sum().compute()
+
+
+def test_times_with_and_without_a_zone_are_not_pooled(tmp_path):
+    frames = {
+        "a": pd.DataFrame({"at": ["2020-01-01T10:00:00"], "x": [1]}),
+        "b": pd.DataFrame({"at": ["2020-01-01T10:00:00+02:00"], "x": [2]}),
+    }
+    with insitu.local_cluster(write_sites(tmp_path, "t", frames), policy=PUBLIC) as cluster:
+        table = cluster.connect().table("t")
+        assert table.columns == ["at", "x"]
+        assert table["x"].sum().compute() == 3
+        with pytest.raises(insitu.DataError, match="at a but timestamps with a time zone at b"):
+            table.groupby("at").sum().compute()

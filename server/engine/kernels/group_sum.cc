@@ -109,7 +109,7 @@ class GroupSum : public Combiner {
     Withheld withheld;
     std::erase_if(cells_, [&](const auto& entry) {
       const bool is_small = entry.second.rows < min_cell;
-      if (is_small) withheld.rows += entry.second.rows;
+      (is_small ? withheld.rows : withheld.rows_left) += entry.second.rows;
       return is_small;
     });
     withheld.any = withheld.rows > 0;

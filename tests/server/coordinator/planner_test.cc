@@ -94,6 +94,15 @@ TEST_F(PlannerTest, UnusedReductionsAreNotAskedFor) {
   EXPECT_EQ(stage.instructions(1).type(), v1::FEDERATED);
 }
 
+TEST_F(PlannerTest, AValueIsCountedOnceForEachUseSoThatItCanBeFreed) {
+  const Ref sums = OverRows("sum", Matrix());
+  const Ref twice = b_.Call("add", {sums, sums});
+  const Plan plan = PlanOf({b_.Call("negative", {twice})}).value();
+  const Node& add = plan.program.graph.nodes()[plan.rounds[1].local_nodes[0]];
+  EXPECT_EQ(plan.uses[add.inputs[0]], 2);
+  EXPECT_EQ(plan.uses[add.outputs[0]], 1);
+}
+
 TEST_F(PlannerTest, FiltersWrittenAlikeMakeOneRowSet) {
   const Ref adults = Above(Matrix(), 18);
   EXPECT_THAT(PlanOf({b_.Call("add", {adults, Above(Matrix(), 18)})}).status(),

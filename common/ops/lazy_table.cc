@@ -209,7 +209,9 @@ Expr LazyTable::ReadOne(Lowering& lowering, const std::string& name,
     return lowering.Emit("astype", {values},
                          {{"dtype", DType::kInt64}, {"overflow", "error"}});
   }
-  return lowering.Cast(values, DTypeOf(form));
+  ASSIGN_OR_RETURN(Operand column, lowering.Cast(values, DTypeOf(form)));
+  lowering.graph().NameColumn(column.value, name);
+  return column;
 }
 
 Expr LazyTable::Vector(Lowering& lowering, const std::string& name) const {

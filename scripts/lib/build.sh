@@ -15,7 +15,7 @@ activate() {
     <<<"$checkout $INSITU_TOOLCHAIN" | digest)
   provide "$venv" "$key" create_venv "$venv"
   export INSITU_TOOLCHAIN VIRTUAL_ENV=$venv PATH=$build/bin:$venv/bin:$INSITU_TOOLCHAIN/bin:$PATH
-  export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$checkout CCACHE_SLOPPINESS=pch_defines,time_macros
+  export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$checkout
 }
 
 create_venv() {

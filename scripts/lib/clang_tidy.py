@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
-DROPPED_FLAGS = {"-Winvalid-pch", "-fpch-preprocess", "-MD"}
+DROPPED_FLAGS = {"-MD"}
 DROPPED_FLAGS_WITH_VALUE = {"-o", "-c", "-MT", "-MF"}
 
 
@@ -53,11 +53,6 @@ def clang_flags(command: list[str]) -> Iterator[str]:
     for word in remaining:
         if word in DROPPED_FLAGS_WITH_VALUE:
             next(remaining)
-        elif word == "-include":
-            # Clang cannot read GCC's precompiled headers, and a file must compile without them.
-            header = next(remaining)
-            if not Path(header).name.startswith("cmake_pch."):
-                yield from (word, header)
         elif word not in DROPPED_FLAGS:
             yield word
 

@@ -15,6 +15,7 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
   ASSIGN_OR_RETURN(const CoordinatorConfig config,
                    CoordinatorConfig::Load(file));
   std::vector<std::string> names;
+  names.reserve(config.sites.size());
   for (const auto& [name, address] : config.sites) names.push_back(name);
   Membership membership(names);
   const auto service = NewCoordinatorService(membership, config.site_wait);

@@ -14,11 +14,13 @@ constexpr int64_t kMegabyte = 1 << 20;
 constexpr int64_t kMaxThreads = 1024;
 constexpr int64_t kMaxCount = 1'000'000'000;
 
-// Overrides the keys of `policy` that the node has.
+// Overrides the keys of `policy` that the node has. A block is never public
+// unless it says so itself, or its thresholds would silently not apply.
 absl::Status ReadPolicy(const ConfigNode& node, Policy& policy) {
   RETURN_IF_ERROR(node.CheckKeys(
       {"mode", "min_rows", "min_cell", "allow", "secure_aggregation"}));
-  std::string mode(policy.ModeName());
+  if (!node.present()) return absl::OkStatus();
+  std::string mode = "aggregate";
   RETURN_IF_ERROR(node["mode"].Read(mode));
   if (mode != "aggregate" && mode != "public") {
     return node["mode"].Error(

@@ -173,3 +173,10 @@ def test_a_column_with_two_names_is_not_called_by_the_wrong_one(guarded):
     named = table.assign(first=twice, other=twice)
     with pytest.raises(insitu.PolicyError, match="computed from `rare`"):
         named["first"].sum().compute()
+
+
+def test_an_assigned_indicator_is_refused_under_its_own_name(guarded):
+    table = guarded.table("visits")
+    X = table.assign(is_rare=table["rare"] > 0)[["age", "is_rare"]].to_array()
+    with pytest.raises(insitu.PolicyError, match=r"north refused \S+: `is_rare` covers fewer"):
+        (X.T @ X).compute()

@@ -26,7 +26,7 @@ class PlannerTest : public testing::Test {
     }
   }
 
-  Ref Matrix(Attributes source = {{"dataset", "visits"}}) {
+  Ref Matrix(const Attributes& source = {{"dataset", "visits"}}) {
     return b_.Call("table.to_array", {b_.Call("table", {}, source)});
   }
   Ref OverRows(std::string_view op, Ref x) {

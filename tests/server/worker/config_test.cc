@@ -33,6 +33,21 @@ datasets:
   EXPECT_THAT(own.policy.allow, ElementsAre("extremes"));
 }
 
+TEST(WorkerConfig, ThresholdsOnADatasetApplyEvenAtAPublicSite) {
+  const ScratchFolder folder;
+  const auto config =
+      WorkerConfig::Load(folder.Write("worker.yaml", std::string(kStart) + R"(
+policy: {mode: public}
+datasets:
+  open: {path: a.csv}
+  guarded: {path: b.csv, policy: {min_rows: 50}}
+)"));
+  ASSERT_THAT(config, IsOk());
+  EXPECT_EQ(config->datasets.at("open").policy.mode, Policy::Mode::kPublic);
+  EXPECT_EQ(config->datasets.at("guarded").policy.mode,
+            Policy::Mode::kAggregate);
+}
+
 TEST(WorkerConfig, ReadsAFileAsWindowsSavesIt) {
   const ScratchFolder folder;
   const auto config = WorkerConfig::Load(folder.Write(

@@ -44,7 +44,10 @@ def apply_many(op: str, count: int, *operands: object, **attributes: object) -> 
 
 def _dispatch(function: object, name: str, args: Iterable[Any], kwargs: Mapping[str, Any]) -> Any:
     if function not in _IMPLEMENTATIONS:
-        raise plan_error(f"`{name}` is not available on lazy arrays; compute() its inputs first")
+        raise plan_error(
+            f"`{name}` is not available on lazy arrays; write it with the functions that are, "
+            "or, if its inputs hold no rows, compute() them first"
+        )
     implementation, keywords = _IMPLEMENTATIONS[function]
     for keyword in kwargs:
         if keyword not in keywords:

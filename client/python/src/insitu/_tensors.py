@@ -83,7 +83,10 @@ class PackedTensor(NamedTuple):
 
 def pack(value: object) -> PackedTensor:
     if value is None:
-        raise plan_error("None is not an array; test for missing cells with isna()")
+        raise plan_error(
+            "None is not an array. For the number of rows, which `shape` gives as None, use "
+            "np.size(array, axis); test for missing cells with isna()"
+        )
     array = to_ndarray(value)
     data_type = to_data_type(array.dtype)
     if data_type == TensorProto.STRING:

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.csv
+import pyarrow.parquet
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import insitu
 
 SITES = ("north", "south")
+WRITERS = {"parquet": pyarrow.parquet.write_table, "csv": pyarrow.csv.write_csv}
 TARGET_SPEEDUP = 1.3
 MEMORY_FACTOR = 1.3
 MEMORY_ALLOWANCE_MB = 150
@@ -29,12 +31,14 @@ def gradient(X: Any, y: Any, w: NDArray[np.float64]) -> Any:
     return X.T @ (1 / (1 + np.exp(-(X @ w))) - y)
 
 
-def write_sites(columns: dict[str, NDArray[np.float64]], folder: Path) -> dict[str, Any]:
+def write_sites(
+    columns: dict[str, NDArray[np.float64]], folder: Path, file_format: str
+) -> dict[str, Any]:
     sites = {}
     for position, site in enumerate(SITES):
         share = {name: np.array_split(v, len(SITES))[position] for name, v in columns.items()}
-        path = folder / f"{site}.parquet"
-        pq.write_table(pa.table(share), path, use_dictionary=False)
+        path = folder / f"{site}.{file_format}"
+        WRITERS[file_format](pa.table(share), path)
         sites[site] = {"points": path}
     return sites
 
@@ -67,6 +71,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--columns", type=int, default=100)
     parser.add_argument("--repeats", type=int, default=21)
+    parser.add_argument("--format", choices=WRITERS, default="parquet")
     options = parser.parse_args()
 
     print(f"gradient: {options.rows:,} x {options.columns} float64, default policy", flush=True)
@@ -79,7 +84,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         insitu.local_cluster(
-            write_sites({**predictors, "y": y}, Path(folder)), threads=1
+            write_sites({**predictors, "y": y}, Path(folder), options.format), threads=1
         ) as cluster,
         threadpool_limits(len(SITES)),
     ):

@@ -1,5 +1,7 @@
 #include "common/base/thread_pool.h"
 
+#include <pthread.h>
+
 #include <utility>
 
 namespace insitu {
@@ -39,6 +41,8 @@ void ThreadPool::Push(Task task) {
 }
 
 void ThreadPool::Work() {
+  // Or a profile would show it under the name of the thread that started it.
+  pthread_setname_np(pthread_self(), "insitu-pool");
   while (true) {
     Task task;
     {

@@ -57,6 +57,7 @@ struct MomentsAccumulator {
   INSITU_HOST_DEVICE static State Empty() { return {0, 0, 0}; }
 
   // An infinity deviates from its own mean by NaN, as in numpy.var.
+  // NOLINTNEXTLINE(misc-redundant-expression)
   INSITU_HOST_DEVICE static State Of(double x) { return {1, x, x - x}; }
 
   INSITU_HOST_DEVICE static State Merge(State a, State b) {

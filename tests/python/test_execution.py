@@ -135,3 +135,17 @@ def test_variance_reaches_the_certified_values_of_nist(tmp_path):
             # Rounding the decimal inputs to float64 already costs NumAcc4 eight digits.
             numpy_error = abs(np.std(pooled.to_numpy(), ddof=1) - deviation)
             assert abs(y.std(ddof=1).compute() - deviation) <= 2 * numpy_error + 1e-15, name
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("columns", [15, 16, 19, 100, 1024, 1025])
+def test_matrix_vector_products_of_every_width_and_layout(worker, dtype, columns):
+    # Whole numbers this small add up exactly, in any order.
+    random = np.random.default_rng(columns)
+    for rows in (1, 3, 4, 21):
+        X = random.integers(-9, 9, (rows, columns)).astype(dtype)
+        w, r = X[0] + 1, X[:, 0] + 1
+        np.testing.assert_array_equal(worker.execute("matmul", X, w)[0], X @ w)
+        np.testing.assert_array_equal(worker.execute("matmul", r, X)[0], r @ X)
+        X[-1, -1] = np.nan
+        np.testing.assert_array_equal(worker.execute("matmul", X, w * 0)[0], X @ (w * 0))

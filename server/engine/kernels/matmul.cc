@@ -1,4 +1,4 @@
-// Matrix products on OpenBLAS. Transposed views are not copied.
+// Matrix products, mostly on OpenBLAS. Transposed views are not copied.
 #include <cblas.h>
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 #include "common/base/errors.h"
 #include "common/ops/shape_rules.h"
 #include "server/engine/kernel.h"
+#include "server/engine/kernels/simd.h"
 
 namespace insitu {
 namespace {
@@ -117,6 +118,12 @@ template <typename T>
 void AddMatrixVector(const T* matrix, Layout layout, blasint rows,
                      blasint columns, const T* vector, blasint step, T* out) {
   if (layout.transposed) std::swap(rows, columns);
+  // Shorter rows hardly fill a register, and the CPU prefetches longer ones.
+  if (columns >= 16 && columns <= 1024 && layout.leading == columns &&
+      step == 1) {
+    return simd::AddMatrixVector(matrix, rows, columns, layout.transposed,
+                                 vector, out);
+  }
   Blas<T>::kGemv(CblasRowMajor, layout.flag(), rows, columns, 1, matrix,
                  layout.leading, vector, step, 1, out, 1);
 }

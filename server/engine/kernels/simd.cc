@@ -15,6 +15,7 @@
 // clang-format off
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
+#include "hwy/cache_control.h"
 #include "hwy/contrib/math/math-inl.h"
 // clang-format on
 
@@ -154,6 +155,94 @@ void AddColumnSums(const double* x, size_t rows, size_t columns, double* sums) {
   }
 }
 
+// Asks for as many bytes as one step over `kRows` rows takes, some way ahead.
+// A prefetch past the end of the matrix is harmless, and often the next block.
+template <size_t kRows, class D, typename T>
+HWY_INLINE void PrefetchAhead(D d, const T* group, size_t column) {
+  constexpr size_t kDistanceBytes = 4096;
+  constexpr size_t kLineBytes = 64;
+  const char* ahead =
+      reinterpret_cast<const char*>(group + kRows * column) + kDistanceBytes;
+  for (size_t i = 0; i < kRows * hn::Lanes(d) * sizeof(T); i += kLineBytes) {
+    hwy::Prefetch(ahead + i);
+  }
+}
+
+// Several rows at once share each load of `vector`.
+template <size_t kRows, typename T>
+HWY_INLINE void AddRowDots(const T* x, size_t columns, const T* vector,
+                           T* out) {
+  const hn::ScalableTag<T> d;
+  const size_t lanes = hn::Lanes(d);
+  hn::Vec<decltype(d)> sums[kRows];
+  HWY_UNROLL(4)
+  for (size_t row = 0; row < kRows; ++row) sums[row] = hn::Zero(d);
+  size_t i = 0;
+  for (; i + lanes <= columns; i += lanes) {
+    PrefetchAhead<kRows>(d, x, i);
+    const auto factor = hn::LoadU(d, vector + i);
+    HWY_UNROLL(4)
+    for (size_t row = 0; row < kRows; ++row) {
+      sums[row] =
+          hn::MulAdd(hn::LoadU(d, x + row * columns + i), factor, sums[row]);
+    }
+  }
+  HWY_UNROLL(4)
+  for (size_t row = 0; row < kRows; ++row) {
+    T sum = hn::ReduceSum(d, sums[row]);
+    for (size_t j = i; j < columns; ++j)
+      sum += x[row * columns + j] * vector[j];
+    out[row] += sum;
+  }
+}
+
+// Several rows at once share each load and store of `out`.
+template <size_t kRows, typename T>
+HWY_INLINE void AddWeightedRows(const T* HWY_RESTRICT x, size_t columns,
+                                const T* HWY_RESTRICT weights,
+                                T* HWY_RESTRICT out) {
+  const hn::ScalableTag<T> d;
+  const size_t lanes = hn::Lanes(d);
+  size_t i = 0;
+  for (; i + lanes <= columns; i += lanes) {
+    PrefetchAhead<kRows>(d, x, i);
+    auto sum = hn::LoadU(d, out + i);
+    HWY_UNROLL(4)
+    for (size_t row = 0; row < kRows; ++row) {
+      sum = hn::MulAdd(hn::LoadU(d, x + row * columns + i),
+                       hn::Set(d, weights[row]), sum);
+    }
+    hn::StoreU(sum, d, out + i);
+  }
+  for (; i < columns; ++i) {
+    for (size_t row = 0; row < kRows; ++row) {
+      out[i] += x[row * columns + i] * weights[row];
+    }
+  }
+}
+
+template <size_t kRows, typename T>
+HWY_INLINE void AddGroup(const T* x, size_t row, size_t columns,
+                         bool transposed, const T* vector, T* out) {
+  if (transposed) {
+    AddWeightedRows<kRows>(x + row * columns, columns, vector + row, out);
+  } else {
+    AddRowDots<kRows>(x + row * columns, columns, vector, out + row);
+  }
+}
+
+template <typename T>
+void MatrixVector(const T* x, size_t rows, size_t columns, bool transposed,
+                  const T* vector, T* out) {
+  constexpr size_t kGroup = 4;
+  size_t row = 0;
+  for (; row + kGroup <= rows; row += kGroup) {
+    AddGroup<kGroup>(x, row, columns, transposed, vector, out);
+  }
+  for (; row < rows; ++row)
+    AddGroup<1>(x, row, columns, transposed, vector, out);
+}
+
 }  // namespace
 }  // namespace insitu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -179,6 +268,18 @@ void Apply(BinaryOp op, const float* x, int64_t x_step, const float* y,
            int64_t y_step, float* out, int64_t count) {
   HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(Binary<float>)
   (op, x, x_step != 0, y, y_step != 0, out, count);
+}
+
+void AddMatrixVector(const double* x, int64_t rows, int64_t columns,
+                     bool transposed, const double* vector, double* out) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(MatrixVector<double>)
+  (x, rows, columns, transposed, vector, out);
+}
+
+void AddMatrixVector(const float* x, int64_t rows, int64_t columns,
+                     bool transposed, const float* vector, float* out) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(MatrixVector<float>)
+  (x, rows, columns, transposed, vector, out);
 }
 
 HWY_EXPORT(AddColumnSums);

@@ -24,6 +24,13 @@ void Apply(BinaryOp op, const float* x, int64_t x_step, const float* y,
 void AddColumnSums(const double* x, int64_t rows, int64_t columns,
                    double* sums);
 
+// out += x @ vector, or x.T @ vector if `transposed`, for a row-major x. These
+// prefetch, and so keep up with memory on short rows, where OpenBLAS does not.
+void AddMatrixVector(const double* x, int64_t rows, int64_t columns,
+                     bool transposed, const double* vector, double* out);
+void AddMatrixVector(const float* x, int64_t rows, int64_t columns,
+                     bool transposed, const float* vector, float* out);
+
 }  // namespace insitu::simd
 
 #endif  // SERVER_ENGINE_KERNELS_SIMD_H_

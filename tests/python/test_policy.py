@@ -180,3 +180,9 @@ def test_an_assigned_indicator_is_refused_under_its_own_name(guarded):
     X = table.assign(is_rare=table["rare"] > 0)[["age", "is_rare"]].to_array()
     with pytest.raises(insitu.PolicyError, match=r"north refused \S+: `is_rare` covers fewer"):
         (X.T @ X).compute()
+
+
+def test_a_refusal_also_names_the_line_that_asked(guarded):
+    rows = guarded.table("visits")["age"]
+    with raises_at_next_line(insitu.PolicyError):
+        rows.compute()

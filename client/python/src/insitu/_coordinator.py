@@ -15,7 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 from insitu._errors import Error, NotFoundError, error_from_code, plan_error
 from insitu._graph import Output, write_program
 from insitu._rpc import DAY_SECONDS, QUERY_SECONDS, Channel
-from insitu._source import located, warn
+from insitu._source import located, user_line, warn
 from insitu._tensors import has_chunks
 from insitu._uploads import Uploads
 from insitu.v1 import coordinator_pb2 as pb
@@ -168,8 +168,10 @@ def _close(channel: Channel, session: str, owner_pid: int) -> None:
 
 
 def _program_error(error: error_pb2.Error, program: program_pb2.Program) -> Error:
-    """An error that no instruction caused, such as a timeout, gets the caller's line."""
+    """Adds the caller's line, where the message has none or only that of an earlier op."""
     message = error.message
     if not any(f"{os.path.basename(file)}:" in message for file in program.debug_info.files):
         message = located(message)
+    elif f"{user_line()}:" not in message:
+        message += f"\nThe result was asked for at {user_line()}."
     return error_from_code(error.code, message, error.sites, error.rule)

@@ -181,7 +181,7 @@ Placement Graph::PlacementOf(ValueId value) const {
 }
 
 int Graph::SourceOf(ValueId value) const {
-  return row_sets_[nodes_[values_[value].node].row_set].source;
+  return row_sets_[ProducerOf(value).row_set].source;
 }
 
 std::vector<NodeId> Graph::ShardedAncestry(

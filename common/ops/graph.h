@@ -102,7 +102,10 @@ class Graph {
   const std::vector<RowSet>& row_sets() const { return row_sets_; }
   const TensorType& type(ValueId value) const { return values_[value].type; }
   Placement PlacementOf(ValueId value) const;
-  // Requires a sharded or partial value.
+  // These require a sharded or partial value.
+  const Node& ProducerOf(ValueId value) const {
+    return nodes_[values_[value].node];
+  }
   int SourceOf(ValueId value) const;
 
   // The nodes, in order, that compute `values` from values that are not

@@ -152,9 +152,7 @@ OpDef SortingOp(std::string_view name, bool gives_positions) {
 absl::StatusOr<Operands> LowerCumsum(Lowering& lowering, Operands in,
                                      const Attributes& attributes) {
   const DType dtype = lowering.type(in[0]).dtype;
-  const DType wide = IsFloat(dtype)      ? DType::kFloat64
-                     : IsUnsigned(dtype) ? DType::kUint64
-                                         : DType::kInt64;
+  const DType wide = WidestOfKind(dtype);
   ASSIGN_OR_RETURN(in[0], lowering.Cast(in[0], wide));
   ASSIGN_OR_RETURN(
       in, EmitAlongAxis("cumsum", lowering, in, attributes, std::nullopt));

@@ -17,11 +17,6 @@ bool Has(const Ints& axes, int axis) {
   return std::ranges::count(axes, axis) > 0;
 }
 
-DType WidestOfKind(DType dtype) {
-  if (IsFloat(dtype)) return DType::kFloat64;
-  return IsUnsigned(dtype) ? DType::kUint64 : DType::kInt64;
-}
-
 // A call of a reduction, with its axes made explicit.
 struct Reduction {
   Lowering& lowering;

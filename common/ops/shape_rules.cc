@@ -87,6 +87,11 @@ int AlignedAxis(Dims shape, int from_end) {
   return axis < 0 || shape[axis] == 1 ? AxisRule::kNoAxis : axis;
 }
 
+DType WidestOfKind(DType dtype) {
+  if (IsFloat(dtype)) return DType::kFloat64;
+  return IsUnsigned(dtype) ? DType::kUint64 : DType::kInt64;
+}
+
 absl::Status CheckDType(DType dtype, std::initializer_list<DType> allowed) {
   if (std::ranges::count(allowed, dtype) > 0) return absl::OkStatus();
   return PlanError("does not take ", dtype, " values");

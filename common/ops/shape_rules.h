@@ -38,6 +38,9 @@ absl::StatusOr<Shape> BroadcastShapes(Dims a, Dims b);
 // or kNoAxis if `shape` is broadcast along it.
 int AlignedAxis(Dims shape, int from_end);
 
+// float64, int64 or uint64: the type that sums of `dtype` run in.
+DType WidestOfKind(DType dtype);
+
 absl::Status CheckDType(DType dtype, std::initializer_list<DType> allowed);
 absl::Status CheckSameDTypes(absl::Span<const TensorType> types);
 

@@ -140,7 +140,7 @@ class PlanWriter {
     text_ +=
         "  What would leave each site, with the number of rows behind it:\n";
     for (ValueId output : stage.outputs) {
-      const Node& node = graph_.nodes()[graph_.values()[output].node];
+      const Node& node = graph_.ProducerOf(output);
       absl::StrAppend(&text_, "    %", output, ": ",
                       node.ReducesRows()
                           ? absl::StrCat("its part of the ", node.op->name,

@@ -45,7 +45,7 @@ class PlanRunner {
           dispatcher.RunRound(plan_, round, values_);
       if (!replies.ok()) {
         const ValueId wanted = plan_.rounds[round].stages[0].outputs[0];
-        return WithPrefix(replies.status(), LineOf(ProducerOf(wanted)));
+        return WithPrefix(replies.status(), LineOf(graph_.ProducerOf(wanted)));
       }
       report_.set_rounds(report_.rounds() + 1);
       for (const auto& [site, reply] : *replies) Account(site, reply);
@@ -71,10 +71,6 @@ class PlanRunner {
     for (ValueId value : values) {
       if (--uses_left_[value] == 0) values_[value] = Tensor();
     }
-  }
-
-  const Node& ProducerOf(ValueId value) const {
-    return graph_.nodes()[graph_.values()[value].node];
   }
 
   std::string LineOf(const Node& node) const {
@@ -112,7 +108,7 @@ class PlanRunner {
         result.has_instruction() && result.instruction() < stage.nodes.size();
     const Node& node = is_located
                            ? graph_.nodes()[stage.nodes[result.instruction()]]
-                           : ProducerOf(stage.outputs[0]);
+                           : graph_.ProducerOf(stage.outputs[0]);
     std::string subject;
     if (is_located && result.has_column() &&
         result.operand() < node.inputs.size()) {
@@ -163,7 +159,7 @@ class PlanRunner {
 
       Pooled& total = pooled[outputs[i]];
       if (result.outputs(i).withheld()) total.withholding_sites.push_back(site);
-      const Node& node = ProducerOf(outputs[i]);
+      const Node& node = graph_.ProducerOf(outputs[i]);
       if (!node.ReducesRows()) {
         if (count != 1) return MalformedStateError();
         total.parts.push_back(state[0]);
@@ -178,7 +174,7 @@ class PlanRunner {
   }
 
   absl::Status Finish(ValueId value, Pooled& total) {
-    const Node& node = ProducerOf(value);
+    const Node& node = graph_.ProducerOf(value);
     if (!total.withholding_sites.empty()) {
       report_.add_warnings(absl::StrCat(
           LineOf(node), ": ", absl::StrJoin(total.withholding_sites, ", "),
@@ -205,8 +201,9 @@ class PlanRunner {
     }
     for (auto& [value, total] : pooled) {
       RETURN_IF_ERROR(AtUsersLine(
-          program_, WithDetail(Finish(value, total),
-                               {.instruction = ProducerOf(value).origin})));
+          program_,
+          WithDetail(Finish(value, total),
+                     {.instruction = graph_.ProducerOf(value).origin})));
     }
     return absl::OkStatus();
   }

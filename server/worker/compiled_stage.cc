@@ -119,7 +119,7 @@ class StageCompiler {
       return WithDetail(
           RowAxisError(absl::StrCat("the stage claims a false placement for ",
                                     TypeText(graph_.type(value)))),
-          {.instruction = graph_.nodes()[graph_.values()[value].node].origin});
+          {.instruction = graph_.ProducerOf(value).origin});
     }
     return value;
   }

@@ -15,7 +15,7 @@ namespace insitu {
 
 struct DatasetConfig {
   DatasetOptions options;
-  Policy policy;  // The site's, with the dataset's own keys on top.
+  Policy policy;  // The site's, overridden by the dataset's own.
 };
 
 // docs/configuration.md describes the file.

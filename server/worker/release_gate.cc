@@ -9,10 +9,6 @@
 namespace insitu {
 namespace {
 
-const Node& ProducerOf(const Graph& graph, ValueId value) {
-  return graph.nodes()[graph.values()[value].node];
-}
-
 template <typename... Parts>
 absl::Status Refusal(const Node& node, std::string_view rule,
                      const Parts&... parts) {
@@ -106,7 +102,7 @@ absl::Status CheckAggregate(const Graph& graph, const Node& node,
 absl::Status CheckBeforeRunning(const Graph& graph, ValueId output,
                                 int64_t dataset_rows, const Policy& policy) {
   if (policy.mode == Policy::Mode::kPublic) return absl::OkStatus();
-  const Node& node = ProducerOf(graph, output);
+  const Node& node = graph.ProducerOf(output);
   RETURN_IF_ERROR(CheckDeclaration(node, policy));
   // For a site that is too small altogether, min_rows is the better reason.
   if (dataset_rows < policy.min_rows) return absl::OkStatus();
@@ -121,7 +117,7 @@ absl::StatusOr<Release> Gate(const Graph& graph, ValueId output,
                              PassOutput result, const Policy& policy) {
   Release release = {.rows = result.rows};
   if (policy.mode != Policy::Mode::kPublic) {
-    RETURN_IF_ERROR(CheckAggregate(graph, ProducerOf(graph, output), result,
+    RETURN_IF_ERROR(CheckAggregate(graph, graph.ProducerOf(output), result,
                                    policy, release));
   }
   if (result.combiner != nullptr) {

@@ -72,9 +72,7 @@ absl::StatusOr<Tensors> Pool(const Graph& graph, ValueId value,
     std::ranges::move(outputs[0].blocks, std::back_inserter(blocks));
     if (outputs[0].combiner == nullptr) continue;
     if (total == nullptr) {
-      ASSIGN_OR_RETURN(
-          total,
-          MakeCombiner(graph, graph.nodes()[graph.values()[value].node]));
+      ASSIGN_OR_RETURN(total, MakeCombiner(graph, graph.ProducerOf(value)));
     }
     ASSIGN_OR_RETURN(const Tensors state, outputs[0].combiner->TakeState());
     RETURN_IF_ERROR(total->Merge(state));

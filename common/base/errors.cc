@@ -48,12 +48,12 @@ absl::Status WithDetail(absl::Status status, const ErrorDetail& detail) {
 }
 
 ErrorDetail DetailOf(const absl::Status& status) {
-  return {.rule = GetText(status, kRule),
-          .sites = absl::StrSplit(GetText(status, kSites), '\n',
-                                  absl::SkipEmpty()),
-          .instruction = GetNumber(status, kInstruction),
-          .operand = GetNumber(status, kOperand),
-          .column = GetNumber(status, kColumn)};
+  return {
+      .rule = GetText(status, kRule),
+      .sites = absl::StrSplit(GetText(status, kSites), '\n', absl::SkipEmpty()),
+      .instruction = GetNumber(status, kInstruction),
+      .operand = GetNumber(status, kOperand),
+      .column = GetNumber(status, kColumn)};
 }
 
 absl::Status WithPrefix(const absl::Status& status, std::string_view prefix) {

@@ -28,8 +28,8 @@ absl::Status CheckShapeLimits(Dims shape) {
   // Zeros are skipped, or the strides of an empty array could overflow.
   int64_t count = 1;
   for (int64_t dim : shape) {
-    if (dim > 0 && (__builtin_mul_overflow(count, dim, &count) ||
-                    count > kMaxElements)) {
+    if (dim > 0 &&
+        (__builtin_mul_overflow(count, dim, &count) || count > kMaxElements)) {
       return PlanError("an array would have more than 2^44 elements");
     }
   }

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
 #include "common/ops/shape_rules.h"
+#include "common/program/id_table.h"
 #include "common/program/instruction.h"
 #include "common/program/value_codec.h"
 
@@ -37,7 +38,7 @@ class ProgramLowerer {
             "a weak constant must be an int64, uint64 or float64 "
             "scalar");
       }
-      RETURN_IF_ERROR(Define(constant.id(), {operand, slot, kNone}));
+      RETURN_IF_ERROR(ids_.Define(constant.id(), {operand, slot, kNone}));
     }
     return absl::OkStatus();
   }
@@ -53,7 +54,7 @@ class ProgramLowerer {
     ASSIGN_OR_RETURN(const DecodedCall call, DecodeCall(instruction));
     Operands inputs;
     for (uint64_t id : instruction.inputs()) {
-      ASSIGN_OR_RETURN(const Defined input, Find(id));
+      ASSIGN_OR_RETURN(const Defined input, ids_.Find(id));
       if (input.IsOpaque()) {
         return PlanError("takes tensors, not other kinds of value");
       }
@@ -67,13 +68,13 @@ class ProgramLowerer {
     }
     for (int i = 0; i < instruction.outputs_size(); ++i) {
       RETURN_IF_ERROR(
-          Define(instruction.outputs(i), {outputs[i], kNone, position}));
+          ids_.Define(instruction.outputs(i), {outputs[i], kNone, position}));
     }
     return absl::OkStatus();
   }
 
   absl::StatusOr<ProgramOutput> Output(uint64_t id, Wanted wanted) {
-    ASSIGN_OR_RETURN(const Defined output, Find(id));
+    ASSIGN_OR_RETURN(const Defined output, ids_.Find(id));
     if (output.IsOpaque()) return ConstantSlot{output.slot};
     if (output.operand.table == nullptr) return output.operand.value;
     if (wanted == Wanted::kTypes) {
@@ -131,21 +132,8 @@ class ProgramLowerer {
                .ok();
   }
 
-  absl::Status Define(uint64_t id, const Defined& value) {
-    if (defined_.try_emplace(id, value).second) {
-      return absl::OkStatus();
-    }
-    return PlanError("id ", id, " is defined twice");
-  }
-
-  absl::StatusOr<Defined> Find(uint64_t id) const {
-    auto found = defined_.find(id);
-    if (found != defined_.end()) return found->second;
-    return PlanError("id ", id, " is used before it is defined");
-  }
-
   Lowering lowering_;
-  absl::flat_hash_map<uint64_t, Defined> defined_;
+  IdTable<Defined> ids_;
 };
 
 absl::StatusOr<Value> AssembleTable(const std::vector<ColumnValues>& columns,

@@ -31,13 +31,6 @@ ProgramBuilder::Ref ProgramBuilder::Float(double value) {
   return AddConstant(Tensor::Scalar(value), /*weak=*/true);
 }
 
-ProgramBuilder::Ref ProgramBuilder::Uploaded(uint64_t upload) {
-  v1::Constant& constant = *program_.add_constants();
-  constant.set_id(next_id_++);
-  constant.set_uploaded(upload);
-  return {constant.id()};
-}
-
 std::string ProgramBuilder::AddLocation(std::source_location where) {
   v1::GraphDebugInfo& info = *program_.mutable_debug_info();
   const auto file =

@@ -29,8 +29,6 @@ class ProgramBuilder {
   };
 
   Ref Constant(const Value& value);
-  // A value given to Coordinator.Upload under this id.
-  Ref Uploaded(uint64_t upload);
   // Scalars that adopt the other operand's type, like Python's.
   Ref Integer(int64_t value);
   Ref Float(double value);

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "common/base/errors.h"
 #include "common/ops/shape_rules.h"
+#include "common/program/id_table.h"
 #include "common/program/instruction.h"
 #include "common/program/type_proto.h"
 
@@ -24,14 +24,14 @@ class StageCompiler {
   absl::Status AddInput(const v1::Stage::Input& input) {
     ASSIGN_OR_RETURN(const TensorType type, StaticTensorType(input.type()));
     compiled_.input_types.push_back(type);
-    return Define(input.id(), graph_.AddParameter(type));
+    return ids_.Define(input.id(), graph_.AddParameter(type));
   }
 
   absl::Status AddInstruction(const v1::Instruction& instruction) {
     ASSIGN_OR_RETURN(DecodedCall call, DecodeCall(instruction));
     std::vector<ValueId> values;
     for (uint64_t id : instruction.inputs()) {
-      ASSIGN_OR_RETURN(values.emplace_back(), Find(id));
+      ASSIGN_OR_RETURN(values.emplace_back(), ids_.Find(id));
       // Or a sum could be worked on before the gate has checked it.
       if (graph_.PlacementOf(values.back()) == Placement::kPartial) {
         return RowAxisError("a site's partial result can only be released");
@@ -102,13 +102,13 @@ class StageCompiler {
         return RowAxisError(
             absl::StrCat("the stage claims a false type for ", TypeText(type)));
       }
-      RETURN_IF_ERROR(Define(instruction.outputs(i), values[i]));
+      RETURN_IF_ERROR(ids_.Define(instruction.outputs(i), values[i]));
     }
     return absl::OkStatus();
   }
 
   absl::StatusOr<ValueId> CheckedOutput(const v1::Stage::Output& output) const {
-    ASSIGN_OR_RETURN(const ValueId value, Find(output.id()));
+    ASSIGN_OR_RETURN(const ValueId value, ids_.Find(output.id()));
     const Placement placement = graph_.PlacementOf(value);
     if (placement == Placement::kLocal) {
       return PlanError("a stage's input cannot be its output");
@@ -124,22 +124,11 @@ class StageCompiler {
     return value;
   }
 
-  absl::Status Define(uint64_t id, ValueId value) {
-    if (values_.try_emplace(id, value).second) return absl::OkStatus();
-    return PlanError("id ", id, " is defined twice");
-  }
-
-  absl::StatusOr<ValueId> Find(uint64_t id) const {
-    auto found = values_.find(id);
-    if (found != values_.end()) return found->second;
-    return PlanError("id ", id, " is used before it is defined");
-  }
-
   CompiledStage& compiled_;
   Graph& graph_;
   const std::string& site_;
   const Schemas& schemas_;
-  absl::flat_hash_map<uint64_t, ValueId> values_;
+  IdTable<ValueId> ids_;
 };
 
 }  // namespace

@@ -12,6 +12,7 @@ dependencies:
   - openssl=3
   - libiconv=1
   - libonnx=1.22.0
+  - onnxruntime-cpp=1.24.2=*cpu
   - libarrow=25.0.0=*cpu
   - libarrow-compute=25.0.0
   - libparquet=25.0.0

@@ -5,6 +5,8 @@
 # compiled together instead, and their anonymous namespaces must not clash.
 set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile each target's files together")
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 8)
+# Relative paths let two checkouts share the compiler's cache.
+set(CMAKE_UNITY_BUILD_RELOCATABLE ON)
 
 add_library(insitu_settings INTERFACE)
 target_include_directories(insitu_settings INTERFACE ${PROJECT_SOURCE_DIR})

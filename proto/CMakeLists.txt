@@ -8,8 +8,8 @@ add_custom_command(
   COMMAND write_onnx_descriptors ${onnx_descriptors}
   DEPENDS write_onnx_descriptors)
 
-set(message_files nd4j/tensor nd4j/op v1/debug_info v1/value v1/program
-                  v1/error v1/dataset)
+set(message_files nd4j/tensor nd4j/op v1/data_type v1/debug_info v1/value
+                  v1/program v1/error v1/dataset v1/model)
 set(service_files v1/link v1/worker v1/coordinator)
 set(out ${CMAKE_CURRENT_BINARY_DIR})
 foreach(name IN LISTS message_files service_files)
@@ -66,3 +66,27 @@ set_target_properties(
              UNITY_BUILD_UNIQUE_ID UNITY_ID
              UNITY_BUILD_CODE_BEFORE_INCLUDE
              "#include \"google/protobuf/generated_message_reflection.h\"\n${rename}")
+
+# insitu_protocol(NAME FILE [SERVICE]): a library of one .proto file that no
+# SDK needs. FILE is relative to this folder, without its extension.
+function(insitu_protocol name file)
+  set(in ${PROJECT_SOURCE_DIR}/proto)
+  set(out ${CMAKE_CURRENT_BINARY_DIR}/generated)
+  set(outputs ${out}/${file}.pb.cc ${out}/${file}.pb.h)
+  if("SERVICE" IN_LIST ARGN)
+    list(APPEND outputs ${out}/${file}.grpc.pb.cc ${out}/${file}.grpc.pb.h)
+    set(service --grpc_out=${out}
+                --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+  endif()
+  file(MAKE_DIRECTORY ${out})
+  add_custom_command(
+    OUTPUT ${outputs}
+    COMMAND protobuf::protoc -I. --cpp_out=${out} ${service}
+            --descriptor_set_in=${PROJECT_BINARY_DIR}/proto/onnx.binpb ${file}.proto
+    WORKING_DIRECTORY ${in}
+    DEPENDS ${in}/${file}.proto insitu_proto)
+  add_library(${name} STATIC ${outputs})
+  target_include_directories(${name} SYSTEM PUBLIC ${out})
+  target_link_libraries(${name} PUBLIC insitu_proto)
+  target_compile_options(${name} PRIVATE -w)
+endfunction()

@@ -9,6 +9,7 @@ insitu_library(
           lazy_table.cc
           linear_algebra_ops.cc
           lowering.cc
+          model_ops.cc
           op_def.cc
           reduction_ops.cc
           shape_ops.cc

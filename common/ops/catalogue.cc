@@ -18,6 +18,7 @@ const std::vector<OpDef>& Catalogue() {
     DeclareIndexingOps(ops);
     DeclareLinearAlgebraOps(ops);
     DeclareTableOps(ops);
+    DeclareModelOps(ops);
     std::ranges::sort(ops, {}, &OpDef::name);
     return ops;
   }());

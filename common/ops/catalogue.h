@@ -1,4 +1,4 @@
-// All ops, by name. docs/ops.md describes them.
+// The ops of our own domain, by name. docs/ops.md describes them.
 #ifndef COMMON_OPS_CATALOGUE_H_
 #define COMMON_OPS_CATALOGUE_H_
 
@@ -33,6 +33,7 @@ void DeclareShapeOps(std::vector<OpDef>& ops);
 void DeclareIndexingOps(std::vector<OpDef>& ops);
 void DeclareLinearAlgebraOps(std::vector<OpDef>& ops);
 void DeclareTableOps(std::vector<OpDef>& ops);
+void DeclareModelOps(std::vector<OpDef>& ops);
 
 }  // namespace insitu
 

@@ -25,7 +25,8 @@ absl::Status CheckRuleAgainstTypes(const Node& node,
   for (const TensorType& type : outputs) {
     const int expected =
         node.row_set == kNone ? AxisRule::kNoAxis : node.rule.output_axis;
-    if (RowAxisOf(type.shape) != expected ||
+    const int axis = RowAxisOf(type.shape);
+    if ((expected == AxisRule::kAxisOfEachType ? axis < 0 : axis != expected) ||
         std::ranges::count_if(type.shape, IsRowDim) > 1) {
       return absl::InternalError("the op's axis rule contradicts its types");
     }
@@ -41,13 +42,24 @@ ValueId Graph::AddParameter(TensorType type) {
   return static_cast<ValueId>(values_.size() - 1);
 }
 
-ValueId Graph::AddLiteral(const Tensor& scalar) {
-  const std::string key = absl::StrCat(
-      scalar.dtype(), ":",
-      std::string_view(scalar.data<char>(), SizeOf(scalar.dtype())));
+ValueId Graph::AddLiteral(const Tensor& value) {
+  TensorType type = {value.dtype(), value.shape()};
+  std::string key = TypeText(type);
+  if (value.dtype() == DType::kString) {
+    for (const std::string& text : value.elements<std::string>()) {
+      absl::StrAppend(&key, text.size(), ":", text);
+    }
+  } else {
+    key.append(value.data<char>(), value.ByteSize());
+  }
   auto [entry, is_new] = literals_by_bits_.try_emplace(key, values_.size());
-  if (is_new) values_.push_back({.type = {scalar.dtype()}, .literal = scalar});
+  if (is_new) values_.push_back({.type = std::move(type), .literal = value});
   return entry->second;
+}
+
+void Graph::AddModel(ModelRef model) {
+  const std::string id = model->id();
+  models_.try_emplace(id, std::move(model));
 }
 
 int Graph::AddSource(Source source) {
@@ -111,7 +123,14 @@ absl::StatusOr<std::vector<ValueId>> Graph::AddNode(const OpDef& op,
   Node node = {.op = &op,
                .attributes = std::move(attributes),
                .inputs = std::move(inputs)};
-  const OpCall call = {node.attributes, input_types};
+  if (op.runs_model) {
+    auto model = models_.find(node.attributes.Get<std::string>("model"));
+    if (model == models_.end()) {
+      return PlanError("names a model that is not listed in `models`");
+    }
+    node.model = model->second;
+  }
+  const OpCall call = {node.attributes, input_types, node.model.get()};
   ASSIGN_OR_RETURN(TensorTypes outputs, op.infer(call));
   RETURN_IF_ERROR(Place(node, call, outputs));
   RETURN_IF_ERROR(CheckRuleAgainstTypes(node, outputs));

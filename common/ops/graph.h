@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "common/ops/attributes.h"
+#include "common/ops/model.h"
 #include "common/ops/op_def.h"
 #include "common/types/column.h"
 #include "common/types/tensor.h"
@@ -64,6 +65,8 @@ struct Node {
   std::optional<Disclosure> disclosure;
   // For a node that reads a dataset.
   std::optional<ColumnRead> read;
+  // For a node that runs a model.
+  ModelRef model;
   // The position of the first instruction that asked for it.
   int origin = kNone;
 
@@ -86,7 +89,10 @@ class Graph {
 
   // A local value that is given when the graph runs. Parameters count from 0.
   ValueId AddParameter(TensorType type);
-  ValueId AddLiteral(const Tensor& scalar);
+  // `value` must be contiguous.
+  ValueId AddLiteral(const Tensor& value);
+  // Lets later nodes name the model by its id.
+  void AddModel(ModelRef model);
   // Returns the row set of all of the source's rows.
   int AddSource(Source source);
   absl::StatusOr<ValueId> AddRead(int root_row_set, ColumnRead read);
@@ -125,6 +131,7 @@ class Graph {
   std::vector<RowSet> row_sets_;
   absl::flat_hash_map<std::string, NodeId> nodes_by_call_;
   absl::flat_hash_map<std::string, ValueId> literals_by_bits_;
+  absl::flat_hash_map<std::string, ModelRef> models_;
   absl::flat_hash_map<std::string, int> row_sets_by_source_;
   absl::flat_hash_map<ValueId, int> row_sets_by_mask_;
   int parameter_count_ = 0;

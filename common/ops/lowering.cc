@@ -30,6 +30,7 @@ absl::StatusOr<Operands> Lowering::Apply(const OpDef& op, Operands inputs,
                                          const Attributes& attributes) {
   RETURN_IF_ERROR(CheckSignature(op, inputs.size(), attributes));
   for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].omitted()) return PlanError("has no optional inputs");
     const bool wants_table = op.takes_table && i == 0;
     if (wants_table != (inputs[i].table != nullptr)) {
       return PlanError(wants_table ? "needs a table, not an array"
@@ -98,6 +99,24 @@ Operand Lowering::Integer(int64_t value) {
 
 Operand Lowering::Float(double value) {
   return {.value = graph_.AddLiteral(Tensor::Scalar(value)), .weak = true};
+}
+
+std::optional<Tensor> Lowering::ValueOf(const Operand& x) {
+  if (x.value == kNone) return std::nullopt;
+  const ValueInfo& info = graph_.values()[x.value];
+  if (info.parameter == kNone) return info.literal;
+  if (info.parameter >= std::ssize(parameters_)) return std::nullopt;
+  has_read_parameters_ = true;
+  return parameters_[info.parameter];
+}
+
+absl::StatusOr<Operands> Lowering::ApplyModel(std::string onnx,
+                                              const Operands& inputs) {
+  if (make_model_ == nullptr) return PlanError("needs ONNX Runtime");
+  ASSIGN_OR_RETURN(ModelRef model, make_model_(std::move(onnx)));
+  const Attributes attributes = {{"model", model->id()}};
+  graph_.AddModel(std::move(model));
+  return EmitAll("model", inputs, attributes);
 }
 
 absl::StatusOr<DType> Lowering::ResultType(const Operands& operands) const {

@@ -5,7 +5,9 @@
 
 #include <functional>
 #include <initializer_list>
+#include <limits>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -28,6 +30,14 @@ struct Operand {
   // For a text column of a file: its name, to explain errors.
   std::string text_column;
   std::shared_ptr<const LazyTable> table;
+  // For integers that come from an array's shape: the elements, which the plan
+  // knows but for those that are kRowCount.
+  std::optional<Ints> lengths;
+
+  static constexpr int64_t kRowCount = std::numeric_limits<int64_t>::min();
+
+  // Stands in the place of an optional input that is left out.
+  bool omitted() const { return value == kNone && table == nullptr; }
 };
 
 // An operand or the error that stopped it being made, so that calls can nest.
@@ -39,9 +49,15 @@ using SourceResolver = std::function<absl::StatusOr<Source>(
 
 class Lowering {
  public:
-  // `graph` must outlive this.
-  Lowering(Graph& graph, SourceResolver resolver)
-      : graph_(graph), resolver_(std::move(resolver)) {}
+  // `graph` must outlive this. `parameters` are the values of the graph's, as
+  // far as they are known.
+  Lowering(Graph& graph, SourceResolver resolver,
+           std::vector<std::optional<Tensor>> parameters = {},
+           ModelFactory make_model = nullptr)
+      : graph_(graph),
+        resolver_(std::move(resolver)),
+        parameters_(std::move(parameters)),
+        make_model_(std::move(make_model)) {}
 
   // Applies any op of the catalogue.
   absl::StatusOr<Operands> Apply(const OpDef& op, Operands inputs,
@@ -65,6 +81,17 @@ class Lowering {
   Operand Integer(int64_t value);
   Operand Float(double value);
 
+  // `value` must be contiguous.
+  Operand Literal(const Tensor& value) { return {graph_.AddLiteral(value)}; }
+
+  // The value of a literal or a parameter, contiguous. Ask only for one that
+  // decides a shape or a rule: the graph then holds for that value alone.
+  std::optional<Tensor> ValueOf(const Operand& x);
+  bool has_read_parameters() const { return has_read_parameters_; }
+
+  // Applies a serialised onnx.ModelProto, as the op `model` does.
+  absl::StatusOr<Operands> ApplyModel(std::string onnx, const Operands& inputs);
+
   // numpy.result_type. Text combines only with text.
   absl::StatusOr<DType> ResultType(const Operands& operands) const;
 
@@ -76,6 +103,9 @@ class Lowering {
  private:
   Graph& graph_;
   SourceResolver resolver_;
+  std::vector<std::optional<Tensor>> parameters_;
+  ModelFactory make_model_;
+  bool has_read_parameters_ = false;
 };
 
 // For the `lower` of an op with one output.

@@ -29,10 +29,13 @@ struct TensorType {
 // "float64(rows, 3)".
 std::string TypeText(const TensorType& type);
 
+class Model;
+
 // A use of a primitive op.
 struct OpCall {
   const Attributes& attributes;
   absl::Span<const TensorType> inputs;
+  const Model* model = nullptr;  // For an op that runs one.
 };
 
 // What an op does with one axis of one input.
@@ -45,6 +48,8 @@ struct AxisRule {
     kExtent,  // As kReduce, but reads only the length.
   };
   static constexpr int kNoAxis = -1;
+  // For `output_axis`: each output's type says where it has the rows.
+  static constexpr int kAxisOfEachType = -2;
 
   Kind kind = Kind::kWhole;
   // For each input, the axis that must be sliced along with this one, or
@@ -74,6 +79,9 @@ struct Disclosure {
   // The result has cells, which are withheld one by one.
   bool cells = false;
 };
+
+inline constexpr std::string_view kExtremesPermission = "extremes";
+inline constexpr std::string_view kModelsPermission = "models";
 
 // Which input elements an output element comes from. Used to name a column.
 enum class ElementFlow : uint8_t {
@@ -116,6 +124,9 @@ struct OpDef {
 
   // Its node is made by Graph::AddRead, and has no kernel.
   bool reads_dataset = false;
+  // Its attribute `model` is the id of one of the graph's models. On a site's
+  // rows it needs kModelsPermission.
+  bool runs_model = false;
   // Null for an op that is not a primitive. A stage can come from anywhere, so
   // this must reject every call that the kernel cannot run. It sees symbolic
   // lengths when planning and concrete ones when running.

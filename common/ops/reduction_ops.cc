@@ -11,8 +11,6 @@
 namespace insitu {
 namespace {
 
-constexpr std::string_view kExtremes = "extremes";
-
 bool Has(const Ints& axes, int axis) {
   return std::ranges::count(axes, axis) > 0;
 }
@@ -197,7 +195,9 @@ Disclosure NeedsSupport(const OpCall& call) {
   return {.support = true, .skips_nan = call.attributes.Get<bool>("skip_nan")};
 }
 
-Disclosure NeedsExtremes(const OpCall&) { return {.permission = kExtremes}; }
+Disclosure NeedsExtremes(const OpCall&) {
+  return {.permission = kExtremesPermission};
+}
 
 absl::StatusOr<Operands> LowerSize(Lowering& lowering, const Operands& in,
                                    const Attributes& attributes) {

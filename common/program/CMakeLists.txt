@@ -4,6 +4,7 @@ insitu_library(
           instruction.cc
           lowered_program.cc
           program_builder.cc
+          tf_types.cc
           type_proto.cc
           value_reader.cc
           value_writer.cc

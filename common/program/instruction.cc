@@ -22,25 +22,6 @@ bool IsList(AttributeType type) {
   return type == AttributeType::kInts || type == AttributeType::kStrings;
 }
 
-// Appends to a descriptor, counting argIndex within each type as ND4J does.
-class ArgList {
- public:
-  explicit ArgList(org::nd4j::ir::OpDescriptor& op) : op_(op) {}
-
-  Arg& Add(std::string_view name, Arg::ArgType type, bool is_array) {
-    Arg& arg = *op_.add_argdescriptor();
-    arg.set_name(name);
-    arg.set_argtype(type);
-    arg.set_argindex(counts_[type]++);
-    arg.set_isarray(is_array);
-    return arg;
-  }
-
- private:
-  org::nd4j::ir::OpDescriptor& op_;
-  std::array<int, Arg::ArgType_ARRAYSIZE> counts_ = {};
-};
-
 void SetValue(Arg& arg, bool value) { arg.set_boolvalue(value); }
 void SetValue(Arg& arg, int64_t value) { arg.set_int64value(value); }
 void SetValue(Arg& arg, double value) { arg.set_doublevalue(value); }
@@ -49,27 +30,6 @@ void SetValue(Arg& arg, const std::string& value) {
 }
 void SetValue(Arg& arg, DType value) {
   arg.set_datatypevalue(static_cast<org::nd4j::ir::DataType>(value));
-}
-
-absl::StatusOr<Attribute> ValueOf(const Arg& arg) {
-  switch (arg.argtype()) {
-    case Arg::FLOAT:
-      return double{arg.floatvalue()};
-    case Arg::DOUBLE:
-      return arg.doublevalue();
-    case Arg::INT32:
-      return int64_t{arg.int32value()};
-    case Arg::INT64:
-      return int64_t{arg.int64value()};
-    case Arg::BOOL:
-      return arg.boolvalue();
-    case Arg::STRING:
-      return arg.stringvalue();
-    case Arg::DATA_TYPE:
-      return DTypeFromNumber(arg.datatypevalue());
-    default:
-      return PlanError("`", arg.name(), "` has an unknown argType");
-  }
 }
 
 // The values given under each name: one, or the elements of a list.
@@ -160,31 +120,65 @@ absl::StatusOr<Attributes> DecodeAttributes(const v1::Instruction& instruction,
 
 }  // namespace
 
-org::nd4j::ir::OpDescriptorList DescribeCatalogue() {
-  org::nd4j::ir::OpDescriptorList list;
-  for (const OpDef& op : Catalogue()) {
-    org::nd4j::ir::OpDescriptor& descriptor = *list.add_oplist();
-    descriptor.set_name(op.name);
-    ArgList args(descriptor);
-    for (std::string_view name : op.inputs) {
-      args.Add(name, Arg::INPUT_TENSOR, op.variadic_inputs);
-    }
-    for (std::string_view name : op.outputs) {
-      args.Add(name, Arg::OUTPUT_TENSOR, op.variadic_outputs);
-    }
-    for (const AttributeSpec& spec : op.attributes) {
-      args.Add(spec.name, kArgTypes[static_cast<int>(spec.type)],
-               IsList(spec.type))
-          .set_argoptional(!spec.required);
-    }
+ArgList::ArgList(org::nd4j::ir::OpDescriptor& op) : op_(op) {
+  for (const Arg& arg : op.argdescriptor()) ++counts_.at(arg.argtype());
+}
+
+Arg& ArgList::Add(std::string_view name, Arg::ArgType type, bool is_array) {
+  Arg& arg = *op_.add_argdescriptor();
+  arg.set_name(name);
+  arg.set_argtype(type);
+  arg.set_argindex(counts_[type]++);
+  arg.set_isarray(is_array);
+  return arg;
+}
+
+org::nd4j::ir::OpDescriptor DescriptorOf(const OpDef& op) {
+  org::nd4j::ir::OpDescriptor descriptor;
+  descriptor.set_name(op.name);
+  ArgList args(descriptor);
+  for (std::string_view name : op.inputs) {
+    args.Add(name, Arg::INPUT_TENSOR, op.variadic_inputs);
   }
-  return list;
+  for (std::string_view name : op.outputs) {
+    args.Add(name, Arg::OUTPUT_TENSOR, op.variadic_outputs);
+  }
+  for (const AttributeSpec& spec : op.attributes) {
+    args.Add(spec.name, kArgTypes[static_cast<int>(spec.type)],
+             IsList(spec.type))
+        .set_argoptional(!spec.required);
+  }
+  return descriptor;
+}
+
+absl::StatusOr<Attribute> ValueOf(const Arg& arg) {
+  switch (arg.argtype()) {
+    case Arg::FLOAT:
+      return double{arg.floatvalue()};
+    case Arg::DOUBLE:
+      return arg.doublevalue();
+    case Arg::INT32:
+      return int64_t{arg.int32value()};
+    case Arg::INT64:
+      return int64_t{arg.int64value()};
+    case Arg::BOOL:
+      return arg.boolvalue();
+    case Arg::STRING:
+      return arg.stringvalue();
+    case Arg::DATA_TYPE:
+      return DTypeFromNumber(arg.datatypevalue());
+    default:
+      return PlanError("`", arg.name(), "` has an unknown argType");
+  }
 }
 
 absl::StatusOr<DecodedCall> DecodeCall(const v1::Instruction& instruction) {
   ASSIGN_OR_RETURN(const OpDef* op,
                    FindOp(instruction.op().name(), instruction.domain(),
                           instruction.opset()));
+  if (!instruction.omitted_inputs().empty()) {
+    return PlanError("has no optional inputs");
+  }
   ASSIGN_OR_RETURN(Attributes attributes, DecodeAttributes(instruction, *op));
   return DecodedCall{op, std::move(attributes)};
 }
@@ -259,6 +253,8 @@ void CompilationKey::AddInstructions(
       AddNumber(ids->size());
       for (uint64_t id : *ids) AddId(id);
     }
+    AddNumber(instruction.omitted_inputs_size());
+    for (uint32_t position : instruction.omitted_inputs()) AddNumber(position);
     AddNumber(instruction.attributes_size());
     for (const auto& attribute : instruction.attributes())
       AddMessage(attribute);

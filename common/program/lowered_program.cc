@@ -16,8 +16,8 @@ namespace {
 
 class ProgramLowerer {
  public:
-  ProgramLowerer(Graph& graph, SourceResolver resolver)
-      : lowering_(graph, std::move(resolver)) {}
+  ProgramLowerer(Lowering& lowering, InstructionLowerer lower)
+      : lowering_(lowering), lower_(lower) {}
 
   absl::Status AddConstants(const v1::Program& program,
                             const Constants& constants) {
@@ -51,7 +51,6 @@ class ProgramLowerer {
           "only CONTROL_PROGRAM and FEDERATED instructions can "
           "run; leave `type` for the planner to set");
     }
-    ASSIGN_OR_RETURN(const DecodedCall call, DecodeCall(instruction));
     Operands inputs;
     for (uint64_t id : instruction.inputs()) {
       ASSIGN_OR_RETURN(const Defined input, ids_.Find(id));
@@ -61,7 +60,7 @@ class ProgramLowerer {
       inputs.push_back(input.operand);
     }
     lowering_.graph().SetOrigin(position);
-    ASSIGN_OR_RETURN(const Operands outputs, Apply(call, inputs));
+    ASSIGN_OR_RETURN(const Operands outputs, Apply(instruction, inputs));
     if (std::ssize(outputs) != instruction.outputs_size()) {
       return PlanError("has ", outputs.size(), " output(s), not ",
                        instruction.outputs_size());
@@ -101,9 +100,10 @@ class ProgramLowerer {
   };
 
   // An op that fails on a text column may fail because of the sites' files.
-  absl::StatusOr<Operands> Apply(const DecodedCall& call,
+  absl::StatusOr<Operands> Apply(const v1::Instruction& instruction,
                                  const Operands& inputs) {
-    auto outputs = lowering_.Apply(*call.op, inputs, call.attributes);
+    auto outputs =
+        lower_(lowering_, instruction, inputs, instruction.outputs_size());
     const auto text = std::ranges::find_if(inputs, [](const Operand& input) {
       return !input.text_column.empty();
     });
@@ -132,7 +132,8 @@ class ProgramLowerer {
                .ok();
   }
 
-  Lowering lowering_;
+  Lowering& lowering_;
+  const InstructionLowerer lower_;
   IdTable<Defined> ids_;
 };
 
@@ -197,6 +198,8 @@ std::string ProgramKey(const v1::Program& program, const Constants& constants) {
     key.AddNumber(program.constants(i).weak() ? 1 : 0);
     key.AddText(tensor ? TypeText({tensor->dtype(), tensor->shape()}) : "");
   }
+  key.AddNumber(program.models_size());
+  for (const std::string& model : program.models()) key.AddText(model);
   key.AddInstructions(program.instructions());
   for (uint64_t id : program.outputs()) key.AddId(id);
   return std::move(key).Take();
@@ -237,10 +240,19 @@ absl::StatusOr<std::vector<Value>> LoweredProgram::Assemble(
   return results;
 }
 
+absl::StatusOr<Operands> LowerOwnOp(Lowering& lowering,
+                                    const v1::Instruction& instruction,
+                                    const Operands& inputs,
+                                    int /*output_count*/) {
+  ASSIGN_OR_RETURN(const DecodedCall call, DecodeCall(instruction));
+  return lowering.Apply(*call.op, inputs, call.attributes);
+}
+
 absl::StatusOr<LoweredProgram> LowerProgram(const v1::Program& program,
                                             const Constants& constants,
                                             SourceResolver resolver,
-                                            Wanted wanted) {
+                                            Wanted wanted,
+                                            const OpLibrary& library) {
   if (program.format_version() > kProgramFormatVersion) {
     return PlanError("the program has format version ",
                      program.format_version(), "; this build reads up to ",
@@ -251,7 +263,11 @@ absl::StatusOr<LoweredProgram> LowerProgram(const v1::Program& program,
         "a program may have at most ", kMaxInstructions, " instructions"));
   }
   LoweredProgram lowered;
-  ProgramLowerer lowerer(lowered.graph, std::move(resolver));
+  for (const ModelRef& model : constants.models) lowered.graph.AddModel(model);
+  const std::vector<Tensor> parameters = constants.Parameters();
+  Lowering lowering(lowered.graph, std::move(resolver),
+                    {parameters.begin(), parameters.end()}, library.make_model);
+  ProgramLowerer lowerer(lowering, library.lower);
   RETURN_IF_ERROR(lowerer.AddConstants(program, constants));
   for (int i = 0; i < program.instructions_size(); ++i) {
     RETURN_IF_ERROR(
@@ -262,6 +278,7 @@ absl::StatusOr<LoweredProgram> LowerProgram(const v1::Program& program,
     ASSIGN_OR_RETURN(lowered.outputs.emplace_back(),
                      lowerer.Output(id, wanted));
   }
+  lowered.depends_on_constants = lowering.has_read_parameters();
   return lowered;
 }
 

@@ -23,7 +23,8 @@ inline constexpr uint32_t kProgramFormatVersion = 1;
 // filters written alike make one row set.
 struct Constants {
   std::vector<Value> slots;
-  std::vector<int> slot_of;  // For each of Program.constants.
+  std::vector<int> slot_of;      // For each of Program.constants.
+  std::vector<ModelRef> models;  // For each of Program.models.
 
   // What the graph takes as parameters: the tensors among the slots.
   std::vector<Tensor> Parameters() const;
@@ -48,6 +49,8 @@ using ProgramOutput =
 struct LoweredProgram {
   Graph graph;
   std::vector<ProgramOutput> outputs;
+  // The graph holds for these constants' values only, whatever its ProgramKey.
+  bool depends_on_constants = false;
 
   // The graph's values that the outputs consist of, each once.
   std::vector<ValueId> OutputValues() const;
@@ -60,11 +63,30 @@ struct LoweredProgram {
 // not read, so one that cannot be does not hide the names of the others.
 enum class Wanted : uint8_t { kResults, kTypes };
 
+// Lowers one instruction. `inputs` are those that are given. An `output_count`
+// of 0 asks for all of the call's outputs.
+using InstructionLowerer = absl::StatusOr<Operands> (*)(Lowering&,
+                                                        const v1::Instruction&,
+                                                        const Operands& inputs,
+                                                        int output_count);
+
+// For an op of our own domain.
+absl::StatusOr<Operands> LowerOwnOp(Lowering& lowering,
+                                    const v1::Instruction& instruction,
+                                    const Operands& inputs, int output_count);
+
+// The ops that a program may use.
+struct OpLibrary {
+  InstructionLowerer lower = LowerOwnOp;
+  ModelFactory make_model;
+};
+
 // An error's detail has the instruction at fault, where there is one.
 absl::StatusOr<LoweredProgram> LowerProgram(const v1::Program& program,
                                             const Constants& constants,
                                             SourceResolver resolver,
-                                            Wanted wanted = Wanted::kResults);
+                                            Wanted wanted = Wanted::kResults,
+                                            const OpLibrary& library = {});
 
 }  // namespace insitu
 

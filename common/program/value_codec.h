@@ -36,6 +36,8 @@ class ValueWriter {
   bool has_chunks() const { return !pending_.empty(); }
   // Requires has_chunks().
   void NextChunk(std::string& chunk);
+  // In place of chunks: the contiguous tensors whose memory is to follow.
+  const std::deque<Tensor>& pending() const { return pending_; }
 
  private:
   absl::Status AddTensor(const Tensor& tensor, v1::Tensor& out);
@@ -52,6 +54,10 @@ class ValueReader {
 
   bool needs_chunks() const { return next_ < chunked_.size(); }
   absl::Status AddChunk(std::string_view chunk);
+  // The most that the next chunk may hold. Requires needs_chunks().
+  int64_t next_chunk_limit() const {
+    return chunked_[next_].ByteSize() - offset_;
+  }
   // Fails if chunks are missing, or if a value is inconsistent.
   absl::StatusOr<std::vector<Value>> Finish() &&;
 

@@ -4,6 +4,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "common/base/errors.h"
+#include "common/program/tf_types.h"
 #include "common/program/type_proto.h"
 #include "common/program/value_codec.h"
 
@@ -18,9 +19,23 @@ absl::StatusOr<Shape> CheckedShape(Dims dims) {
   return Shape(dims.begin(), dims.end());
 }
 
+absl::StatusOr<DType> DTypeOfTensor(const v1::Tensor& proto) {
+  if (proto.tf_data_type() == v1::DT_INVALID) {
+    if (proto.data_type() != 0) return DTypeFromNumber(proto.data_type());
+    return PlanError("a tensor has no element type (UNDEFINED, DT_INVALID)");
+  }
+  ASSIGN_OR_RETURN(const DType dtype, DTypeFromTf(proto.tf_data_type()));
+  if (proto.data_type() != 0 && proto.data_type() != static_cast<int>(dtype)) {
+    return PlanError("a tensor's data_type ", proto.data_type(),
+                     " contradicts its ",
+                     v1::DataType_Name(proto.tf_data_type()));
+  }
+  return dtype;
+}
+
 // Room for the tensor's wire bytes: the tensor itself, unless it holds strings.
 absl::StatusOr<Tensor> AllocateFor(const v1::Tensor& proto) {
-  ASSIGN_OR_RETURN(const DType dtype, DTypeFromNumber(proto.data_type()));
+  ASSIGN_OR_RETURN(const DType dtype, DTypeOfTensor(proto));
   ASSIGN_OR_RETURN(Shape shape, CheckedShape(proto.dims()));
   if (proto.chunked_bytes() > 0 && !proto.raw_data().empty()) {
     return PlanError("a tensor has both inline and chunked bytes");
@@ -46,7 +61,8 @@ absl::StatusOr<Tensor> FromWire(const v1::Tensor& proto, Tensor wire) {
       byte = byte != 0 ? 1 : 0;
     }
   }
-  if (proto.data_type() != static_cast<int>(DType::kString)) return wire;
+  ASSIGN_OR_RETURN(const DType dtype, DTypeOfTensor(proto));
+  if (dtype != DType::kString) return wire;
   ASSIGN_OR_RETURN(Tensor strings,
                    Tensor::Allocate(DType::kString, Shape(proto.dims().begin(),
                                                           proto.dims().end())));
@@ -195,8 +211,7 @@ absl::StatusOr<ValueReader> ValueReader::Start(ValueProtos values) {
 }
 
 absl::Status ValueReader::AddChunk(std::string_view chunk) {
-  if (!needs_chunks() ||
-      std::ssize(chunk) > chunked_[next_].ByteSize() - offset_) {
+  if (!needs_chunks() || std::ssize(chunk) > next_chunk_limit()) {
     return PlanError("a chunk has more bytes than its tensor announced");
   }
   std::ranges::copy(chunk, chunked_[next_].mutable_data<char>() + offset_);

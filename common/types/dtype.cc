@@ -17,7 +17,7 @@ struct Traits {
 };
 
 // By ONNX number, from 1.
-constexpr std::array<Traits, 16> kTraits = {{
+constexpr std::array<Traits, kDTypeCount> kTraits = {{
     {"float32", 4, Kind::kFloat},
     {"uint8", 1, Kind::kUnsigned},
     {"int8", 1, Kind::kSigned},
@@ -34,6 +34,16 @@ constexpr std::array<Traits, 16> kTraits = {{
     {"complex64", 8, Kind::kOther},
     {"complex128", 16, Kind::kOther},
     {"bfloat16", 2, Kind::kOther},
+    {"float8_e4m3fn", 1, Kind::kOther},
+    {"float8_e4m3fnuz", 1, Kind::kOther},
+    {"float8_e5m2", 1, Kind::kOther},
+    {"float8_e5m2fnuz", 1, Kind::kOther},
+    {"uint4", 1, Kind::kOther},
+    {"int4", 1, Kind::kOther},
+    {"float4_e2m1fn", 1, Kind::kOther},
+    {"float8_e8m0fnu", 1, Kind::kOther},
+    {"uint2", 1, Kind::kOther},
+    {"int2", 1, Kind::kOther},
 }};
 
 const Traits& TraitsOf(DType dtype) {
@@ -55,7 +65,8 @@ DType Find(Kind kind, int64_t size) {
 absl::StatusOr<DType> DTypeFromNumber(int64_t onnx_number) {
   if (onnx_number < 1 || onnx_number > std::ssize(kTraits)) {
     return PlanError("element type ", onnx_number,
-                     " is not supported; ONNX's types 1 to 16 are");
+                     " is not supported; ONNX's types 1 to ", kDTypeCount,
+                     " are");
   }
   return static_cast<DType>(onnx_number);
 }
@@ -65,6 +76,12 @@ int64_t SizeOf(DType dtype) { return TraitsOf(dtype).size; }
 bool IsFloat(DType dtype) { return TraitsOf(dtype).kind == Kind::kFloat; }
 bool IsSigned(DType dtype) { return TraitsOf(dtype).kind == Kind::kSigned; }
 bool IsUnsigned(DType dtype) { return TraitsOf(dtype).kind == Kind::kUnsigned; }
+
+int BitsOf(DType dtype) {
+  if (dtype == DType::kUint2 || dtype == DType::kInt2) return 2;
+  if (dtype >= DType::kUint4 && dtype <= DType::kFloat4E2M1) return 4;
+  return static_cast<int>(8 * SizeOf(dtype));
+}
 
 DType Promote(DType a, DType b) {
   if (TraitsOf(a).kind > TraitsOf(b).kind) std::swap(a, b);

@@ -10,8 +10,9 @@
 
 namespace insitu {
 
-// Element types, numbered as onnx.TensorProto.DataType. Ops can only move the
-// last three about; they compute on the rest.
+// Element types, numbered as onnx.TensorProto.DataType. Only ONNX Runtime
+// computes on those from kComplex64 on; our own ops can move them about. An
+// element of 2 or 4 bits takes the low bits of a byte.
 enum class DType : uint8_t {
   kFloat32 = 1,
   kUint8 = 2,
@@ -29,17 +30,30 @@ enum class DType : uint8_t {
   kComplex64 = 14,
   kComplex128 = 15,
   kBfloat16 = 16,
+  kFloat8E4M3Fn = 17,
+  kFloat8E4M3Fnuz = 18,
+  kFloat8E5M2 = 19,
+  kFloat8E5M2Fnuz = 20,
+  kUint4 = 21,
+  kInt4 = 22,
+  kFloat4E2M1 = 23,
+  kFloat8E8M0 = 24,
+  kUint2 = 25,
+  kInt2 = 26,
 };
+inline constexpr int kDTypeCount = 26;
 
 // Stands for a missing cell in a string tensor; it is not valid UTF-8. Like
 // NaN, it equals nothing.
 inline constexpr std::string_view kMissingString = "\xff";
 
 absl::StatusOr<DType> DTypeFromNumber(int64_t onnx_number);
-// NumPy's name.
+// NumPy's name, or ml_dtypes'.
 std::string_view NameOf(DType dtype);
 // In memory; a string element is a std::string.
 int64_t SizeOf(DType dtype);
+// The bits that ONNX gives an element: fewer than 8 where it packs them.
+int BitsOf(DType dtype);
 
 bool IsFloat(DType dtype);  // float16, float32 or float64.
 bool IsSigned(DType dtype);

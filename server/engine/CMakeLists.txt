@@ -15,6 +15,7 @@ insitu_library(
           kernels/layout.cc
           kernels/loops.cc
           kernels/matmul.cc
+          kernels/model.cc
           kernels/simd.cc
           kernels/sums.cc
           local_values.cc

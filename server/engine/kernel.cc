@@ -62,26 +62,32 @@ const Kernel* FindKernel(const OpDef& op) {
     AddMatmulKernel(kernels);
     AddFactorisationKernels(kernels);
     AddGroupKernel(kernels);
+    AddModelKernel(kernels);
     return kernels;
   }());
   auto found = kKernels->find(op.name);
   return found == kKernels->end() ? nullptr : &found->second;
 }
 
+TensorTypes InputTypes(const Graph& graph, const Node& node) {
+  return TypesOf(graph, node.inputs);
+}
+
 absl::StatusOr<Tensors> RunKernel(const Graph& graph, const Node& node,
-                                  absl::Span<const Tensor> inputs) {
+                                  absl::Span<const Tensor> inputs,
+                                  const StopToken* stop) {
   const Kernel* kernel = FindKernel(*node.op);
   if (kernel == nullptr) return NoKernelError(node);
   TensorTypes outputs = TypesOf(graph, node.outputs);
   if (node.row_set != kNone) {
     for (TensorType& type : outputs) {
-      type.shape[node.rule.output_axis] = BlockRows(node, inputs);
+      type.shape[RowAxisOf(type.shape)] = BlockRows(node, inputs);
     }
   }
   if (kernel->run != nullptr) {
     RETURN_IF_ERROR(CheckRoomForText(outputs[0], inputs));
     try {
-      return kernel->run({node.attributes, inputs, outputs});
+      return kernel->run({node.attributes, inputs, outputs, graph, node, stop});
     } catch (const std::bad_alloc&) {
       return OutOfMemoryError();
     }

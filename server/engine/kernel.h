@@ -22,6 +22,10 @@ struct KernelCall {
   absl::Span<const Tensor> inputs;
   // With the row axis at the length that it has in the inputs.
   absl::Span<const TensorType> outputs;
+  const Graph& graph;
+  const Node& node;
+  // For a kernel that may take long. May be null.
+  const StopToken* stop = nullptr;
 
   absl::StatusOr<Tensor> AllocateOutput(int index = 0) const {
     return Tensor::Allocate(outputs[index].dtype, outputs[index].shape);
@@ -47,7 +51,11 @@ const Kernel* FindKernel(const OpDef& op);
 
 // Runs a node on whole local values, or on one block of its rows.
 absl::StatusOr<Tensors> RunKernel(const Graph& graph, const Node& node,
-                                  absl::Span<const Tensor> inputs);
+                                  absl::Span<const Tensor> inputs,
+                                  const StopToken* stop = nullptr);
+
+// The types of the node's inputs in its graph, row axis included.
+TensorTypes InputTypes(const Graph& graph, const Node& node);
 
 // An empty state for a node that reduces rows.
 absl::StatusOr<std::unique_ptr<Combiner>> MakeCombiner(const Graph& graph,
@@ -65,6 +73,7 @@ void AddLayoutKernels(KernelTable& kernels);
 void AddMatmulKernel(KernelTable& kernels);
 void AddFactorisationKernels(KernelTable& kernels);
 void AddGroupKernel(KernelTable& kernels);
+void AddModelKernel(KernelTable& kernels);
 
 }  // namespace insitu
 

@@ -17,10 +17,10 @@ std::vector<Tensor> BindValues(const Graph& graph,
 }
 
 absl::Status RunLocalNode(const Graph& graph, const Node& node,
-                          std::vector<Tensor>& values) {
+                          std::vector<Tensor>& values, const StopToken* stop) {
   Tensors inputs;
   for (ValueId input : node.inputs) inputs.push_back(values[input]);
-  absl::StatusOr<Tensors> outputs = RunKernel(graph, node, inputs);
+  absl::StatusOr<Tensors> outputs = RunKernel(graph, node, inputs, stop);
   if (!outputs.ok()) {
     return WithDetail(outputs.status(), {.instruction = node.origin});
   }

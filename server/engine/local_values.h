@@ -18,7 +18,8 @@ std::vector<Tensor> BindValues(const Graph& graph,
 
 // Sets the node's outputs from its inputs. An error names the node's origin.
 absl::Status RunLocalNode(const Graph& graph, const Node& node,
-                          std::vector<Tensor>& values);
+                          std::vector<Tensor>& values,
+                          const StopToken* stop = nullptr);
 
 }  // namespace insitu
 

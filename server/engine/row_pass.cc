@@ -22,11 +22,14 @@ constexpr int64_t kPreferredMinBlockRows = 128;
 constexpr int64_t kMaxBlockBytes = 32 << 20;
 constexpr int64_t kMaxElementsPerRow = 1 << 24;
 
-int64_t ChooseBlockRows(int64_t row_bytes) {
+// A block's trip to ONNX Runtime's process costs more than the cache gains.
+constexpr int64_t kModelBlockScale = 8;
+
+int64_t ChooseBlockRows(int64_t row_bytes, int64_t scale) {
   const int64_t shortest = std::clamp<int64_t>(kMaxBlockBytes / row_bytes, 1,
                                                kPreferredMinBlockRows);
-  const int64_t rows =
-      std::clamp(kBlockBytes / row_bytes, shortest, kMaxBlockRows);
+  const int64_t rows = std::clamp(scale * kBlockBytes / row_bytes, shortest,
+                                  scale * kMaxBlockRows);
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(rows)));
 }
 
@@ -101,6 +104,7 @@ absl::StatusOr<RowPass> RowPass::Compile(const Graph& graph,
   absl::flat_hash_map<ValueId, size_t> last_step;
   absl::flat_hash_map<NodeId, size_t> step_of;
   int64_t row_bytes = 1;
+  int64_t block_scale = 1;
   for (NodeId id : graph.ShardedAncestry(pass.outputs_)) {
     const Node& node = graph.nodes()[id];
     const size_t position = step_of[id] = pass.steps_.size();
@@ -113,6 +117,14 @@ absl::StatusOr<RowPass> RowPass::Compile(const Graph& graph,
       if (last_step.contains(input)) last_step[input] = position;
     }
     if (node.ReducesRows()) continue;
+    if (node.model != nullptr) {
+      ASSIGN_OR_RETURN(
+          const ModelTypes inside,
+          node.model->Infer({InputTypes(graph, node),
+                             node.attributes.Get<bool>("row_by_row")}));
+      row_bytes = std::max(row_bytes, inside.row_bytes);
+      block_scale = kModelBlockScale;
+    }
     for (ValueId output : node.outputs) {
       const TensorType& type = graph.type(output);
       if (ElementCount(type.shape) > kMaxElementsPerRow) {
@@ -137,7 +149,8 @@ absl::StatusOr<RowPass> RowPass::Compile(const Graph& graph,
   for (const auto& [value, position] : last_step) {
     pass.steps_[position].releases.push_back(value);
   }
-  pass.block_rows_ = block_rows.value_or(ChooseBlockRows(row_bytes));
+  pass.block_rows_ =
+      block_rows.value_or(ChooseBlockRows(row_bytes, block_scale));
   return pass;
 }
 
@@ -155,7 +168,7 @@ absl::StatusOr<RowPass::Outputs> RowPass::EmptyOutputs(
 }
 
 absl::Status RowPass::RunStep(const Step& step, std::vector<Tensor>& values,
-                              Outputs& outputs) const {
+                              Outputs& outputs, const StopToken* stop) const {
   const Node& node = *step.node;
   absl::InlinedVector<Tensor, 3> inputs;
   for (ValueId input : node.inputs) inputs.push_back(values[input]);
@@ -165,7 +178,7 @@ absl::Status RowPass::RunStep(const Step& step, std::vector<Tensor>& values,
     RETURN_IF_ERROR(output.support.Count(inputs));
     return output.combiner->Accumulate(inputs);
   }
-  ASSIGN_OR_RETURN(Tensors results, RunKernel(*graph_, node, inputs));
+  ASSIGN_OR_RETURN(Tensors results, RunKernel(*graph_, node, inputs, stop));
   for (size_t i = 0; i < results.size(); ++i) {
     values[node.outputs[i]] = std::move(results[i]);
   }
@@ -186,7 +199,8 @@ absl::StatusOr<RowPass::Outputs> RowPass::RunPartition(
       if (step.read != kNone) {
         values[step.node->outputs[0]] =
             partition.reads[step.read].Sliced(0, start, rows);
-      } else if (absl::Status status = RunStep(step, values, outputs);
+      } else if (absl::Status status =
+                     RunStep(step, values, outputs, options.stop);
                  !status.ok()) {
         return WithDetail(status, {.instruction = step.node->origin});
       }

@@ -78,7 +78,7 @@ class RowPass {
                                        const Partition& partition,
                                        const PassOptions& options) const;
   absl::Status RunStep(const Step& step, std::vector<Tensor>& values,
-                       Outputs& outputs) const;
+                       Outputs& outputs, const StopToken* stop) const;
 
   const Graph* graph_ = nullptr;
   std::vector<ValueId> outputs_;

@@ -7,10 +7,12 @@
 #include <string_view>
 #include <vector>
 
+#include "common/ops/op_def.h"
+
 namespace insitu {
 
 inline constexpr std::array<std::string_view, 4> kPermissions = {
-    "extremes", "quantiles", "event_times", "models"};
+    kExtremesPermission, "quantiles", "event_times", kModelsPermission};
 
 // What may leave a site from one dataset. docs/policy.md has the rules.
 struct Policy {

@@ -4,6 +4,7 @@
 #include "absl/synchronization/notification.h"
 #include "common/net/endpoints.h"
 #include "common/net/value_streams.h"
+#include "common/ops/catalogue.h"
 #include "common/program/instruction.h"
 #include "insitu/v1/link.grpc.pb.h"
 #include "insitu/v1/worker.grpc.pb.h"
@@ -19,7 +20,8 @@ class WorkerService : public v1::Worker::Service {
 
   grpc::Status ListOps(grpc::ServerContext*, const v1::ListOpsRequest*,
                        org::nd4j::ir::OpDescriptorList* response) override {
-    *response = DescribeCatalogue();
+    for (const OpDef& op : Catalogue())
+      *response->add_oplist() = DescriptorOf(op);
     return grpc::Status::OK;
   }
 

@@ -19,7 +19,7 @@ from insitu.v1 import value_pb2 as insitu_dot_v1_dot_value__pb2
 from onnx import onnx_ml_pb2 as onnx_dot_onnx__ml__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14insitu/v1/link.proto\x12\tinsitu.v1\x1a\x17insitu/v1/dataset.proto\x1a\x15insitu/v1/error.proto\x1a\x17insitu/v1/program.proto\x1a\x15insitu/v1/value.proto\x1a\x12onnx/onnx-ml.proto\"\xb2\x02\n\x0bLinkMessage\x12\x10\n\x08transfer\x18\x01 \x01(\x04\x12 \n\x06values\x18\x02 \x03(\x0b\x32\x10.insitu.v1.Value\x12\x0f\n\x05\x63hunk\x18\x03 \x01(\x0cH\x00\x12/\n\x0cregistration\x18\x04 \x01(\x0b\x32\x17.insitu.v1.RegistrationH\x00\x12%\n\x07refresh\x18\x05 \x01(\x0b\x32\x12.insitu.v1.RefreshH\x00\x12(\n\trun_stage\x18\x06 \x01(\x0b\x32\x13.insitu.v1.RunStageH\x00\x12.\n\x0cstage_result\x18\x07 \x01(\x0b\x32\x16.insitu.v1.StageResultH\x00\x12$\n\x07\x65nd_job\x18\x08 \x01(\x0b\x32\x11.insitu.v1.EndJobH\x00\x42\x06\n\x04\x62ody\"m\n\x0cRegistration\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12$\n\x08\x64\x61tasets\x18\x03 \x03(\x0b\x32\x12.insitu.v1.Dataset\x12\x0f\n\x07refresh\x18\x04 \x01(\x04\"\x15\n\x07Refresh\x12\n\n\x02id\x18\x01 \x01(\x04\"&\n\x06\x45ndJob\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\x04\"E\n\x08StageKey\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\x04\x12\x0c\n\x04step\x18\x03 \x01(\x04\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\"\xfa\x01\n\x05Stage\x12&\n\x06inputs\x18\x01 \x03(\x0b\x32\x16.insitu.v1.Stage.Input\x12,\n\x0cinstructions\x18\x02 \x03(\x0b\x32\x16.insitu.v1.Instruction\x12(\n\x07outputs\x18\x03 \x03(\x0b\x32\x17.insitu.v1.Stage.Output\x1a\x32\n\x05Input\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x1d\n\x04type\x18\x02 \x01(\x0b\x32\x0f.onnx.TypeProto\x1a=\n\x06Output\x12\n\n\x02id\x18\x01 \x01(\x04\x12\'\n\tplacement\x18\x02 \x01(\x0e\x32\x14.insitu.v1.Placement\"\xb5\x02\n\x08RunStage\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0f\n\x07\x61nalyst\x18\x02 \x01(\t\x12 \n\x03key\x18\x03 \x01(\x0b\x32\x13.insitu.v1.StageKey\x12\x13\n\x0b\x64\x65\x61\x64line_ms\x18\x04 \x01(\x03\x12\x42\n\x10\x64\x61taset_versions\x18\x05 \x03(\x0b\x32(.insitu.v1.RunStage.DatasetVersionsEntry\x12\x1f\n\x05stage\x18\x06 \x01(\x0b\x32\x10.insitu.v1.Stage\x12\x0c\n\x04keep\x18\x07 \x03(\x04\x12\r\n\x05reuse\x18\x08 \x03(\x04\x12\r\n\x05\x66rees\x18\t \x03(\x04\x1a\x36\n\x14\x44\x61tasetVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xac\x02\n\x0bStageResult\x12 \n\x03key\x18\x01 \x01(\x0b\x32\x13.insitu.v1.StageKey\x12.\n\x07outputs\x18\x02 \x03(\x0b\x32\x1d.insitu.v1.StageResult.Output\x12\x1f\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x10.insitu.v1.Error\x12\x18\n\x0binstruction\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x14\n\x07operand\x18\x05 \x01(\rH\x01\x88\x01\x01\x12\x13\n\x06\x63olumn\x18\x06 \x01(\x03H\x02\x88\x01\x01\x1a>\n\x06Output\x12\x14\n\x0ctensor_count\x18\x01 \x01(\r\x12\x0c\n\x04rows\x18\x02 \x01(\x03\x12\x10\n\x08withheld\x18\x03 \x01(\x08\x42\x0e\n\x0c_instructionB\n\n\x08_operandB\t\n\x07_column*T\n\tPlacement\x12\x19\n\x15PLACEMENT_UNSPECIFIED\x10\x00\x12\x15\n\x11PLACEMENT_SHARDED\x10\x01\x12\x15\n\x11PLACEMENT_PARTIAL\x10\x02\x32\x42\n\x04Link\x12:\n\x04Open\x12\x16.insitu.v1.LinkMessage\x1a\x16.insitu.v1.LinkMessage(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14insitu/v1/link.proto\x12\tinsitu.v1\x1a\x17insitu/v1/dataset.proto\x1a\x15insitu/v1/error.proto\x1a\x17insitu/v1/program.proto\x1a\x15insitu/v1/value.proto\x1a\x12onnx/onnx-ml.proto\"\xb2\x02\n\x0bLinkMessage\x12\x10\n\x08transfer\x18\x01 \x01(\x04\x12 \n\x06values\x18\x02 \x03(\x0b\x32\x10.insitu.v1.Value\x12\x0f\n\x05\x63hunk\x18\x03 \x01(\x0cH\x00\x12/\n\x0cregistration\x18\x04 \x01(\x0b\x32\x17.insitu.v1.RegistrationH\x00\x12%\n\x07refresh\x18\x05 \x01(\x0b\x32\x12.insitu.v1.RefreshH\x00\x12(\n\trun_stage\x18\x06 \x01(\x0b\x32\x13.insitu.v1.RunStageH\x00\x12.\n\x0cstage_result\x18\x07 \x01(\x0b\x32\x16.insitu.v1.StageResultH\x00\x12$\n\x07\x65nd_job\x18\x08 \x01(\x0b\x32\x11.insitu.v1.EndJobH\x00\x42\x06\n\x04\x62ody\"m\n\x0cRegistration\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12$\n\x08\x64\x61tasets\x18\x03 \x03(\x0b\x32\x12.insitu.v1.Dataset\x12\x0f\n\x07refresh\x18\x04 \x01(\x04\"\x15\n\x07Refresh\x12\n\n\x02id\x18\x01 \x01(\x04\"&\n\x06\x45ndJob\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\x04\"E\n\x08StageKey\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\x04\x12\x0c\n\x04step\x18\x03 \x01(\x04\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\"\x8a\x02\n\x05Stage\x12&\n\x06inputs\x18\x01 \x03(\x0b\x32\x16.insitu.v1.Stage.Input\x12,\n\x0cinstructions\x18\x02 \x03(\x0b\x32\x16.insitu.v1.Instruction\x12(\n\x07outputs\x18\x03 \x03(\x0b\x32\x17.insitu.v1.Stage.Output\x12\x0e\n\x06models\x18\x04 \x03(\t\x1a\x32\n\x05Input\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x1d\n\x04type\x18\x02 \x01(\x0b\x32\x0f.onnx.TypeProto\x1a=\n\x06Output\x12\n\n\x02id\x18\x01 \x01(\x04\x12\'\n\tplacement\x18\x02 \x01(\x0e\x32\x14.insitu.v1.Placement\"\xce\x02\n\x08RunStage\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0f\n\x07\x61nalyst\x18\x02 \x01(\t\x12 \n\x03key\x18\x03 \x01(\x0b\x32\x13.insitu.v1.StageKey\x12\x13\n\x0b\x64\x65\x61\x64line_ms\x18\x04 \x01(\x03\x12\x42\n\x10\x64\x61taset_versions\x18\x05 \x03(\x0b\x32(.insitu.v1.RunStage.DatasetVersionsEntry\x12\x1f\n\x05stage\x18\x06 \x01(\x0b\x32\x10.insitu.v1.Stage\x12\x0c\n\x04keep\x18\x07 \x03(\x04\x12\r\n\x05reuse\x18\x08 \x03(\x04\x12\r\n\x05\x66rees\x18\t \x03(\x04\x12\x17\n\x0f\x61ttached_models\x18\n \x01(\r\x1a\x36\n\x14\x44\x61tasetVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xc4\x02\n\x0bStageResult\x12 \n\x03key\x18\x01 \x01(\x0b\x32\x13.insitu.v1.StageKey\x12.\n\x07outputs\x18\x02 \x03(\x0b\x32\x1d.insitu.v1.StageResult.Output\x12\x1f\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x10.insitu.v1.Error\x12\x18\n\x0binstruction\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x14\n\x07operand\x18\x05 \x01(\rH\x01\x88\x01\x01\x12\x13\n\x06\x63olumn\x18\x06 \x01(\x03H\x02\x88\x01\x01\x12\x16\n\x0emissing_models\x18\x07 \x03(\t\x1a>\n\x06Output\x12\x14\n\x0ctensor_count\x18\x01 \x01(\r\x12\x0c\n\x04rows\x18\x02 \x01(\x03\x12\x10\n\x08withheld\x18\x03 \x01(\x08\x42\x0e\n\x0c_instructionB\n\n\x08_operandB\t\n\x07_column*T\n\tPlacement\x12\x19\n\x15PLACEMENT_UNSPECIFIED\x10\x00\x12\x15\n\x11PLACEMENT_SHARDED\x10\x01\x12\x15\n\x11PLACEMENT_PARTIAL\x10\x02\x32\x42\n\x04Link\x12:\n\x04Open\x12\x16.insitu.v1.LinkMessage\x1a\x16.insitu.v1.LinkMessage(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -28,8 +28,8 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_RUNSTAGE_DATASETVERSIONSENTRY']._options = None
   _globals['_RUNSTAGE_DATASETVERSIONSENTRY']._serialized_options = b'8\001'
-  _globals['_PLACEMENT']._serialized_start=1573
-  _globals['_PLACEMENT']._serialized_end=1657
+  _globals['_PLACEMENT']._serialized_start=1638
+  _globals['_PLACEMENT']._serialized_end=1722
   _globals['_LINKMESSAGE']._serialized_start=152
   _globals['_LINKMESSAGE']._serialized_end=458
   _globals['_REGISTRATION']._serialized_start=460
@@ -41,19 +41,19 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_STAGEKEY']._serialized_start=634
   _globals['_STAGEKEY']._serialized_end=703
   _globals['_STAGE']._serialized_start=706
-  _globals['_STAGE']._serialized_end=956
-  _globals['_STAGE_INPUT']._serialized_start=843
-  _globals['_STAGE_INPUT']._serialized_end=893
-  _globals['_STAGE_OUTPUT']._serialized_start=895
-  _globals['_STAGE_OUTPUT']._serialized_end=956
-  _globals['_RUNSTAGE']._serialized_start=959
-  _globals['_RUNSTAGE']._serialized_end=1268
-  _globals['_RUNSTAGE_DATASETVERSIONSENTRY']._serialized_start=1214
-  _globals['_RUNSTAGE_DATASETVERSIONSENTRY']._serialized_end=1268
-  _globals['_STAGERESULT']._serialized_start=1271
-  _globals['_STAGERESULT']._serialized_end=1571
-  _globals['_STAGERESULT_OUTPUT']._serialized_start=1470
-  _globals['_STAGERESULT_OUTPUT']._serialized_end=1532
-  _globals['_LINK']._serialized_start=1659
-  _globals['_LINK']._serialized_end=1725
+  _globals['_STAGE']._serialized_end=972
+  _globals['_STAGE_INPUT']._serialized_start=859
+  _globals['_STAGE_INPUT']._serialized_end=909
+  _globals['_STAGE_OUTPUT']._serialized_start=911
+  _globals['_STAGE_OUTPUT']._serialized_end=972
+  _globals['_RUNSTAGE']._serialized_start=975
+  _globals['_RUNSTAGE']._serialized_end=1309
+  _globals['_RUNSTAGE_DATASETVERSIONSENTRY']._serialized_start=1255
+  _globals['_RUNSTAGE_DATASETVERSIONSENTRY']._serialized_end=1309
+  _globals['_STAGERESULT']._serialized_start=1312
+  _globals['_STAGERESULT']._serialized_end=1636
+  _globals['_STAGERESULT_OUTPUT']._serialized_start=1535
+  _globals['_STAGERESULT_OUTPUT']._serialized_end=1597
+  _globals['_LINK']._serialized_start=1724
+  _globals['_LINK']._serialized_end=1790
 # @@protoc_insertion_point(module_scope)

@@ -20,7 +20,7 @@ using Integers = Types<int64_t, int32_t, int16_t, int8_t, uint64_t, uint32_t,
 using Text = Types<std::string>;
 
 // An op's inner loops, by the number of its inputs' element type.
-using LoopTable = std::array<InnerLoop, static_cast<int>(DType::kBfloat16) + 1>;
+using LoopTable = std::array<InnerLoop, kDTypeCount + 1>;
 
 // The result is a T, or a bool if that is what the function gives.
 template <typename T, typename Function>

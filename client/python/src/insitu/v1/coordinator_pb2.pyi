@@ -1,5 +1,6 @@
 from insitu.v1 import dataset_pb2 as _dataset_pb2
 from insitu.v1 import error_pb2 as _error_pb2
+from insitu.v1 import model_pb2 as _model_pb2
 from insitu.v1 import program_pb2 as _program_pb2
 from insitu.v1 import value_pb2 as _value_pb2
 from onnx import onnx_ml_pb2 as _onnx_ml_pb2
@@ -23,14 +24,16 @@ JOB_STATE_SUCCEEDED: JobState
 JOB_STATE_FAILED: JobState
 
 class SiteReport(_message.Message):
-    __slots__ = ("name", "rows", "bytes_released")
+    __slots__ = ("name", "rows", "bytes_released", "model_bytes_sent")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     BYTES_RELEASED_FIELD_NUMBER: _ClassVar[int]
+    MODEL_BYTES_SENT_FIELD_NUMBER: _ClassVar[int]
     name: str
     rows: int
     bytes_released: int
-    def __init__(self, name: _Optional[str] = ..., rows: _Optional[int] = ..., bytes_released: _Optional[int] = ...) -> None: ...
+    model_bytes_sent: int
+    def __init__(self, name: _Optional[str] = ..., rows: _Optional[int] = ..., bytes_released: _Optional[int] = ..., model_bytes_sent: _Optional[int] = ...) -> None: ...
 
 class RunReport(_message.Message):
     __slots__ = ("rounds", "sites", "plan_was_cached", "warnings")
@@ -59,20 +62,22 @@ class JobStatus(_message.Message):
     def __init__(self, job: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., report: _Optional[_Union[RunReport, _Mapping]] = ..., error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ..., results: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ...) -> None: ...
 
 class SubmitRequest(_message.Message):
-    __slots__ = ("session", "job", "program", "timeout_ms", "wait_ms", "frees")
+    __slots__ = ("session", "job", "program", "timeout_ms", "wait_ms", "frees", "model_frees")
     SESSION_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
     TIMEOUT_MS_FIELD_NUMBER: _ClassVar[int]
     WAIT_MS_FIELD_NUMBER: _ClassVar[int]
     FREES_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FREES_FIELD_NUMBER: _ClassVar[int]
     session: str
     job: str
     program: _program_pb2.Program
     timeout_ms: int
     wait_ms: int
     frees: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, session: _Optional[str] = ..., job: _Optional[str] = ..., program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., timeout_ms: _Optional[int] = ..., wait_ms: _Optional[int] = ..., frees: _Optional[_Iterable[int]] = ...) -> None: ...
+    model_frees: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, session: _Optional[str] = ..., job: _Optional[str] = ..., program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., timeout_ms: _Optional[int] = ..., wait_ms: _Optional[int] = ..., frees: _Optional[_Iterable[int]] = ..., model_frees: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class SubmitResponse(_message.Message):
     __slots__ = ("status",)

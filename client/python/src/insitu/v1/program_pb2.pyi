@@ -24,7 +24,7 @@ GPU: InstructionType
 FEDERATED: InstructionType
 
 class Instruction(_message.Message):
-    __slots__ = ("op", "domain", "opset", "inputs", "outputs", "attributes", "output_types", "type", "location")
+    __slots__ = ("op", "domain", "opset", "inputs", "outputs", "attributes", "output_types", "type", "location", "omitted_inputs")
     OP_FIELD_NUMBER: _ClassVar[int]
     DOMAIN_FIELD_NUMBER: _ClassVar[int]
     OPSET_FIELD_NUMBER: _ClassVar[int]
@@ -34,6 +34,7 @@ class Instruction(_message.Message):
     OUTPUT_TYPES_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     LOCATION_FIELD_NUMBER: _ClassVar[int]
+    OMITTED_INPUTS_FIELD_NUMBER: _ClassVar[int]
     op: _op_pb2.OpDescriptor
     domain: str
     opset: int
@@ -43,7 +44,8 @@ class Instruction(_message.Message):
     output_types: _containers.RepeatedCompositeFieldContainer[_onnx_ml_pb2.TypeProto]
     type: InstructionType
     location: str
-    def __init__(self, op: _Optional[_Union[_op_pb2.OpDescriptor, _Mapping]] = ..., domain: _Optional[str] = ..., opset: _Optional[int] = ..., inputs: _Optional[_Iterable[int]] = ..., outputs: _Optional[_Iterable[int]] = ..., attributes: _Optional[_Iterable[_Union[_onnx_ml_pb2.AttributeProto, _Mapping]]] = ..., output_types: _Optional[_Iterable[_Union[_onnx_ml_pb2.TypeProto, _Mapping]]] = ..., type: _Optional[_Union[InstructionType, str]] = ..., location: _Optional[str] = ...) -> None: ...
+    omitted_inputs: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, op: _Optional[_Union[_op_pb2.OpDescriptor, _Mapping]] = ..., domain: _Optional[str] = ..., opset: _Optional[int] = ..., inputs: _Optional[_Iterable[int]] = ..., outputs: _Optional[_Iterable[int]] = ..., attributes: _Optional[_Iterable[_Union[_onnx_ml_pb2.AttributeProto, _Mapping]]] = ..., output_types: _Optional[_Iterable[_Union[_onnx_ml_pb2.TypeProto, _Mapping]]] = ..., type: _Optional[_Union[InstructionType, str]] = ..., location: _Optional[str] = ..., omitted_inputs: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Constant(_message.Message):
     __slots__ = ("id", "value", "uploaded", "weak")
@@ -58,15 +60,17 @@ class Constant(_message.Message):
     def __init__(self, id: _Optional[int] = ..., value: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., uploaded: _Optional[int] = ..., weak: bool = ...) -> None: ...
 
 class Program(_message.Message):
-    __slots__ = ("format_version", "constants", "instructions", "outputs", "debug_info")
+    __slots__ = ("format_version", "constants", "instructions", "outputs", "debug_info", "models")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     CONSTANTS_FIELD_NUMBER: _ClassVar[int]
     INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     DEBUG_INFO_FIELD_NUMBER: _ClassVar[int]
+    MODELS_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     constants: _containers.RepeatedCompositeFieldContainer[Constant]
     instructions: _containers.RepeatedCompositeFieldContainer[Instruction]
     outputs: _containers.RepeatedScalarFieldContainer[int]
     debug_info: _debug_info_pb2.GraphDebugInfo
-    def __init__(self, format_version: _Optional[int] = ..., constants: _Optional[_Iterable[_Union[Constant, _Mapping]]] = ..., instructions: _Optional[_Iterable[_Union[Instruction, _Mapping]]] = ..., outputs: _Optional[_Iterable[int]] = ..., debug_info: _Optional[_Union[_debug_info_pb2.GraphDebugInfo, _Mapping]] = ...) -> None: ...
+    models: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, format_version: _Optional[int] = ..., constants: _Optional[_Iterable[_Union[Constant, _Mapping]]] = ..., instructions: _Optional[_Iterable[_Union[Instruction, _Mapping]]] = ..., outputs: _Optional[_Iterable[int]] = ..., debug_info: _Optional[_Union[_debug_info_pb2.GraphDebugInfo, _Mapping]] = ..., models: _Optional[_Iterable[str]] = ...) -> None: ...

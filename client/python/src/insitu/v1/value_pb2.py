@@ -12,34 +12,35 @@ from google.protobuf.internal import builder as _builder
 _sym_db = _symbol_database.Default()
 
 
+from insitu.v1 import data_type_pb2 as insitu_dot_v1_dot_data__type__pb2
 from onnx import onnx_ml_pb2 as onnx_dot_onnx__ml__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15insitu/v1/value.proto\x12\tinsitu.v1\x1a\x12onnx/onnx-ml.proto\"R\n\x06Tensor\x12\x11\n\tdata_type\x18\x01 \x01(\x05\x12\x0c\n\x04\x64ims\x18\x02 \x03(\x03\x12\x10\n\x08raw_data\x18\x03 \x01(\x0c\x12\x15\n\rchunked_bytes\x18\x04 \x01(\x04\"c\n\x0cSparseTensor\x12\x0c\n\x04\x64ims\x18\x01 \x03(\x03\x12!\n\x06values\x18\x02 \x01(\x0b\x32\x11.insitu.v1.Tensor\x12\"\n\x07indices\x18\x03 \x01(\x0b\x32\x11.insitu.v1.Tensor\"U\n\x08Sequence\x12%\n\x0c\x65lement_type\x18\x01 \x01(\x0b\x32\x0f.onnx.TypeProto\x12\"\n\x08\x65lements\x18\x02 \x03(\x0b\x32\x10.insitu.v1.Value\"m\n\x03Map\x12\x1f\n\x04keys\x18\x01 \x01(\x0b\x32\x11.insitu.v1.Tensor\x12#\n\nvalue_type\x18\x02 \x01(\x0b\x32\x0f.onnx.TypeProto\x12 \n\x06values\x18\x03 \x03(\x0b\x32\x10.insitu.v1.Value\"R\n\x08Optional\x12%\n\x0c\x65lement_type\x18\x01 \x01(\x0b\x32\x0f.onnx.TypeProto\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.insitu.v1.Value\"U\n\x0c\x43olumnSchema\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.insitu.v1.ColumnKind\x12\x12\n\narrow_type\x18\x03 \x01(\t\"x\n\x06\x43olumn\x12\'\n\x06schema\x18\x01 \x01(\x0b\x32\x17.insitu.v1.ColumnSchema\x12!\n\x06values\x18\x02 \x01(\x0b\x32\x11.insitu.v1.Tensor\x12\"\n\x07missing\x18\x03 \x01(\x0b\x32\x11.insitu.v1.Tensor\"+\n\x05Table\x12\"\n\x07\x63olumns\x18\x01 \x03(\x0b\x32\x11.insitu.v1.Column\"\xfa\x01\n\x05Value\x12#\n\x06tensor\x18\x01 \x01(\x0b\x32\x11.insitu.v1.TensorH\x00\x12\x30\n\rsparse_tensor\x18\x02 \x01(\x0b\x32\x17.insitu.v1.SparseTensorH\x00\x12\'\n\x08sequence\x18\x03 \x01(\x0b\x32\x13.insitu.v1.SequenceH\x00\x12\x1d\n\x03map\x18\x04 \x01(\x0b\x32\x0e.insitu.v1.MapH\x00\x12\'\n\x08optional\x18\x05 \x01(\x0b\x32\x13.insitu.v1.OptionalH\x00\x12!\n\x05table\x18\x06 \x01(\x0b\x32\x10.insitu.v1.TableH\x00\x42\x06\n\x04kind*\xce\x01\n\nColumnKind\x12\x1b\n\x17\x43OLUMN_KIND_UNSPECIFIED\x10\x00\x12\x14\n\x10\x43OLUMN_KIND_NULL\x10\x01\x12\x14\n\x10\x43OLUMN_KIND_BOOL\x10\x02\x12\x17\n\x13\x43OLUMN_KIND_INTEGER\x10\x03\x12\x15\n\x11\x43OLUMN_KIND_FLOAT\x10\x04\x12\x16\n\x12\x43OLUMN_KIND_STRING\x10\x05\x12\x14\n\x10\x43OLUMN_KIND_DATE\x10\x06\x12\x19\n\x15\x43OLUMN_KIND_TIMESTAMP\x10\x07\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15insitu/v1/value.proto\x12\tinsitu.v1\x1a\x19insitu/v1/data_type.proto\x1a\x12onnx/onnx-ml.proto\"}\n\x06Tensor\x12\x11\n\tdata_type\x18\x01 \x01(\x05\x12\x0c\n\x04\x64ims\x18\x02 \x03(\x03\x12\x10\n\x08raw_data\x18\x03 \x01(\x0c\x12\x15\n\rchunked_bytes\x18\x04 \x01(\x04\x12)\n\x0ctf_data_type\x18\x05 \x01(\x0e\x32\x13.insitu.v1.DataType\"c\n\x0cSparseTensor\x12\x0c\n\x04\x64ims\x18\x01 \x03(\x03\x12!\n\x06values\x18\x02 \x01(\x0b\x32\x11.insitu.v1.Tensor\x12\"\n\x07indices\x18\x03 \x01(\x0b\x32\x11.insitu.v1.Tensor\"U\n\x08Sequence\x12%\n\x0c\x65lement_type\x18\x01 \x01(\x0b\x32\x0f.onnx.TypeProto\x12\"\n\x08\x65lements\x18\x02 \x03(\x0b\x32\x10.insitu.v1.Value\"m\n\x03Map\x12\x1f\n\x04keys\x18\x01 \x01(\x0b\x32\x11.insitu.v1.Tensor\x12#\n\nvalue_type\x18\x02 \x01(\x0b\x32\x0f.onnx.TypeProto\x12 \n\x06values\x18\x03 \x03(\x0b\x32\x10.insitu.v1.Value\"R\n\x08Optional\x12%\n\x0c\x65lement_type\x18\x01 \x01(\x0b\x32\x0f.onnx.TypeProto\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.insitu.v1.Value\"U\n\x0c\x43olumnSchema\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x04kind\x18\x02 \x01(\x0e\x32\x15.insitu.v1.ColumnKind\x12\x12\n\narrow_type\x18\x03 \x01(\t\"x\n\x06\x43olumn\x12\'\n\x06schema\x18\x01 \x01(\x0b\x32\x17.insitu.v1.ColumnSchema\x12!\n\x06values\x18\x02 \x01(\x0b\x32\x11.insitu.v1.Tensor\x12\"\n\x07missing\x18\x03 \x01(\x0b\x32\x11.insitu.v1.Tensor\"+\n\x05Table\x12\"\n\x07\x63olumns\x18\x01 \x03(\x0b\x32\x11.insitu.v1.Column\"\xfa\x01\n\x05Value\x12#\n\x06tensor\x18\x01 \x01(\x0b\x32\x11.insitu.v1.TensorH\x00\x12\x30\n\rsparse_tensor\x18\x02 \x01(\x0b\x32\x17.insitu.v1.SparseTensorH\x00\x12\'\n\x08sequence\x18\x03 \x01(\x0b\x32\x13.insitu.v1.SequenceH\x00\x12\x1d\n\x03map\x18\x04 \x01(\x0b\x32\x0e.insitu.v1.MapH\x00\x12\'\n\x08optional\x18\x05 \x01(\x0b\x32\x13.insitu.v1.OptionalH\x00\x12!\n\x05table\x18\x06 \x01(\x0b\x32\x10.insitu.v1.TableH\x00\x42\x06\n\x04kind*\xce\x01\n\nColumnKind\x12\x1b\n\x17\x43OLUMN_KIND_UNSPECIFIED\x10\x00\x12\x14\n\x10\x43OLUMN_KIND_NULL\x10\x01\x12\x14\n\x10\x43OLUMN_KIND_BOOL\x10\x02\x12\x17\n\x13\x43OLUMN_KIND_INTEGER\x10\x03\x12\x15\n\x11\x43OLUMN_KIND_FLOAT\x10\x04\x12\x16\n\x12\x43OLUMN_KIND_STRING\x10\x05\x12\x14\n\x10\x43OLUMN_KIND_DATE\x10\x06\x12\x19\n\x15\x43OLUMN_KIND_TIMESTAMP\x10\x07\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'insitu.v1.value_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_COLUMNKIND']._serialized_start=1031
-  _globals['_COLUMNKIND']._serialized_end=1237
-  _globals['_TENSOR']._serialized_start=56
-  _globals['_TENSOR']._serialized_end=138
-  _globals['_SPARSETENSOR']._serialized_start=140
-  _globals['_SPARSETENSOR']._serialized_end=239
-  _globals['_SEQUENCE']._serialized_start=241
-  _globals['_SEQUENCE']._serialized_end=326
-  _globals['_MAP']._serialized_start=328
-  _globals['_MAP']._serialized_end=437
-  _globals['_OPTIONAL']._serialized_start=439
-  _globals['_OPTIONAL']._serialized_end=521
-  _globals['_COLUMNSCHEMA']._serialized_start=523
-  _globals['_COLUMNSCHEMA']._serialized_end=608
-  _globals['_COLUMN']._serialized_start=610
-  _globals['_COLUMN']._serialized_end=730
-  _globals['_TABLE']._serialized_start=732
-  _globals['_TABLE']._serialized_end=775
-  _globals['_VALUE']._serialized_start=778
-  _globals['_VALUE']._serialized_end=1028
+  _globals['_COLUMNKIND']._serialized_start=1101
+  _globals['_COLUMNKIND']._serialized_end=1307
+  _globals['_TENSOR']._serialized_start=83
+  _globals['_TENSOR']._serialized_end=208
+  _globals['_SPARSETENSOR']._serialized_start=210
+  _globals['_SPARSETENSOR']._serialized_end=309
+  _globals['_SEQUENCE']._serialized_start=311
+  _globals['_SEQUENCE']._serialized_end=396
+  _globals['_MAP']._serialized_start=398
+  _globals['_MAP']._serialized_end=507
+  _globals['_OPTIONAL']._serialized_start=509
+  _globals['_OPTIONAL']._serialized_end=591
+  _globals['_COLUMNSCHEMA']._serialized_start=593
+  _globals['_COLUMNSCHEMA']._serialized_end=678
+  _globals['_COLUMN']._serialized_start=680
+  _globals['_COLUMN']._serialized_end=800
+  _globals['_TABLE']._serialized_start=802
+  _globals['_TABLE']._serialized_end=845
+  _globals['_VALUE']._serialized_start=848
+  _globals['_VALUE']._serialized_end=1098
 # @@protoc_insertion_point(module_scope)

@@ -1,3 +1,4 @@
+from insitu.v1 import data_type_pb2 as _data_type_pb2
 from onnx import onnx_ml_pb2 as _onnx_ml_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
@@ -27,16 +28,18 @@ COLUMN_KIND_DATE: ColumnKind
 COLUMN_KIND_TIMESTAMP: ColumnKind
 
 class Tensor(_message.Message):
-    __slots__ = ("data_type", "dims", "raw_data", "chunked_bytes")
+    __slots__ = ("data_type", "dims", "raw_data", "chunked_bytes", "tf_data_type")
     DATA_TYPE_FIELD_NUMBER: _ClassVar[int]
     DIMS_FIELD_NUMBER: _ClassVar[int]
     RAW_DATA_FIELD_NUMBER: _ClassVar[int]
     CHUNKED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    TF_DATA_TYPE_FIELD_NUMBER: _ClassVar[int]
     data_type: int
     dims: _containers.RepeatedScalarFieldContainer[int]
     raw_data: bytes
     chunked_bytes: int
-    def __init__(self, data_type: _Optional[int] = ..., dims: _Optional[_Iterable[int]] = ..., raw_data: _Optional[bytes] = ..., chunked_bytes: _Optional[int] = ...) -> None: ...
+    tf_data_type: _data_type_pb2.DataType
+    def __init__(self, data_type: _Optional[int] = ..., dims: _Optional[_Iterable[int]] = ..., raw_data: _Optional[bytes] = ..., chunked_bytes: _Optional[int] = ..., tf_data_type: _Optional[_Union[_data_type_pb2.DataType, str]] = ...) -> None: ...
 
 class SparseTensor(_message.Message):
     __slots__ = ("dims", "values", "indices")

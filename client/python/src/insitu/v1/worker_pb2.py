@@ -13,28 +13,63 @@ _sym_db = _symbol_database.Default()
 
 
 from insitu.nd4j import op_pb2 as insitu_dot_nd4j_dot_op__pb2
+from insitu.v1 import data_type_pb2 as insitu_dot_v1_dot_data__type__pb2
 from insitu.v1 import dataset_pb2 as insitu_dot_v1_dot_dataset__pb2
+from insitu.v1 import model_pb2 as insitu_dot_v1_dot_model__pb2
 from insitu.v1 import program_pb2 as insitu_dot_v1_dot_program__pb2
 from insitu.v1 import value_pb2 as insitu_dot_v1_dot_value__pb2
+from onnx import onnx_ml_pb2 as onnx_dot_onnx__ml__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16insitu/v1/worker.proto\x12\tinsitu.v1\x1a\x14insitu/nd4j/op.proto\x1a\x17insitu/v1/dataset.proto\x1a\x17insitu/v1/program.proto\x1a\x15insitu/v1/value.proto\"\x10\n\x0eListOpsRequest\"p\n\x10\x45xecuteOpRequest\x12+\n\x0binstruction\x18\x01 \x01(\x0b\x32\x16.insitu.v1.Instruction\x12 \n\x06inputs\x18\x02 \x03(\x0b\x32\x10.insitu.v1.Value\x12\r\n\x05\x63hunk\x18\x03 \x01(\x0c\"E\n\x11\x45xecuteOpResponse\x12!\n\x07outputs\x18\x01 \x03(\x0b\x32\x10.insitu.v1.Value\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\"\x15\n\x13ListDatasetsRequest\"<\n\x14ListDatasetsResponse\x12$\n\x08\x64\x61tasets\x18\x01 \x03(\x0b\x32\x12.insitu.v1.Dataset2\xea\x01\n\x06Worker\x12\x43\n\x07ListOps\x12\x19.insitu.v1.ListOpsRequest\x1a\x1d.org.nd4j.ir.OpDescriptorList\x12J\n\tExecuteOp\x12\x1b.insitu.v1.ExecuteOpRequest\x1a\x1c.insitu.v1.ExecuteOpResponse(\x01\x30\x01\x12O\n\x0cListDatasets\x12\x1e.insitu.v1.ListDatasetsRequest\x1a\x1f.insitu.v1.ListDatasetsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16insitu/v1/worker.proto\x12\tinsitu.v1\x1a\x14insitu/nd4j/op.proto\x1a\x19insitu/v1/data_type.proto\x1a\x17insitu/v1/dataset.proto\x1a\x15insitu/v1/model.proto\x1a\x17insitu/v1/program.proto\x1a\x15insitu/v1/value.proto\x1a\x12onnx/onnx-ml.proto\" \n\x0eListOpsRequest\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\"@\n\x11\x44\x65scribeOpRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64omain\x18\x02 \x01(\t\x12\r\n\x05opset\x18\x03 \x01(\x03\"\xd1\x04\n\x12\x44\x65scribeOpResponse\x12%\n\x02op\x18\x01 \x01(\x0b\x32\x19.org.nd4j.ir.OpDescriptor\x12\x0e\n\x06\x64omain\x18\x02 \x01(\t\x12\x13\n\x0bsince_opset\x18\x03 \x01(\x03\x12\x0b\n\x03\x64oc\x18\x04 \x01(\t\x12\x37\n\x06inputs\x18\x05 \x03(\x0b\x32\'.insitu.v1.DescribeOpResponse.Parameter\x12\x38\n\x07outputs\x18\x06 \x03(\x0b\x32\'.insitu.v1.DescribeOpResponse.Parameter\x12;\n\nattributes\x18\x07 \x03(\x0b\x32\'.insitu.v1.DescribeOpResponse.Attribute\x12\x46\n\x10type_constraints\x18\x08 \x03(\x0b\x32,.insitu.v1.DescribeOpResponse.TypeConstraint\x1aK\n\tParameter\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x10\n\x08optional\x18\x03 \x01(\x08\x12\x10\n\x08variadic\x18\x04 \x01(\x08\x1a\x66\n\tAttribute\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x10\n\x08required\x18\x03 \x01(\x08\x12+\n\rdefault_value\x18\x04 \x01(\x0b\x32\x14.onnx.AttributeProto\x1a\x35\n\x0eTypeConstraint\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rallowed_types\x18\x02 \x03(\t\"\xda\x01\n\x0eInferOpRequest\x12+\n\x0binstruction\x18\x01 \x01(\x0b\x32\x16.insitu.v1.Instruction\x12/\n\x06inputs\x18\x02 \x03(\x0b\x32\x1f.insitu.v1.InferOpRequest.Input\x12\x14\n\x0coutput_count\x18\x03 \x01(\r\x1aT\n\x05Input\x12\x1f\n\x04type\x18\x01 \x01(\x0b\x32\x0f.onnx.TypeProtoH\x00\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x10.insitu.v1.ValueH\x00\x42\x07\n\x05given\"a\n\x0fInferOpResponse\x12 \n\x07outputs\x18\x01 \x03(\x0b\x32\x0f.onnx.TypeProto\x12,\n\x0foutput_tf_types\x18\x02 \x03(\x0e\x32\x13.insitu.v1.DataType\"\x86\x01\n\x10\x45xecuteOpRequest\x12+\n\x0binstruction\x18\x01 \x01(\x0b\x32\x16.insitu.v1.Instruction\x12 \n\x06inputs\x18\x02 \x03(\x0b\x32\x10.insitu.v1.Value\x12\r\n\x05\x63hunk\x18\x03 \x01(\x0c\x12\x14\n\x0coutput_count\x18\x04 \x01(\r\"E\n\x11\x45xecuteOpResponse\x12!\n\x07outputs\x18\x01 \x03(\x0b\x32\x10.insitu.v1.Value\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\"\x13\n\x11ListModelsRequest\"~\n\x12ListModelsResponse\x12\x33\n\x06models\x18\x01 \x03(\x0b\x32#.insitu.v1.ListModelsResponse.Model\x1a\x33\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06sha256\x18\x02 \x01(\t\x12\x0c\n\x04size\x18\x03 \x01(\x04\"\'\n\x17GetModelMetadataRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"{\n\x0fRunModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0binput_names\x18\x02 \x03(\t\x12 \n\x06inputs\x18\x03 \x03(\x0b\x32\x10.insitu.v1.Value\x12\x14\n\x0coutput_names\x18\x04 \x03(\t\x12\r\n\x05\x63hunk\x18\x05 \x01(\x0c\"Z\n\x10RunModelResponse\x12\x14\n\x0coutput_names\x18\x01 \x03(\t\x12!\n\x07outputs\x18\x02 \x03(\x0b\x32\x10.insitu.v1.Value\x12\r\n\x05\x63hunk\x18\x03 \x01(\x0c\"\"\n\x12UnloadModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x15\n\x13UnloadModelResponse\"\x15\n\x13ListDatasetsRequest\"<\n\x14ListDatasetsResponse\x12$\n\x08\x64\x61tasets\x18\x01 \x03(\x0b\x32\x12.insitu.v1.Dataset2\xf1\x05\n\x06Worker\x12\x43\n\x07ListOps\x12\x19.insitu.v1.ListOpsRequest\x1a\x1d.org.nd4j.ir.OpDescriptorList\x12I\n\nDescribeOp\x12\x1c.insitu.v1.DescribeOpRequest\x1a\x1d.insitu.v1.DescribeOpResponse\x12@\n\x07InferOp\x12\x19.insitu.v1.InferOpRequest\x1a\x1a.insitu.v1.InferOpResponse\x12J\n\tExecuteOp\x12\x1b.insitu.v1.ExecuteOpRequest\x1a\x1c.insitu.v1.ExecuteOpResponse(\x01\x30\x01\x12\x44\n\tLoadModel\x12\x1b.insitu.v1.LoadModelRequest\x1a\x18.insitu.v1.ModelMetadata(\x01\x12I\n\nListModels\x12\x1c.insitu.v1.ListModelsRequest\x1a\x1d.insitu.v1.ListModelsResponse\x12P\n\x10GetModelMetadata\x12\".insitu.v1.GetModelMetadataRequest\x1a\x18.insitu.v1.ModelMetadata\x12G\n\x08RunModel\x12\x1a.insitu.v1.RunModelRequest\x1a\x1b.insitu.v1.RunModelResponse(\x01\x30\x01\x12L\n\x0bUnloadModel\x12\x1d.insitu.v1.UnloadModelRequest\x1a\x1e.insitu.v1.UnloadModelResponse\x12O\n\x0cListDatasets\x12\x1e.insitu.v1.ListDatasetsRequest\x1a\x1f.insitu.v1.ListDatasetsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'insitu.v1.worker_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_LISTOPSREQUEST']._serialized_start=132
-  _globals['_LISTOPSREQUEST']._serialized_end=148
-  _globals['_EXECUTEOPREQUEST']._serialized_start=150
-  _globals['_EXECUTEOPREQUEST']._serialized_end=262
-  _globals['_EXECUTEOPRESPONSE']._serialized_start=264
-  _globals['_EXECUTEOPRESPONSE']._serialized_end=333
-  _globals['_LISTDATASETSREQUEST']._serialized_start=335
-  _globals['_LISTDATASETSREQUEST']._serialized_end=356
-  _globals['_LISTDATASETSRESPONSE']._serialized_start=358
-  _globals['_LISTDATASETSRESPONSE']._serialized_end=418
-  _globals['_WORKER']._serialized_start=421
-  _globals['_WORKER']._serialized_end=655
+  _globals['_LISTOPSREQUEST']._serialized_start=202
+  _globals['_LISTOPSREQUEST']._serialized_end=234
+  _globals['_DESCRIBEOPREQUEST']._serialized_start=236
+  _globals['_DESCRIBEOPREQUEST']._serialized_end=300
+  _globals['_DESCRIBEOPRESPONSE']._serialized_start=303
+  _globals['_DESCRIBEOPRESPONSE']._serialized_end=896
+  _globals['_DESCRIBEOPRESPONSE_PARAMETER']._serialized_start=662
+  _globals['_DESCRIBEOPRESPONSE_PARAMETER']._serialized_end=737
+  _globals['_DESCRIBEOPRESPONSE_ATTRIBUTE']._serialized_start=739
+  _globals['_DESCRIBEOPRESPONSE_ATTRIBUTE']._serialized_end=841
+  _globals['_DESCRIBEOPRESPONSE_TYPECONSTRAINT']._serialized_start=843
+  _globals['_DESCRIBEOPRESPONSE_TYPECONSTRAINT']._serialized_end=896
+  _globals['_INFEROPREQUEST']._serialized_start=899
+  _globals['_INFEROPREQUEST']._serialized_end=1117
+  _globals['_INFEROPREQUEST_INPUT']._serialized_start=1033
+  _globals['_INFEROPREQUEST_INPUT']._serialized_end=1117
+  _globals['_INFEROPRESPONSE']._serialized_start=1119
+  _globals['_INFEROPRESPONSE']._serialized_end=1216
+  _globals['_EXECUTEOPREQUEST']._serialized_start=1219
+  _globals['_EXECUTEOPREQUEST']._serialized_end=1353
+  _globals['_EXECUTEOPRESPONSE']._serialized_start=1355
+  _globals['_EXECUTEOPRESPONSE']._serialized_end=1424
+  _globals['_LISTMODELSREQUEST']._serialized_start=1426
+  _globals['_LISTMODELSREQUEST']._serialized_end=1445
+  _globals['_LISTMODELSRESPONSE']._serialized_start=1447
+  _globals['_LISTMODELSRESPONSE']._serialized_end=1573
+  _globals['_LISTMODELSRESPONSE_MODEL']._serialized_start=1522
+  _globals['_LISTMODELSRESPONSE_MODEL']._serialized_end=1573
+  _globals['_GETMODELMETADATAREQUEST']._serialized_start=1575
+  _globals['_GETMODELMETADATAREQUEST']._serialized_end=1614
+  _globals['_RUNMODELREQUEST']._serialized_start=1616
+  _globals['_RUNMODELREQUEST']._serialized_end=1739
+  _globals['_RUNMODELRESPONSE']._serialized_start=1741
+  _globals['_RUNMODELRESPONSE']._serialized_end=1831
+  _globals['_UNLOADMODELREQUEST']._serialized_start=1833
+  _globals['_UNLOADMODELREQUEST']._serialized_end=1867
+  _globals['_UNLOADMODELRESPONSE']._serialized_start=1869
+  _globals['_UNLOADMODELRESPONSE']._serialized_end=1890
+  _globals['_LISTDATASETSREQUEST']._serialized_start=1892
+  _globals['_LISTDATASETSREQUEST']._serialized_end=1913
+  _globals['_LISTDATASETSRESPONSE']._serialized_start=1915
+  _globals['_LISTDATASETSRESPONSE']._serialized_end=1975
+  _globals['_WORKER']._serialized_start=1978
+  _globals['_WORKER']._serialized_end=2731
 # @@protoc_insertion_point(module_scope)

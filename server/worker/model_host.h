@@ -1,0 +1,48 @@
+#ifndef SERVER_WORKER_MODEL_HOST_H_
+#define SERVER_WORKER_MODEL_HOST_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/base/stop_token.h"
+#include "insitu/v1/worker.pb.h"
+#include "server/runtime/named_values.h"
+
+namespace insitu {
+
+class ModelStore;
+class Runtime;
+
+// The models that a worker serves by name, to run on their callers' own values.
+// Thread-safe. Calls that take a StopToken block on the runtime. An unknown
+// name is NOT_FOUND.
+class ModelHost {
+ public:
+  // Both must outlive this.
+  ModelHost(ModelStore& store, Runtime& runtime)
+      : store_(store), runtime_(runtime) {}
+
+  // `file` is uint8. A model that is refused replaces nothing.
+  absl::StatusOr<v1::ModelMetadata> Load(const std::string& name,
+                                         const Tensor& file,
+                                         const StopToken& stop);
+  absl::Status Unload(const std::string& name);
+  v1::ListModelsResponse List();
+
+  absl::StatusOr<v1::ModelMetadata> Metadata(const std::string& name,
+                                             const StopToken& stop);
+  // No `output_names` means all.
+  absl::StatusOr<NamedValues> Run(const std::string& name,
+                                  const NamedValues& inputs,
+                                  const std::vector<std::string>& output_names,
+                                  const StopToken& stop);
+
+ private:
+  ModelStore& store_;
+  Runtime& runtime_;
+};
+
+}  // namespace insitu
+
+#endif  // SERVER_WORKER_MODEL_HOST_H_

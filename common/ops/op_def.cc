@@ -21,7 +21,7 @@ std::string TypeText(const TensorType& type) {
 
 absl::Status CheckSignature(const OpDef& op, size_t input_count,
                             const Attributes& attributes) {
-  if (op.variadic_inputs && input_count == 0) {
+  if (op.variadic_inputs && input_count == 0 && !op.runs_model) {
     return PlanError("needs at least one input");
   }
   if (!op.variadic_inputs && input_count != op.inputs.size()) {

@@ -3,6 +3,7 @@
 #define SERVER_CATALOGUE_ONNX_ONNX_CALL_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,10 +37,9 @@ absl::StatusOr<OnnxCall> DecodeOnnxCall(const v1::Instruction& instruction,
 struct OnnxInput {
   // Not set for an input that is left out.
   onnx::TypeProto type;
-  // If known: a small tensor's value, which may decide a shape.
-  const Tensor* value = nullptr;
-  // The value becomes part of the model instead of an input of it.
-  bool is_built_in = false;
+  // If set, it becomes part of the model instead of an input of it, so that it
+  // can decide a shape. Contiguous, and of a real type.
+  std::optional<Tensor> value;
 };
 
 // A serialised model of this one node. Its inputs and outputs are in the op's

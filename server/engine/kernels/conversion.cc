@@ -72,7 +72,8 @@ absl::StatusOr<Tensors> Astype(const KernelCall& call) {
   VisitReal(x.dtype(), [&]<typename From>() {
     VisitReal(target, [&]<typename To>() { loop = ConvertLoop<To, From>; });
   });
-  return RunElementwise({call.attributes, {&x, 1}, call.outputs}, loop);
+  return RunElementwise(
+      {call.attributes, {&x, 1}, call.outputs, call.graph, call.node}, loop);
 }
 
 template <typename T>

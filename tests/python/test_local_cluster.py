@@ -60,7 +60,7 @@ def test_the_daemons_end_with_python_and_leave_no_file(tmp_path, ending):
             python.send_signal(ending)
         assert python.wait() == -(ending or 0)
         wait_until(lambda: not any(map(is_running, pids)))
-    assert list(tmp_path.iterdir()) == []
+    wait_until(lambda: list(tmp_path.iterdir()) == [])
 
 
 def test_a_terminals_ctrl_c_spares_the_daemons(tmp_path):
@@ -73,7 +73,8 @@ def test_leaving_the_block_stops_the_daemons(visit_files):
     before = children()
     with pytest.raises(ZeroDivisionError), insitu.local_cluster(visit_files) as cluster:  # noqa: PT012
         total = cluster.connect().table("visits")["age"].sum()
-        assert len(children() - before) == 4
+        # Three workers, the coordinator, and the shell that would clear up after a kill.
+        assert len(children() - before) == 5
         _ = 1 / 0
     assert children() == before
     cluster.close()

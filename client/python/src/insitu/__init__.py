@@ -11,8 +11,11 @@ from insitu._array import Array
 from insitu._cluster import LocalCluster, local_cluster
 from insitu._errors import DataError, Error, PlanError, PolicyError, UnavailableError
 from insitu._lazy import compute
+from insitu._model import Model
 from insitu._session import Session, connect
+from insitu._sparse import SparseTensor
 from insitu._table import Table
+from insitu._values import Typed
 from insitu._worker import WorkerClient, connect_worker
 
 __all__ = [
@@ -20,10 +23,13 @@ __all__ = [
     "DataError",
     "Error",
     "LocalCluster",
+    "Model",
     "PlanError",
     "PolicyError",
     "Session",
+    "SparseTensor",
     "Table",
+    "Typed",
     "UnavailableError",
     "WorkerClient",
     "compute",

@@ -13,6 +13,7 @@ from insitu._coordinator import Coordinator
 from insitu._daemon import START_SECONDS, Daemon
 from insitu._errors import Error, UnavailableError
 from insitu._rpc import Channel
+from insitu._scratch import ScratchFolder
 from insitu._session import Session
 from insitu._source import located
 from insitu._worker import WorkerClient, connect_worker
@@ -49,7 +50,7 @@ class LocalWorker:
         self._daemon.kill()
 
     def restart(self) -> None:
-        """Replaces the process by a new one on the same port, and waits until it is online."""
+        """Starts a new process with the same port and models, and waits until it is online."""
         self._cluster._check_open()
         self._daemon.kill()
         self._daemon.start()
@@ -62,20 +63,26 @@ class LocalCluster:
 
     __module__ = "insitu"
 
-    def __init__(self, worker_configs: Mapping[str, Mapping[str, object]]) -> None:
+    def __init__(
+        self,
+        worker_configs: Mapping[str, Mapping[str, object]],
+        coordinator_config: Mapping[str, object] | None = None,
+    ) -> None:
         self.workers: dict[str, LocalWorker] = {}
         self._daemons: list[Daemon] = []
         self._connections: weakref.WeakSet[Coordinator] = weakref.WeakSet()
         self._owner_pid = os.getpid()
+        self._scratch = ScratchFolder()
         atexit.register(self.close)
         try:
             for name, config in worker_configs.items():
-                self._daemons.append(Daemon("insitu-worker", config, name))
+                self._daemons.append(Daemon("insitu-worker", config, self._scratch.path, name))
                 self.workers[name] = LocalWorker(name, self._daemons[-1], self)
             for daemon in self._daemons:
                 daemon.wait_until_ready()
             addresses = {name: worker.address for name, worker in self.workers.items()}
-            self._coordinator = Daemon("insitu-coordinator", {"sites": addresses})
+            config = {**(coordinator_config or {}), "sites": addresses}
+            self._coordinator = Daemon("insitu-coordinator", config, self._scratch.path)
             self._daemons.insert(0, self._coordinator)
             self._coordinator.wait_until_ready()
             self._wait_until_online(set(self.workers))
@@ -108,6 +115,7 @@ class LocalCluster:
                 daemon.terminate()
             for daemon in daemons:
                 daemon.close()
+            self._scratch.close()
 
     def __enter__(self) -> LocalCluster:  # noqa: PYI034
         return self
@@ -143,6 +151,8 @@ def local_cluster(
     tls: bool | None = None,
     threads: int | None = None,
     cache_mb: int | None = None,
+    model_timeout_seconds: float | None = None,
+    model_memory_mb: int | None = None,
 ) -> LocalCluster:
     """Starts a coordinator and one worker for each site, and waits until all are online.
 
@@ -153,6 +163,8 @@ def local_cluster(
         tls: This version has no TLS, so True is an error.
         threads: Each worker's threads; by default as many as the CPU limit allows.
         cache_mb: Each worker's budget for cached inputs.
+        model_timeout_seconds: How long one call of a model may take, in any daemon.
+        model_memory_mb: The memory of a process that runs models, in any daemon.
     """
     if tls:
         raise Error(located("tls=True is not available: this version of insitu has no TLS"))
@@ -160,14 +172,19 @@ def local_cluster(
         raise Error(located(f"pool={pool} is not available: this version of insitu has no pool"))
     if not isinstance(sites, Mapping):
         raise Error(located("sites must be a dict: {site: {dataset: path}}"))
-    options = {"policy": policy, "threads": threads, "cache_mb": cache_mb}
-    given = {key: value for key, value in options.items() if value is not None}
+    limits = _given(model_timeout_seconds=model_timeout_seconds, model_memory_mb=model_memory_mb)
+    given = _given(policy=policy, threads=threads, cache_mb=cache_mb, **limits)
     return LocalCluster(
         {
             name: {"name": name, "datasets": _with_absolute_paths(name, datasets), **given}
             for name, datasets in sites.items()
-        }
+        },
+        limits,
     )
+
+
+def _given(**options: object) -> dict[str, object]:
+    return {key: value for key, value in options.items() if value is not None}
 
 
 def _with_absolute_paths(site: object, datasets: object) -> dict[str, object]:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import math
-import numbers
 import os
 import time
 import uuid
@@ -12,9 +11,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from insitu._errors import Error, NotFoundError, error_from_code, plan_error
-from insitu._graph import Output, write_program
-from insitu._rpc import DAY_SECONDS, QUERY_SECONDS, Channel
+from insitu._errors import Error, NotFoundError, error_from_code
+from insitu._graph import ModelFile, Output, write_program
+from insitu._rpc import QUERY_SECONDS, Channel, to_seconds
 from insitu._source import located, user_line, warn
 from insitu._tensors import has_chunks
 from insitu._uploads import Uploads
@@ -45,14 +44,14 @@ class Run:
     """By site, the most rows that any one of its results covered."""
     bytes_released: dict[str, int]
     """By site, the size of the values that left it."""
+    model_bytes_sent: dict[str, int]
+    """By site, the size of the models that it did not have yet."""
 
 
 class _Deadline:
     def __init__(self, timeout: float | None) -> None:
-        if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
-            raise plan_error(f"timeout must be a positive number of seconds, not {timeout!r}")
         self._is_given = timeout is not None
-        self._end = time.monotonic() + min(float(timeout or DAY_SECONDS), 365 * DAY_SECONDS)
+        self._end = time.monotonic() + to_seconds(timeout)
 
     def job_ms(self) -> int:
         return max(1, math.ceil((self._end - time.monotonic()) * 1000)) if self._is_given else 0
@@ -84,6 +83,7 @@ class Coordinator:
             sites=[site.name for site in report.sites],
             rows={site.name: site.rows for site in report.sites},
             bytes_released={site.name: site.bytes_released for site in report.sites},
+            model_bytes_sent={site.name: site.model_bytes_sent for site in report.sites},
         )
         for warning in report.warnings:
             warn(warning)
@@ -99,6 +99,9 @@ class Coordinator:
             return response
 
         return self._with_uploads(ask)
+
+    def load_model(self, data: bytes) -> ModelFile:
+        return self._uploads.load_model(data, _Deadline(None).call_seconds())
 
     def sites(self) -> Sequence[pb.Site]:
         request = pb.ListSitesRequest()
@@ -117,7 +120,8 @@ class Coordinator:
     def _write(
         self, outputs: Sequence[Output], program: program_pb2.Program, deadline: _Deadline
     ) -> None:
-        constants = write_program(outputs, program)
+        constants, models = write_program(outputs, program)
+        self._uploads.write_models(models, program, deadline.call_seconds)
         self._uploads.write_constants(constants, program, deadline.call_seconds)
 
     def _run_job(
@@ -128,6 +132,7 @@ class Coordinator:
         self._write(outputs, request.program, deadline)
         request.timeout_ms = deadline.job_ms()
         request.frees.extend(self._uploads.take_frees())
+        request.model_frees.extend(self._uploads.take_model_frees())
         try:
             seconds = min(deadline.call_seconds(), QUERY_SECONDS)
             status = self._channel.call("Submit", request, pb.SubmitResponse, seconds).status

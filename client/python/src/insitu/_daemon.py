@@ -9,7 +9,6 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
-from typing import IO
 
 import numpy as np
 
@@ -24,8 +23,13 @@ _STOP_SECONDS = 5.0
 class Daemon:
     """Starting takes two calls, so that several daemons can start at once."""
 
-    def __init__(self, program: str, config: Mapping[str, object], site: str | None = None) -> None:
-        """Starts the process. Call `wait_until_ready` next, and `close` in any case."""
+    def __init__(
+        self, program: str, config: Mapping[str, object], scratch: str, site: str | None = None
+    ) -> None:
+        """Starts the process. Call `wait_until_ready` next, and `close` in any case.
+
+        It gets a folder in `scratch` for its configuration, beside which it keeps its state.
+        """
         path = shutil.which(program)
         if path is None:
             raise UnavailableError(
@@ -34,6 +38,7 @@ class Daemon:
         self._program = program
         self._path = os.path.abspath(path)
         self._config = dict(config)
+        self._config_path = os.path.join(tempfile.mkdtemp(dir=scratch), "config.yaml")
         self._sites = [] if site is None else [site]
         self._title = program if site is None else f"site {site}"
         self.address = "127.0.0.1:0"
@@ -54,19 +59,10 @@ class Daemon:
         config = {**self._config, "version": 1, "listen": self.address}
         text = json.dumps(config, ensure_ascii=False, default=_to_json)
         self._log_start = os.fstat(self._log.fileno()).st_size
-        self._config_file: IO[bytes] = tempfile.NamedTemporaryFile(  # noqa: SIM115
-            prefix="insitu-", suffix=".yaml"
-        )
-        self._config_file.write(os.fsencode(text))
-        self._config_file.flush()
+        with open(self._config_path, "wb") as file:
+            file.write(os.fsencode(text))
         self._process = subprocess.Popen(
-            [
-                self._path,
-                "--config",
-                self._config_file.name,
-                "--exit-with-parent",
-                str(os.getpid()),
-            ],
+            [self._path, "--config", self._config_path, "--exit-with-parent", str(os.getpid())],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -77,7 +73,7 @@ class Daemon:
     def wait_until_ready(self) -> None:
         stdout = self._process.stdout
         assert stdout is not None
-        with self._config_file, selectors.DefaultSelector() as selector:
+        with selectors.DefaultSelector() as selector:
             selector.register(stdout, selectors.EVENT_READ)
             line = stdout.readline().decode() if selector.select(START_SECONDS) else ""
         prefix = f"{self._program} listening on "
@@ -104,7 +100,6 @@ class Daemon:
         self._process.wait()
         if self._process.stdout is not None:
             self._process.stdout.close()
-        self._config_file.close()
 
     def close(self) -> None:
         self.terminate()
@@ -118,8 +113,8 @@ class Daemon:
         _, marker, message = log.rpartition(f"{self._program}: ")
         if not marker:
             return f"exit status {self._process.returncode}. {log}".strip()
-        # The user never saw the configuration file, which is gone by now.
-        return re.sub(rf"{re.escape(self._config_file.name)}(:\d+)*: ", "", message)
+        # The user never saw the configuration file.
+        return re.sub(rf"{re.escape(self._config_path)}(:\d+)*: ", "", message)
 
 
 def _to_json(value: object) -> object:

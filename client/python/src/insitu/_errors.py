@@ -46,7 +46,7 @@ class UnavailableError(Error):
 
 
 class NotFoundError(Error):
-    """The coordinator does not know an upload or a job, as after its restart."""
+    """A daemon does not know a model, an upload or a job, as after its restart."""
 
 
 _CLASSES: dict[int, type[Error]] = {

@@ -11,6 +11,7 @@ from insitu._errors import plan_error
 from insitu._source import SourceLine
 from insitu._tensors import PackedTensor, pack
 from insitu.v1.debug_info_pb2 import GraphDebugInfo
+from insitu.v1.model_pb2 import ModelMetadata
 from insitu.v1.program_pb2 import Instruction, Program
 
 
@@ -20,12 +21,20 @@ class Constant:
     weak: bool = False
 
 
+@dataclass(eq=False, repr=False)
+class ModelFile:
+    # Kept, in case the coordinator loses it.
+    data: bytes
+    metadata: ModelMetadata
+
+
 @dataclass(eq=False, repr=False, slots=True)
 class Call:
     instruction: Instruction
     inputs: tuple["Node", ...]
     output_count: int
     line: SourceLine
+    model: ModelFile | None = None
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -57,8 +66,10 @@ def _weak(data_type: int, layout: str, number: float) -> Constant:
     return Constant(PackedTensor(data_type, (), struct.pack(layout, number)), weak=True)
 
 
-def write_program(outputs: Sequence[Output], program: Program) -> dict[Constant, int]:
-    """Writes all but the constants, and returns their ids.
+def write_program(
+    outputs: Sequence[Output], program: Program
+) -> tuple[dict[Constant, int], list[ModelFile]]:
+    """Writes all but the constants and the models. Returns the former's ids, and the latter.
 
     Ids follow from the graph's shape alone, so a repeated step hits the plan cache.
     """
@@ -99,7 +110,8 @@ def write_program(outputs: Sequence[Output], program: Program) -> dict[Constant,
         next_id += call.output_count
     program.outputs.extend([first_output_ids[node.call] + node.position for node in outputs])
     _write_debug_info(locations, program.debug_info)
-    return constant_ids
+    models = dict.fromkeys(call.model for call in first_output_ids if call.model is not None)
+    return constant_ids, list(models)
 
 
 def _write_debug_info(locations: dict[SourceLine, str], info: GraphDebugInfo) -> None:

@@ -71,10 +71,13 @@ class Lazy:
 
 
 def record(
-    op: str, operands: Iterable[object], attributes: Mapping[str, object], output_count: int = 1
+    op: str,
+    operands: Iterable[object],
+    attributes: Mapping[str, object],
+    output_count: int = 1,
+    coordinator: Coordinator | None = None,
 ) -> tuple[Coordinator, Call]:
-    """Records a call at the user's current line. At least one operand must be lazy."""
-    coordinator = None
+    """Records a call at the user's current line. Without `coordinator`, an operand must be lazy."""
     inputs: list[Node] = []
     for operand in operands:
         if not isinstance(operand, Lazy):

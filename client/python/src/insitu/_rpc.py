@@ -1,12 +1,13 @@
 """A gRPC channel to one daemon, which turns failed calls into the SDK's errors."""
 
 import ipaddress
+import numbers
 from collections.abc import Iterator
 from typing import Any, Protocol, TypeVar, cast
 
 import grpc
 
-from insitu._errors import Error, UnavailableError, error_from_code
+from insitu._errors import Error, UnavailableError, error_from_code, plan_error
 from insitu._source import located
 
 # The deadline of a call that involves no computation.
@@ -31,6 +32,15 @@ class _Message(Protocol):
 
 
 _Response = TypeVar("_Response", bound=_Message)
+
+
+def to_seconds(timeout: float | None) -> float:
+    """The deadline for a user's `timeout`."""
+    if timeout is None:
+        return DAY_SECONDS
+    if not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
+        raise plan_error(f"timeout must be a positive number of seconds, not {timeout!r}")
+    return min(float(timeout), 365 * DAY_SECONDS)
 
 
 class Channel:
@@ -101,7 +111,9 @@ class Channel:
         if code is grpc.StatusCode.UNAVAILABLE:
             cause = f"cannot reach {self._peer}: {cause}"
         elif code is grpc.StatusCode.DEADLINE_EXCEEDED:
-            cause = f"{self._peer} did not answer in time"
+            # Anything but gRPC's own words names a limit of the daemon's.
+            detail = "" if cause.lower() == "deadline exceeded" else f": {cause}"
+            cause = f"{self._peer} did not answer in time{detail}"
         elif code is grpc.StatusCode.UNIMPLEMENTED and not cause:
             cause = f"{self._peer} lacks this call; is that the address of another daemon?"
         return error_from_code(code.value[0], located(cause))

@@ -10,6 +10,8 @@ from insitu._datasets import Dataset, to_dataset
 from insitu._errors import plan_error
 from insitu._graph import Call, Output
 from insitu._instructions import describe
+from insitu._model import Model
+from insitu._model_files import ModelSource, read_model
 from insitu._rpc import Channel
 from insitu._source import user_line
 from insitu._table import Table, to_names
@@ -45,6 +47,14 @@ class Session:
         }
         call = Call(describe("table", attributes), (), 1, user_line())
         return Table(self._coordinator, Output(call, 0))
+
+    def load_model(self, model: ModelSource, row_by_row: bool = False) -> Model:
+        """Has the coordinator check an ONNX model, and gives it as a function of lazy arrays.
+
+        With `row_by_row` it runs on one row at a time, so it need not be proved to keep rows apart.
+        """
+        file = self._coordinator.load_model(read_model(model))
+        return Model(self._coordinator, file, row_by_row)
 
     def datasets(self) -> list[Dataset]:
         """Every site's datasets, with their columns and policies."""

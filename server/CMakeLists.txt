@@ -1,5 +1,6 @@
 add_subdirectory(data)
 add_subdirectory(engine)
+add_subdirectory(runtime/trace)
 add_subdirectory(catalogue/onnx)
 add_subdirectory(daemon)
 add_subdirectory(worker)

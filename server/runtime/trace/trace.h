@@ -15,6 +15,10 @@
 
 namespace insitu {
 
+// The most rows that a proof covers in one run of the model. Beyond it, a shape
+// that the model computes in int32 could wrap around.
+inline constexpr int64_t kMaxTracedRows = int64_t{1} << 20;
+
 struct TracedInput {
   std::string name;
   // No length is unknown. Any row axis is RowDim(0).
@@ -32,12 +36,12 @@ struct Trace {
 // `model` has no local functions. `inputs` are those without an initializer.
 // The types and shapes that the model declares count for nothing.
 //
-// If an input has a row axis, this proves that, for any two or more rows, row i
-// of each output depends on nothing but row i of the inputs: not on another
-// row, on i, or on the number of rows. Each output is then a tensor with one
-// row axis and no unknown length. Failing that, the error is a RowAxisError
-// that names the node or the output, and says whether it mixes rows or merely
-// cannot be followed.
+// If an input has a row axis, this proves that, from 2 to kMaxTracedRows rows,
+// row i of each output depends on nothing but row i of the inputs: not on
+// another row, on i, or on the number of rows. Each output is then a tensor
+// with one row axis and no unknown length. Failing that, the error is a
+// RowAxisError that names the node or the output, and says whether it mixes
+// rows or merely cannot be followed.
 //
 // With no row axis it only infers, and lengths may be kUnknownDim.
 absl::StatusOr<Trace> TraceModel(const onnx::ModelProto& model,

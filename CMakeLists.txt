@@ -29,6 +29,7 @@ include(cmake/targets.cmake)
 add_subdirectory(proto)
 add_subdirectory(common)
 add_subdirectory(server)
+add_subdirectory(client/cpp)
 add_subdirectory(client/cli)
 
 if(INSITU_BUILD_TESTS)

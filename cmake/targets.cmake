@@ -45,11 +45,18 @@ function(insitu_library name)
     PRIVATE ${ARG_PRIVATE})
 endfunction()
 
-# insitu_program(NAME SOURCES a.cc ... PRIVATE lib ...), built into bin/.
+# Installed files find the libraries that they were linked with.
+include(GNUInstallDirs)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+list(APPEND CMAKE_INSTALL_RPATH ${CMAKE_BUILD_RPATH})
+
+# insitu_program(NAME SOURCES a.cc ... PRIVATE lib ...), built and installed
+# into bin/, where the programs find each other.
 function(insitu_program name)
   cmake_parse_arguments(ARG "" "" "SOURCES;PRIVATE" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE insitu_settings ${ARG_PRIVATE})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                            ${PROJECT_BINARY_DIR}/bin)
+  install(TARGETS ${name})
 endfunction()

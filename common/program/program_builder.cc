@@ -2,21 +2,40 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
+#include "absl/strings/escaping.h"
 #include "common/base/errors.h"
 #include "common/program/instruction.h"
 #include "common/program/lowered_program.h"
 #include "common/program/value_codec.h"
+#include "utf8_validity.h"
 
 namespace insitu {
 
-ProgramBuilder::Ref ProgramBuilder::AddConstant(const Value& value, bool weak) {
+ProgramBuilder::ProgramBuilder(v1::Program start) : program_(std::move(start)) {
+  auto pass = [&](uint64_t id) { next_id_ = std::max(next_id_, id + 1); };
+  for (const v1::Constant& constant : program_.constants()) pass(constant.id());
+  for (const v1::Instruction& instruction : program_.instructions()) {
+    std::ranges::for_each(instruction.inputs(), pass);
+    std::ranges::for_each(instruction.outputs(), pass);
+  }
+  std::ranges::for_each(program_.outputs(), pass);
+}
+
+ProgramBuilder::Ref ProgramBuilder::Placeholder(bool weak) {
   v1::Constant& constant = *program_.add_constants();
   constant.set_id(next_id_++);
   constant.set_weak(weak);
-  ValueWriter inline_writer(std::numeric_limits<int64_t>::max());
-  first_error_.Update(inline_writer.Add(value, *constant.mutable_value()));
   return {constant.id()};
+}
+
+ProgramBuilder::Ref ProgramBuilder::AddConstant(const Value& value, bool weak) {
+  const Ref constant = Placeholder(weak);
+  ValueWriter inline_writer(std::numeric_limits<int64_t>::max());
+  first_error_.Update(inline_writer.Add(
+      value, *program_.mutable_constants()->rbegin()->mutable_value()));
+  return constant;
 }
 
 ProgramBuilder::Ref ProgramBuilder::Constant(const Value& value) {
@@ -52,19 +71,45 @@ std::string ProgramBuilder::AddLocation(std::source_location where) {
   return key;
 }
 
-std::vector<ProgramBuilder::Ref> ProgramBuilder::CallWithOutputs(
-    int output_count, std::string_view op, absl::Span<const Ref> inputs,
-    const Attributes& attributes, std::source_location where) {
-  v1::Instruction& instruction = *program_.add_instructions();
-  EncodeCall(op, attributes, instruction);
-  instruction.set_location(AddLocation(where));
+std::string ProgramBuilder::AddPlace(std::string_view name) {
+  v1::GraphDebugInfo& info = *program_.mutable_debug_info();
+  std::string key = utf8_range::IsStructurallyValid(name)
+                        ? std::string(name)
+                        : absl::CHexEscape(name);
+  v1::GraphDebugInfo::StackTrace& trace = (*info.mutable_traces())[key];
+  if (trace.file_line_cols().empty()) {
+    trace.add_file_line_cols()->set_file_index(info.files_size());
+    info.add_files(key);
+  }
+  return key;
+}
+
+void ProgramBuilder::AddModel(std::string_view sha256) {
+  if (std::ranges::count(program_.models(), sha256) == 0) {
+    program_.add_models(sha256);
+  }
+}
+
+std::vector<ProgramBuilder::Ref> ProgramBuilder::Add(
+    v1::Instruction instruction, absl::Span<const Ref> inputs,
+    int output_count) {
   for (Ref input : inputs) instruction.add_inputs(input.id);
   std::vector<Ref> outputs(output_count);
   for (Ref& output : outputs) {
     output.id = next_id_++;
     instruction.add_outputs(output.id);
   }
+  *program_.add_instructions() = std::move(instruction);
   return outputs;
+}
+
+std::vector<ProgramBuilder::Ref> ProgramBuilder::CallWithOutputs(
+    int output_count, std::string_view op, absl::Span<const Ref> inputs,
+    const Attributes& attributes, std::source_location where) {
+  v1::Instruction instruction;
+  EncodeCall(op, attributes, instruction);
+  instruction.set_location(AddLocation(where));
+  return Add(std::move(instruction), inputs, output_count);
 }
 
 ProgramBuilder::Ref ProgramBuilder::Call(std::string_view op,
@@ -78,7 +123,9 @@ absl::StatusOr<v1::Program> ProgramBuilder::Build(
     absl::Span<const Ref> outputs) const {
   RETURN_IF_ERROR(first_error_);
   v1::Program program = program_;
-  program.set_format_version(kProgramFormatVersion);
+  if (program.format_version() == 0) {
+    program.set_format_version(kProgramFormatVersion);
+  }
   for (Ref output : outputs) program.add_outputs(output.id);
   return program;
 }

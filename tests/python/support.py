@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import insitu
@@ -111,3 +112,17 @@ def wait_until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
+
+
+def parse_model(text, opset=21):
+    """A model of a graph in ONNX's text form."""
+    header = f'<ir_version: 11, opset_import: ["": {opset}, "ai.onnx.ml": 3]>'
+    return onnx.parser.parse_model(f"{header}\n{text}")
+
+
+def identity_model(type_proto, opset=25):
+    """Gives its input `x` back as `y`."""
+    x, y = (onnx.helper.make_value_info(name, type_proto) for name in "xy")
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Identity", ["x"], ["y"])], "g", [x], [y])
+    opsets = [onnx.helper.make_opsetid("", opset)]
+    return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=13)

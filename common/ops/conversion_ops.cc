@@ -84,6 +84,45 @@ absl::StatusOr<Operands> LowerFullLike(Lowering& lowering, const Operands& in,
       lowering.Emit("broadcast_like", {lowering.Cast(in[1], dtype), in[0]}));
 }
 
+// The attribute `shape`, in which a marker may stand for the row axis of
+// `like`.
+absl::StatusOr<Shape> GivenShape(const OpCall& call, Dims like) {
+  const auto lengths = call.attributes.Get<Ints>("shape");
+  Shape shape(lengths.begin(), lengths.end());
+  RETURN_IF_ERROR(CheckShapeLimits(shape));
+  const int row_axis = RowAxisOf(like);
+  const auto rows = std::ssize(shape) - std::ssize(like) + row_axis;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (row_axis >= 0 && axis == rows && shape[axis] == kRowAxisMarker) {
+      shape[axis] = like[row_axis];
+    } else if (shape[axis] < 0) {
+      return PlanError("a length cannot be ", shape[axis]);
+    }
+  }
+  return shape;
+}
+
+absl::StatusOr<TensorTypes> InferBroadcastTo(const OpCall& call) {
+  const TensorType& x = call.inputs[0];
+  ASSIGN_OR_RETURN(Shape shape, GivenShape(call, x.shape));
+  ASSIGN_OR_RETURN(const Shape common, BroadcastShapes(x.shape, shape));
+  if (common != shape) {
+    return PlanError("cannot broadcast ", ShapeText(x.shape), " to ",
+                     ShapeText(shape));
+  }
+  return TensorTypes{{x.dtype, std::move(shape)}};
+}
+
+AxisRule BroadcastToRule(const OpCall& call, int /*input*/, int axis) {
+  const auto rank = static_cast<int>(call.attributes.Get<Ints>("shape").size());
+  return {AxisRule::Kind::kKeep, {axis}, axis + rank - call.inputs[0].rank()};
+}
+
+absl::StatusOr<TensorTypes> InferUniform(const OpCall& call) {
+  ASSIGN_OR_RETURN(Shape shape, GivenShape(call, {}));
+  return TensorTypes{{DType::kFloat64, std::move(shape)}};
+}
+
 }  // namespace
 
 void DeclareConversionOps(std::vector<OpDef>& ops) {
@@ -131,6 +170,22 @@ void DeclareConversionOps(std::vector<OpDef>& ops) {
           },
       .axis_rule = BroadcastRule,
       .element_flow = ElementFlow::kElementwise,
+  });
+  ops.push_back({
+      .name = "broadcast_to",
+      .attributes = {{"shape", AttributeType::kInts, true}},
+      .infer = InferBroadcastTo,
+      .axis_rule = BroadcastToRule,
+      .element_flow = ElementFlow::kMoves,
+  });
+  // `draw` only keeps calls that have no seed from sharing a node.
+  ops.push_back({
+      .name = "uniform",
+      .inputs = {},
+      .attributes = {{"shape", AttributeType::kInts, true},
+                     {"seed", AttributeType::kInt},
+                     {"draw", AttributeType::kInt}},
+      .infer = InferUniform,
   });
 }
 

@@ -149,20 +149,39 @@ OpDef SortingOp(std::string_view name, bool gives_positions) {
           .axis_rule = OtherAxesRule};
 }
 
-absl::StatusOr<Operands> LowerCumsum(Lowering& lowering, Operands in,
-                                     const Attributes& attributes) {
-  const DType dtype = lowering.type(in[0]).dtype;
-  const DType wide = WidestOfKind(dtype);
-  ASSIGN_OR_RETURN(in[0], lowering.Cast(in[0], wide));
-  ASSIGN_OR_RETURN(
-      in, EmitAlongAxis("cumsum", lowering, in, attributes, std::nullopt));
-  return Single(lowering.Cast(in[0], IsFloat(dtype) ? dtype : wide));
+OpDef RunningOp(std::string_view name) {
+  auto lower = [=](Lowering& lowering, Operands in,
+                   const Attributes& attributes) -> absl::StatusOr<Operands> {
+    const DType dtype = lowering.type(in[0]).dtype;
+    const DType wide = WidestOfKind(dtype);
+    ASSIGN_OR_RETURN(in[0], lowering.Cast(in[0], wide));
+    ASSIGN_OR_RETURN(
+        in, EmitAlongAxis(name, lowering, in, attributes, std::nullopt));
+    return Single(lowering.Cast(in[0], IsFloat(dtype) ? dtype : wide));
+  };
+  auto infer = [](const OpCall& call) -> absl::StatusOr<TensorTypes> {
+    RETURN_IF_ERROR(
+        CheckDType(call.inputs[0].dtype,
+                   {DType::kFloat64, DType::kInt64, DType::kUint64}));
+    return InferAlongAxis(call);
+  };
+  return {.name = name,
+          .attributes = {kOptionalAxis},
+          .lower = lower,
+          .infer = infer,
+          .axis_rule = OtherAxesRule};
 }
 
-absl::StatusOr<TensorTypes> InferCumsum(const OpCall& call) {
-  RETURN_IF_ERROR(CheckDType(call.inputs[0].dtype,
-                             {DType::kFloat64, DType::kInt64, DType::kUint64}));
-  return InferAlongAxis(call);
+absl::StatusOr<TensorTypes> InferArgwhere(const OpCall& call) {
+  const TensorType& x = call.inputs[0];
+  RETURN_IF_ERROR(CheckDType(x.dtype, {DType::kBool}));
+  return TensorTypes{{DType::kInt64, {kUnknownDim, x.rank()}}};
+}
+
+absl::StatusOr<TensorTypes> InferDistinct(const OpCall& call) {
+  const TensorType& x = call.inputs[0];
+  if (!IsReal(x.dtype)) return CheckDType(x.dtype, {});
+  return TensorTypes{{x.dtype, {kUnknownDim}}, {DType::kInt64, x.shape}};
 }
 
 absl::StatusOr<TensorTypes> InferDiag(const OpCall& call) {
@@ -221,13 +240,20 @@ void DeclareIndexingOps(std::vector<OpDef>& ops) {
   });
   ops.push_back(SortingOp("sort", /*gives_positions=*/false));
   ops.push_back(SortingOp("argsort", /*gives_positions=*/true));
+  ops.push_back(RunningOp("cumsum"));
+  ops.push_back(RunningOp("cumprod"));
   ops.push_back({
-      .name = "cumsum",
-      .attributes = {kOptionalAxis},
-      .lower = LowerCumsum,
-      .infer = InferCumsum,
-      .axis_rule = OtherAxesRule,
+      .name = "argwhere",
+      .lower =
+          [](Lowering& lowering, const Operands& in, const Attributes&) {
+            return Single(lowering.Emit("argwhere",
+                                        {lowering.Cast(in[0], DType::kBool)}));
+          },
+      .infer = InferArgwhere,
   });
+  ops.push_back({.name = "distinct",
+                 .outputs = {"values", "inverse"},
+                 .infer = InferDistinct});
   ops.push_back({.name = "diag", .infer = InferDiag});
   ops.push_back({.name = "trace", .lower = LowerTrace});
 }

@@ -104,11 +104,13 @@ absl::StatusOr<Operands> LowerNorm(Lowering& lowering, const Operands& in,
 }
 
 using Shapes = absl::InlinedVector<Shape, 3>;
-// The outputs' shapes, given the rows and columns of the first input.
+// The outputs' shapes for one matrix, given the rows and columns of the first
+// input.
 using FactorShapes =
     std::function<absl::StatusOr<Shapes>(const OpCall&, int64_t m, int64_t n)>;
 
-// As in NumPy, these compute in float64 and give float32 only for float32.
+// As in NumPy, these take stacks of matrices, compute in float64, and give
+// float32 only for float32.
 OpDef Factorisation(OpDef op, bool square, const FactorShapes& shapes_of) {
   op.lower = [name = op.name](
                  Lowering& lowering, Operands values,
@@ -122,6 +124,7 @@ OpDef Factorisation(OpDef op, bool square, const FactorShapes& shapes_of) {
     }
     ASSIGN_OR_RETURN(values, lowering.EmitAll(name, values, attributes));
     for (Operand& output : values) {
+      if (!IsFloat(lowering.type(output).dtype)) continue;
       ASSIGN_OR_RETURN(output, lowering.Cast(output, dtype));
     }
     return values;
@@ -131,27 +134,37 @@ OpDef Factorisation(OpDef op, bool square, const FactorShapes& shapes_of) {
     RETURN_IF_ERROR(CheckSameDTypes(call.inputs));
     RETURN_IF_ERROR(CheckDType(a.dtype, {DType::kFloat64}));
     if (RowAxisOf(a.shape) >= 0) return NeedsWholeRowsError();
-    if (a.rank() != 2 || (square && a.shape[0] != a.shape[1])) {
-      return PlanError("needs one ", square ? "square " : "", "matrix, not ",
+    const Dims batch = BatchOf(a);
+    if (a.rank() < 2 || (square && a.shape[batch.size()] != a.shape.back())) {
+      return PlanError("needs a ", square ? "square " : "", "matrix, not ",
                        ShapeText(a.shape));
     }
-    ASSIGN_OR_RETURN(const Shapes shapes,
-                     shapes_of(call, a.shape[0], a.shape[1]));
+    ASSIGN_OR_RETURN(Shapes shapes,
+                     shapes_of(call, a.shape[batch.size()], a.shape.back()));
     TensorTypes types;
-    for (const Shape& shape : shapes) types.push_back({DType::kFloat64, shape});
+    for (Shape& shape : shapes) {
+      shape.insert(shape.begin(), batch.begin(), batch.end());
+      types.push_back({DType::kFloat64, shape});
+    }
     return types;
   };
   return op;
 }
 
 absl::StatusOr<Shapes> SolveShapes(const OpCall& call, int64_t m, int64_t) {
-  const Shape& b = call.inputs[1].shape;
-  if (b.empty() || b.size() > 2) {
-    return PlanError("`b` must be a vector or a matrix, not ", ShapeText(b));
+  const TensorType& a = call.inputs[0];
+  const TensorType& b = call.inputs[1];
+  if (b.rank() == 0 || BatchOf(a) != BatchOf(b)) {
+    return PlanError(
+        "`b` must be a vector or a matrix, or be stacked as `a` is, not ",
+        ShapeText(b.shape));
   }
-  if (b[0] != m) return MismatchError(m, b[0], call.inputs[0].shape, b);
-  return Shapes{b};
+  const Shape one(b.shape.begin() + BatchOf(b).size(), b.shape.end());
+  if (one[0] != m) return MismatchError(m, one[0], a.shape, b.shape);
+  return Shapes{one};
 }
+
+Shapes OneNumber(const OpCall&, int64_t, int64_t) { return {Shape{}}; }
 
 Shapes SameShape(const OpCall&, int64_t m, int64_t n) { return {{m, n}}; }
 
@@ -166,6 +179,19 @@ Shapes SvdShapes(const OpCall& call, int64_t m, int64_t n) {
 Shapes QrShapes(const OpCall& call, int64_t m, int64_t n) {
   const int64_t k = call.attributes.Get<bool>("complete") ? m : std::min(m, n);
   return {{m, k}, {k, n}};
+}
+
+OpDef LuOp() {
+  OpDef op = Factorisation(
+      {.name = "linalg.lu", .inputs = {"a"}, .outputs = {"factors", "rows"}},
+      /*square=*/true,
+      [](const OpCall&, int64_t m, int64_t n) { return Shapes{{m, n}, {m}}; });
+  op.infer = [as_floats = op.infer](const OpCall& call) {
+    absl::StatusOr<TensorTypes> types = as_floats(call);
+    if (types.ok()) types->back().dtype = DType::kInt64;
+    return types;
+  };
+  return op;
 }
 
 }  // namespace
@@ -198,6 +224,14 @@ void DeclareLinearAlgebraOps(std::vector<OpDef>& ops) {
   ops.push_back(Factorisation(
       {.name = "linalg.solve", .inputs = {"a", "b"}, .axis_rule = solve_rule},
       /*square=*/true, SolveShapes));
+  ops.push_back(Factorisation({.name = "linalg.solve_triangular",
+                               .inputs = {"a", "b"},
+                               .attributes = {{"lower", AttributeType::kBool}},
+                               .axis_rule = solve_rule},
+                              /*square=*/true, SolveShapes));
+  ops.push_back(Factorisation({.name = "linalg.det", .inputs = {"a"}},
+                              /*square=*/true, OneNumber));
+  ops.push_back(LuOp());
   for (std::string_view name : {"linalg.inv", "linalg.cholesky"}) {
     ops.push_back(Factorisation({.name = name, .inputs = {"a"}},
                                 /*square=*/true, SameShape));

@@ -77,6 +77,11 @@ Reducer Sum(bool skip_nan) {
   };
 }
 
+Expr Product(const Reduction& r) {
+  Expr product = r.Primitive("prod", r.As(WidestOfKind(r.dtype)));
+  return IsFloat(r.dtype) ? r.AsStatistic(product) : product;
+}
+
 Reducer Mean(bool skip_nan) {
   return [=](const Reduction& r) {
     Lowering& lowering = r.lowering;
@@ -191,6 +196,22 @@ AxisRule ReductionRule(const OpCall& call, int /*input*/, int axis) {
   return {AxisRule::Kind::kKeep, {axis}, axis - static_cast<int>(before)};
 }
 
+// The gate counts non-zero rows, which says nothing about a product: rows of
+// ones would hide nobody.
+absl::StatusOr<TensorTypes> InferProduct(const OpCall& call) {
+  ASSIGN_OR_RETURN(TensorTypes types, InferSameType(call));
+  if (RowAxisOf(call.inputs[0].shape) >= 0 && RowAxisOf(types[0].shape) < 0) {
+    return RowAxisError(
+        "sites release no product over their rows; add up logarithms instead");
+  }
+  return types;
+}
+
+AxisRule ProductRule(const OpCall& call, int input, int axis) {
+  AxisRule rule = ReductionRule(call, input, axis);
+  return rule.RemovesAxis() ? AxisRule{} : std::move(rule);
+}
+
 Disclosure NeedsSupport(const OpCall& call) {
   return {.support = true, .skips_nan = call.attributes.Get<bool>("skip_nan")};
 }
@@ -205,7 +226,7 @@ absl::StatusOr<Operands> LowerSize(Lowering& lowering, const Operands& in,
   ASSIGN_OR_RETURN(const Ints axes, ChosenAxes(attributes, type.rank()));
   Shape lengths;
   for (int64_t axis : axes) lengths.push_back(type.shape[axis]);
-  if (RowAxisOf(lengths) < 0) {
+  if (std::ranges::all_of(lengths, [](int64_t dim) { return dim >= 0; })) {
     return Operands{lowering.Integer(ElementCount(lengths))};
   }
   return lowering.EmitAll("size", in, {{"axis", axes}});
@@ -263,6 +284,9 @@ void DeclareReductionOps(std::vector<OpDef>& ops) {
                                    .outputs = {"count", "squared_deviations"}}),
             InferMoments, NeedsSupport);
   ops.push_back(SizeOp());
+  OpDef& product = declare("prod", Product);
+  product.infer = InferProduct;
+  product.axis_rule = ProductRule;
 
   declare("nansum", Sum(true));
   declare("mean", Mean(false));

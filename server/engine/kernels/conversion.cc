@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <random>
 #include <string>
 #include <utility>
 
@@ -96,12 +97,24 @@ absl::StatusOr<Tensors> BroadcastLike(const KernelCall& call) {
       call.inputs[0].BroadcastTo(call.outputs[0].shape).Contiguous());
 }
 
+// The standard fixes the generator's bits, but not its distributions'.
+absl::StatusOr<Tensors> Uniform(const KernelCall& call) {
+  ASSIGN_OR_RETURN(Tensor result, call.AllocateOutput());
+  const auto* seed = call.attributes.Find<int64_t>("seed");
+  std::mt19937_64 bits(seed != nullptr ? *seed : std::random_device()());
+  std::generate_n(result.mutable_data<double>(), result.size(),
+                  [&] { return static_cast<double>(bits() >> 11) * 0x1p-53; });
+  return OneOutput(std::move(result));
+}
+
 }  // namespace
 
 void AddConversionKernels(KernelTable& kernels) {
   kernels["astype"].run = Astype;
   kernels["where"].run = Where;
   kernels["broadcast_like"].run = BroadcastLike;
+  kernels["broadcast_to"].run = BroadcastLike;
+  kernels["uniform"].run = Uniform;
 }
 
 }  // namespace insitu

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <complex>
 #include <limits>
+#include <numeric>
 
 #define LAPACK_COMPLEX_CPP
 #include <lapacke.h>
@@ -88,14 +89,67 @@ absl::StatusOr<Tensor> SolveFor(const Tensor& coefficients, Matrix b) {
   return b.tensor();
 }
 
-absl::StatusOr<Tensors> Solve(const KernelCall& call) {
-  const Tensor& given = call.inputs[1];
+// A vector counts as one column.
+absl::StatusOr<Matrix> CopyColumns(const Tensor& given) {
   ASSIGN_OR_RETURN(
       const Tensor columns,
       given.Reshaped({given.dim(0), given.rank() == 2 ? given.dim(1) : 1}));
-  ASSIGN_OR_RETURN(Matrix b, Matrix::CopyOf(columns));
+  return Matrix::CopyOf(columns);
+}
+
+absl::StatusOr<Tensors> Solve(const KernelCall& call) {
+  ASSIGN_OR_RETURN(Matrix b, CopyColumns(call.inputs[1]));
   ASSIGN_OR_RETURN(const Tensor x, SolveFor(call.inputs[0], std::move(b)));
-  return OneOutput(x.Reshaped(given.shape()));
+  return OneOutput(x.Reshaped(call.inputs[1].shape()));
+}
+
+absl::StatusOr<Tensors> SolveTriangular(const KernelCall& call) {
+  ASSIGN_OR_RETURN(Matrix a, Matrix::CopyOf(call.inputs[0]));
+  ASSIGN_OR_RETURN(Matrix b, CopyColumns(call.inputs[1]));
+  if (!b.empty()) {
+    const char triangle = call.attributes.Get<bool>("lower") ? 'L' : 'U';
+    RETURN_IF_ERROR(Check(LAPACKE_dtrtrs(LAPACK_COL_MAJOR, triangle, 'N', 'N',
+                                         a.rows(), b.columns(), a.data(),
+                                         a.leading(), b.data(), b.leading()),
+                          "the matrix is singular"));
+  }
+  return OneOutput(b.tensor().Reshaped(call.inputs[1].shape()));
+}
+
+// Overwrites `a` with its factors, and returns the row, counting from 1, that
+// each row was swapped with. A singular matrix has factors too.
+std::vector<lapack_int> FactorLu(Matrix& a) {
+  std::vector<lapack_int> pivots(a.rows());
+  if (!a.empty()) {
+    LAPACKE_dgetrf(LAPACK_COL_MAJOR, a.rows(), a.columns(), a.data(),
+                   a.leading(), pivots.data());
+  }
+  return pivots;
+}
+
+absl::StatusOr<Tensors> Lu(const KernelCall& call) {
+  ASSIGN_OR_RETURN(Matrix a, Matrix::CopyOf(call.inputs[0]));
+  ASSIGN_OR_RETURN(Tensor order, call.AllocateOutput(1));
+  const std::vector<lapack_int> pivots = FactorLu(a);
+  auto* rows = order.mutable_data<int64_t>();
+  std::iota(rows, rows + a.rows(), 0);
+  for (int i = 0; i < a.rows(); ++i) std::swap(rows[i], rows[pivots[i] - 1]);
+  return Tensors{a.tensor(), order};
+}
+
+absl::StatusOr<Tensors> Determinant(const KernelCall& call) {
+  ASSIGN_OR_RETURN(Matrix a, Matrix::CopyOf(call.inputs[0]));
+  const std::vector<lapack_int> pivots = FactorLu(a);
+  // The exponent is kept apart, so that only the result can overflow.
+  double fraction = 1;
+  int exponent = 0;
+  for (int i = 0; i < a.rows(); ++i) {
+    int added = 0;
+    fraction *= pivots[i] == i + 1 ? a.at(i, i) : -a.at(i, i);
+    fraction = std::frexp(fraction, &added);
+    exponent += std::isfinite(fraction) ? added : 0;
+  }
+  return Tensors{Tensor::Scalar(std::ldexp(fraction, exponent))};
 }
 
 absl::StatusOr<Tensors> Invert(const KernelCall& call) {
@@ -169,17 +223,76 @@ absl::StatusOr<Tensors> Qr(const KernelCall& call) {
   return Tensors{q.tensor(), a.tensor().Sliced(0, 0, q.columns())};
 }
 
+// The matrix, vector or number at a flat position among the first axes.
+absl::StatusOr<Tensor> StackEntry(Tensor stack, int stack_rank,
+                                  int64_t position) {
+  for (int axis = stack_rank - 1; axis >= 0; --axis) {
+    const int64_t length = stack.dim(axis);
+    stack = stack.Sliced(axis, position % length, 1);
+    position /= length;
+  }
+  return stack.Reshaped(
+      {stack.shape().begin() + stack_rank, stack.shape().end()});
+}
+
+using MatrixKernel = absl::StatusOr<Tensors> (*)(const KernelCall&);
+
+absl::StatusOr<Tensors> RunOnStack(MatrixKernel kernel,
+                                   const KernelCall& call) {
+  const int stack_rank = call.inputs[0].rank() - 2;
+  if (stack_rank == 0) return kernel(call);
+  Tensors outputs;
+  TensorTypes types;
+  int64_t count = 0;
+  for (const TensorType& type : call.outputs) {
+    ASSIGN_OR_RETURN(outputs.emplace_back(),
+                     Tensor::Allocate(type.dtype, type.shape));
+    types.push_back(
+        {type.dtype, {type.shape.begin() + stack_rank, type.shape.end()}});
+    // A stack of empty results can be vast.
+    if (outputs.back().size() > 0)
+      count = ElementCount(Dims(type.shape).first(stack_rank));
+  }
+  Tensors inputs(call.inputs.size());
+  for (int64_t position = 0; position < count; ++position) {
+    if (call.stop != nullptr) {
+      RETURN_IF_ERROR(call.stop->Check());
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      ASSIGN_OR_RETURN(inputs[i],
+                       StackEntry(call.inputs[i], stack_rank, position));
+    }
+    ASSIGN_OR_RETURN(
+        const Tensors results,
+        kernel({call.attributes, inputs, types, call.graph, call.node}));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      ASSIGN_OR_RETURN(Tensor view,
+                       StackEntry(outputs[i], stack_rank, position));
+      view.CopyFrom(results[i]);
+    }
+  }
+  return outputs;
+}
+
 }  // namespace
 
 void AddFactorisationKernels(KernelTable& kernels) {
   // NaN in gives NaN out, as in NumPy, instead of an argument error.
   LAPACKE_set_nancheck(0);
-  kernels["linalg.solve"].run = Solve;
-  kernels["linalg.inv"].run = Invert;
-  kernels["linalg.cholesky"].run = Cholesky;
-  kernels["linalg.eigh"].run = Eigh;
-  kernels["linalg.svd"].run = Svd;
-  kernels["linalg.qr"].run = Qr;
+  auto add = [&](std::string_view name, MatrixKernel kernel) {
+    kernels[name].run = [kernel](const KernelCall& call) {
+      return RunOnStack(kernel, call);
+    };
+  };
+  add("linalg.solve", Solve);
+  add("linalg.solve_triangular", SolveTriangular);
+  add("linalg.inv", Invert);
+  add("linalg.det", Determinant);
+  add("linalg.lu", Lu);
+  add("linalg.cholesky", Cholesky);
+  add("linalg.eigh", Eigh);
+  add("linalg.svd", Svd);
+  add("linalg.qr", Qr);
 }
 
 }  // namespace insitu

@@ -1,6 +1,8 @@
 // Kernels that rearrange, pick or order elements.
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <functional>
 #include <numeric>
 #include <string>
 
@@ -141,18 +143,77 @@ absl::StatusOr<Tensor> Sort(const KernelCall& call, bool gives_positions) {
   return result;
 }
 
-absl::StatusOr<Tensors> Cumsum(const KernelCall& call) {
+template <typename Combine>
+absl::StatusOr<Tensors> Running(const KernelCall& call) {
   ASSIGN_OR_RETURN(const Fold fold,
                    Fold::Along(call.inputs[0], {AxisOf(call)}));
   ASSIGN_OR_RETURN(Tensor result, call.AllocateOutput());
   VisitAmong<double, int64_t, uint64_t>(result.dtype(), [&]<typename T>() {
     T* out = result.mutable_data<T>();
     fold.ForEach<T>([&](int64_t, int64_t position, T x) {
-      *out = position == 0 ? x : *(out - fold.inner) + x;
+      *out = position == 0 ? x : Combine{}(*(out - fold.inner), x);
       ++out;
     });
   });
   return OneOutput(std::move(result));
+}
+
+absl::StatusOr<Tensors> Argwhere(const KernelCall& call) {
+  ASSIGN_OR_RETURN(const Tensor x, call.inputs[0].Contiguous());
+  const int64_t count = std::ranges::count(x.elements<bool>(), true);
+  ASSIGN_OR_RETURN(Tensor result,
+                   Tensor::Allocate(DType::kInt64, {count, x.rank()}));
+  auto* index = result.mutable_data<int64_t>();
+  for (int64_t position = 0; position < x.size(); ++position) {
+    if (!x.data<bool>()[position]) continue;
+    int64_t rest = position;
+    for (int axis = x.rank() - 1; axis >= 0; --axis) {
+      index[axis] = rest % x.dim(axis);
+      rest /= x.dim(axis);
+    }
+    index += x.rank();
+  }
+  return OneOutput(std::move(result));
+}
+
+// Bits that are equal where the elements are. NaN equals nothing.
+template <typename T>
+std::optional<uint64_t> IdentityOf(const Tensor& x, int64_t position) {
+  const T element = x.data<T>()[position];
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<uint64_t>(element);
+  } else {
+    const auto wide = static_cast<double>(element);
+    if (std::isnan(wide)) return std::nullopt;
+    return wide == 0 ? 0 : std::bit_cast<uint64_t>(wide);
+  }
+}
+
+absl::StatusOr<Tensors> Distinct(const KernelCall& call) {
+  ASSIGN_OR_RETURN(const Tensor flat,
+                   call.inputs[0].Reshaped({call.inputs[0].size()}));
+  ASSIGN_OR_RETURN(const Tensor x, flat.Contiguous());
+  ASSIGN_OR_RETURN(Tensor inverse, call.AllocateOutput(1));
+  // The table below is outside the tensors' budget.
+  constexpr int64_t kScratchBytesPerElement = 80;
+  if (x.size() > Tensor::SpareBytes() / kScratchBytesPerElement)
+    return OutOfMemoryError();
+  auto identity_of = IdentityOf<_Float16>;
+  VisitArithmetic(x.dtype(),
+                  [&]<typename T>() { identity_of = IdentityOf<T>; });
+  absl::flat_hash_map<uint64_t, int64_t> numbers;
+  Ints firsts;
+  for (int64_t position = 0; position < x.size(); ++position) {
+    int64_t number = std::ssize(firsts);
+    if (const std::optional<uint64_t> identity = identity_of(x, position)) {
+      number = numbers.try_emplace(*identity, number).first->second;
+    }
+    if (number == std::ssize(firsts)) firsts.push_back(position);
+    inverse.mutable_data<int64_t>()[position] = number;
+  }
+  ASSIGN_OR_RETURN(const Tensor values,
+                   Gather(x, 0, firsts, {std::ssize(firsts)}));
+  return Tensors{values, inverse};
 }
 
 }  // namespace
@@ -178,7 +239,10 @@ void AddLayoutKernels(KernelTable& kernels) {
   kernels["take"].run = Take;
   kernels["compress"].run = Compress;
   kernels["diag"].run = Diag;
-  kernels["cumsum"].run = Cumsum;
+  kernels["cumsum"].run = Running<std::plus<>>;
+  kernels["cumprod"].run = Running<std::multiplies<>>;
+  kernels["argwhere"].run = Argwhere;
+  kernels["distinct"].run = Distinct;
 }
 
 }  // namespace insitu

@@ -1,4 +1,5 @@
-// The reductions that add up: sum, any, size and moments.
+// The reductions that accumulate: sum, any, size, moments and prod.
+#include <algorithm>
 #include <cmath>
 #include <memory>
 #include <utility>
@@ -168,6 +169,21 @@ MadeCombiner MakeMoments(const OpCall& call,
              : Make<Moments<false>, kParts>(call, outputs);
 }
 
+// It never runs over a site's rows, so it needs no combiner.
+absl::StatusOr<Tensors> MultiplyAlong(const KernelCall& call) {
+  ASSIGN_OR_RETURN(
+      const Fold fold,
+      Fold::Along(call.inputs[0], call.attributes.Get<Ints>("axis")));
+  ASSIGN_OR_RETURN(Tensor result, call.AllocateOutput());
+  VisitAmong<double, int64_t, uint64_t>(result.dtype(), [&]<typename T>() {
+    T* products = result.mutable_data<T>();
+    std::fill_n(products, result.size(), 1);
+    fold.ForEach<T>(
+        [products](int64_t cell, int64_t, T x) { products[cell] *= x; });
+  });
+  return OneOutput(std::move(result));
+}
+
 }  // namespace
 
 void AddSumKernels(KernelTable& kernels) {
@@ -175,6 +191,7 @@ void AddSumKernels(KernelTable& kernels) {
   kernels["any"].combiner = Make<Sum<bool>>;
   kernels["size"].combiner = Make<Size>;
   kernels["moments"].combiner = MakeMoments;
+  kernels["prod"].run = MultiplyAlong;
 }
 
 }  // namespace insitu

@@ -1,5 +1,6 @@
 // A stage can hold any call at all, so each one must be rejected or run, and
 // what runs must have the type that was inferred. Most telling under ASan.
+#include <algorithm>
 #include <limits>
 #include <random>
 
@@ -122,7 +123,8 @@ bool TryCall(const OpDef& op, bool as_primitive, CallDrawer& draw) {
     if (status.ok()) status = RunLocalNode(graph, node, values);
     for (ValueId output : node.outputs) {
       const TensorType& type = graph.type(output);
-      if (!status.ok() || type.shape == Shape{kUnknownDim}) continue;
+      if (!status.ok() || std::ranges::count(type.shape, kUnknownDim) > 0)
+        continue;
       EXPECT_EQ(TypeText({values[output].dtype(), values[output].shape()}),
                 TypeText(type))
           << call;

@@ -39,9 +39,21 @@ def read_case(folder):
     names = [value.name for value in graph.input if value.name not in defaults]
     files = (folder / f"test_data_set_0/input_{i}.pb" for i in range(len(names)))
     arrays = [numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
-    if not arrays or any(array.dtype.isbuiltin != 1 for array in arrays):
+    kinds = [value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)]
+    if not arrays or max(kinds) > onnx.TensorProto.UINT64:
         return None
     return model, dict(zip(names, arrays, strict=True))
+
+
+def forget_lengths(graph):
+    del graph.value_info[:]
+    for value in (*graph.input, *graph.output):
+        for dim in value.type.tensor_type.shape.dim:
+            dim.Clear()
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                forget_lengths(attribute.g)
 
 
 def make_trial(model, arrays, axes):
@@ -50,16 +62,14 @@ def make_trial(model, arrays, axes):
     result.CopyFrom(model)
     result.ir_version = min(max(model.ir_version, 4), 11)
     graph = result.graph
-    del graph.input[:], graph.value_info[:]
+    del graph.input[:]
+    forget_lengths(graph)
     for name, array in arrays.items():
         if name in axes:
             kind = helper.np_dtype_to_tensor_dtype(array.dtype)
             graph.input.append(helper.make_tensor_value_info(name, kind, [None] * array.ndim))
         else:
             graph.initializer.append(numpy_helper.from_array(array, name))
-    for output in graph.output:
-        for dim in output.type.tensor_type.shape.dim:
-            dim.Clear()
     return Trial(result, {name: arrays[name] for name in axes}, axes)
 
 
@@ -122,6 +132,7 @@ def assert_keeps_rows_apart(trial, session, shapes):
     # A weight of zero would hide a dependence, but not from NaN.
     feeds = trial.take(everyone)
     name, axis = next(iter(trial.axes.items()))
-    if feeds[name].dtype.kind == "f":
+    refuses_nan = any(node.op_type == "Binarizer" for node in trial.model.graph.node)
+    if feeds[name].dtype.kind == "f" and not refuses_nan:
         np.moveaxis(feeds[name], axis, 0)[1] = np.nan
         compare(feeds, everyone, np.delete(everyone, 1))

@@ -11,6 +11,7 @@ insitu_library(
           network_rules.cc
           node_facts.cc
           output_types.cc
+          quirks.cc
           rules.cc
           step.cc
           subgraphs.cc

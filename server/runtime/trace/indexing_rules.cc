@@ -51,7 +51,7 @@ Placement GatherElements(const Step& step) {
 absl::StatusOr<int> IndexDepth(const Step& step) {
   const Fact& indices = step[1];
   if (indices.rank() == 0 || indices.Length(indices.rank() - 1).per_row ||
-      indices.shape->back() > step[0].rank()) {
+      indices.shape->back() == 0 || indices.shape->back() > step[0].rank()) {
     return CannotFollow(
         "the last axis of its indices is not a short, fixed one");
   }
@@ -100,10 +100,10 @@ Placement OneHot(const Step& step) {
 
 Placement ReverseSequence(const Step& step) {
   ASSIGN_OR_RETURN(const int axis, DataRowAxis(step));
-  if (axis > 1) return KeepAnyAxis(step);
-  if (axis != step.Int("batch_axis") || axis == step.Int("time_axis")) {
+  if (axis == step.Int("time_axis")) {
     return Mixes("it reverses along the row axis");
   }
+  if (axis > 1) return KeepAnyAxis(step);
   return Keep(step, {{axis}, {0}}, {axis});
 }
 

@@ -220,22 +220,18 @@ absl::StatusOr<bool> ResizeKeepsLength(const Step& step, ListedAxes listed) {
     return asked < 0 || (sizes[asked] == step[0].Length(step[0].rows->axis) &&
                          (policy == nullptr || policy->s() == "stretch"));
   }
-  Elements scales;
-  for (const float scale : step.Attribute("scales").floats()) {
-    scales.push_back({.real = scale});
+  const std::optional<Elements> scales = ResizeScales(step);
+  if (!scales || std::ssize(*scales) != listed.count) {
+    return CannotFollow("its scales are not valid constants");
   }
-  if (scales.empty()) {
-    ASSIGN_OR_RETURN(scales, KnownLengths(step, step.version() < 11 ? 1 : 2));
-  }
-  return std::ssize(scales) == listed.count &&
-         (listed.rows_at < 0 || scales[listed.rows_at].real == 1);
+  return listed.rows_at < 0 || (*scales)[listed.rows_at].real == 1;
 }
 
 Placement Resize(const Step& step) {
   ASSIGN_OR_RETURN(const ListedAxes listed, FindListedAxes(step, kNoAxesInput));
   ASSIGN_OR_RETURN(const bool keeps_length, ResizeKeepsLength(step, listed));
   const std::string& map = step.Attribute("coordinate_transformation_mode").s();
-  if (!keeps_length || (listed.rows_at >= 0 && map.starts_with("tf_"))) {
+  if (!keeps_length || (listed.rows_at >= 0 && map == "tf_half_pixel_for_nn")) {
     return Mixes("it resamples the row axis");
   }
   // Any axis but an image's batch axis is interpolated even at a scale of 1,

@@ -4,6 +4,7 @@
 
 #include "server/runtime/trace/folding.h"
 #include "server/runtime/trace/output_types.h"
+#include "server/runtime/trace/quirks.h"
 #include "server/runtime/trace/rules.h"
 
 namespace insitu::tracing {
@@ -48,7 +49,12 @@ Placement ApplyRule(const Step& step) {
                                        "` is known only when the model runs"));
     }
   }
-  return rule->place(step);
+  ASSIGN_OR_RETURN(std::vector<RowAxis> placement, rule->place(step));
+  if (const std::optional<Quirk> quirk = FindQuirk(step)) {
+    return CannotFollow(
+        absl::StrCat("ONNX Runtime is unreliable with ", quirk->use));
+  }
+  return placement;
 }
 
 // Turns an output's type for `row_count` rows into a fact about any number.

@@ -4,8 +4,8 @@
 #include <exception>
 #include <list>
 
-#include "absl/strings/match.h"
 #include "common/base/errors.h"
+#include "server/runtime/trace/quirks.h"
 #include "server/runtime/trace/subgraphs.h"
 
 namespace insitu::tracing {
@@ -73,9 +73,21 @@ class StepContext final : public onnx::InferenceContext {
 // The schema whose inference describes what ONNX Runtime does.
 const onnx::OpSchema& InferringSchema(const Step& step) {
   const std::string& op = step.op();
+  // Older schemas mishandle the negative and unsorted axes that it accepts.
+  constexpr int kNegativeAxesOpset = 11;
+  if (step.version() < kNegativeAxesOpset &&
+      (op == "Concat" || op == "Flatten" || op == "Split" || op == "Squeeze" ||
+       op == "Unsqueeze")) {
+    return *onnx::OpSchemaRegistry::Schema(op, kNegativeAxesOpset);
+  }
   const char* stand_in = nullptr;
+  if (op == "GlobalLpPool") stand_in = "GlobalMaxPool";
+  if (op == "PRelu" && step.version() >= 7) stand_in = "Add";
   if (op == "GreaterOrEqual" || op == "LessOrEqual") stand_in = "Greater";
-  if (op == "GroupNormalization" || op == "MeanVarianceNormalization") {
+  if (op == "GroupNormalization" || op == "MeanVarianceNormalization" ||
+      (op == "StringNormalizer" &&
+       step.Attribute("stopwords").strings().empty() && step[0].IsSized() &&
+       ElementCount(*step[0].shape) > 0)) {
     stand_in = "Relu";
   }
   // ONNX Runtime applies the newest rule for `ceil_mode` in every opset.
@@ -146,27 +158,6 @@ Facts ExtractedFeatureTypes(const Fact& x, const Fact& indices) {
   return {Sized(*x.dtype, std::move(shape))};
 }
 
-// Whether ONNX Runtime may give other lengths than libonnx infers.
-bool LengthsAreInDoubt(const Step& step) {
-  const std::string& op = step.op();
-  if (absl::EndsWith(op, "Pool") && step.Find("auto_pad") &&
-      step.Attribute("auto_pad").s() != "NOTSET") {
-    return step.Int("ceil_mode") != 0 ||
-           std::ranges::any_of(step.Attribute("dilations").ints(),
-                               [](int64_t dilation) { return dilation != 1; });
-  }
-  return false;
-}
-
-// Whether it may even give another rank.
-bool RankIsInDoubt(const Step& step) {
-  if (step.op() != "Squeeze" || !(step.Has(1) || step.Find("axes"))) {
-    return false;
-  }
-  const auto axes = step.List("axes", 1);
-  return !axes || axes->empty();
-}
-
 Facts InferOrThrow(const Step& step, int64_t row_count,
                    GraphInferenceContext* outer) {
   StepContext context(step, row_count, outer);
@@ -207,10 +198,10 @@ absl::StatusOr<Facts> OutputTypes(const Step& step, int64_t row_count,
     return PlanError(error.what());
   }
   outputs.resize(step.node.output_size());
-  for (Fact& output : outputs) {
-    if (RankIsInDoubt(step)) output.shape.reset();
-    if (output.shape && LengthsAreInDoubt(step)) {
-      std::ranges::fill(*output.shape, kUnknownDim);
+  if (const std::optional<Quirk> quirk = FindQuirk(step)) {
+    for (Fact& output : outputs) {
+      if (quirk->changes_rank) output.shape.reset();
+      if (output.shape) std::ranges::fill(*output.shape, kUnknownDim);
     }
   }
   return outputs;

@@ -108,4 +108,14 @@ std::optional<std::vector<SliceRange>> SliceRanges(const Step& step) {
   return ranges;
 }
 
+std::optional<Elements> ResizeScales(const Step& step) {
+  const int input = step.version() < 11 ? 1 : 2;
+  if (step.Has(input)) return step[input].elements;
+  Elements scales;
+  for (const float scale : step.Attribute("scales").floats()) {
+    scales.push_back({.real = scale});
+  }
+  return scales;
+}
+
 }  // namespace insitu::tracing

@@ -67,6 +67,9 @@ struct SliceRange {
 // Empty if the bounds are not known.
 std::optional<std::vector<SliceRange>> SliceRanges(const Step& step);
 
+// The scales of a Resize or an Upsample. Empty if they are not known.
+std::optional<Elements> ResizeScales(const Step& step);
+
 }  // namespace insitu::tracing
 
 #endif  // SERVER_RUNTIME_TRACE_STEP_H_

@@ -2,6 +2,7 @@ insitu_library(
   insitu_trace
   SOURCES arithmetic_rules.cc
           determinism.cc
+          einsum.cc
           element_arithmetic.cc
           fact.cc
           folding.cc

@@ -2,9 +2,7 @@
 #include <algorithm>
 #include <string>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
+#include "server/runtime/trace/einsum.h"
 #include "server/runtime/trace/rules.h"
 
 namespace insitu::tracing {
@@ -105,16 +103,6 @@ Placement StackOfMatrices(const Step& step) {
   return KeepAnyAxis(step);
 }
 
-// A character for each axis, as in an Einsum. Broadcast axes are numbered from
-// the last, with characters below any letter.
-using Labels = std::string;
-
-Labels BatchLabels(int count) {
-  Labels labels;
-  for (int i = count; i > 0; --i) labels.push_back(static_cast<char>(i));
-  return labels;
-}
-
 Placement Contract(const Step& step, const std::vector<Labels>& inputs,
                    const Labels& output) {
   const int first = step.FirstWithRows();
@@ -170,38 +158,9 @@ Placement Gemm(const Step& step) {
 }
 
 Placement Einsum(const Step& step) {
-  const absl::Status unusual = CannotFollow("its equation has an unusual form");
-  const std::vector<std::string> sides = absl::StrSplit(
-      absl::StrReplaceAll(step.Attribute("equation").s(), {{" ", ""}}), "->");
-  std::vector<Labels> terms = absl::StrSplit(sides[0], ',');
-  if (sides.size() > 2 || terms.size() != step.inputs.size()) return unusual;
-  std::optional<int> batch;
-  std::string letters;
-  for (int i = 0; i < step.input_count(); ++i) {
-    const std::string named = absl::StrReplaceAll(terms[i], {{"...", ""}});
-    if (!step.Has(i) || !std::ranges::all_of(named, absl::ascii_isalpha)) {
-      return unusual;
-    }
-    letters += named;
-    if (named != terms[i]) {
-      const int count = step[i].rank() - static_cast<int>(named.size());
-      if (batch.value_or(count) != count) return unusual;
-      batch = count;
-      terms[i] = absl::StrReplaceAll(terms[i], {{"...", BatchLabels(count)}});
-    }
-    if (std::ssize(terms[i]) != step[i].rank()) return unusual;
-  }
-  Labels output = BatchLabels(batch.value_or(0));
-  if (sides.size() == 2) {
-    return Contract(step, terms,
-                    absl::StrReplaceAll(sides[1], {{"...", output}}));
-  }
-  // Implementations differ on where capitals sort.
-  if (std::ranges::any_of(letters, absl::ascii_isupper)) return unusual;
-  for (char letter = 'a'; letter <= 'z'; ++letter) {
-    if (std::ranges::count(letters, letter) == 1) output.push_back(letter);
-  }
-  return Contract(step, terms, output);
+  const std::optional<Equation> equation = EquationOf(step);
+  if (!equation) return CannotFollow("its equation has an unusual form");
+  return Contract(step, equation->inputs, equation->output);
 }
 
 Placement Quantise(const Step& step) {

@@ -158,8 +158,19 @@ Placement Concat(const Step& step) {
   const Fact& first = step[step.FirstWithRows()];
   ASSIGN_OR_RETURN(const int along, AxisAttribute(step, first.rank()));
   const int axis = first.rows->axis;
-  if (along == axis) return Mixes("it joins tensors along the row axis");
-  return Keep(step, std::vector<Aligned>(step.inputs.size(), {axis}), {axis});
+  if (along != axis) {
+    return Keep(step, std::vector<Aligned>(step.inputs.size(), {axis}), {axis});
+  }
+  // Stacked, the parts may yet be reshaped into an axis of their own.
+  RowAxis stacked = {axis, 0, first.rows->inner};
+  for (int i = 0; i < step.input_count(); ++i) {
+    if (!step.HasRows(i) || step[i].rows->axis != axis ||
+        step[i].rows->inner != stacked.inner) {
+      return Mixes("it joins unlike tensors along the row axis");
+    }
+    stacked.outer += step[i].rows->outer;
+  }
+  return std::vector<RowAxis>{stacked};
 }
 
 Placement Split(const Step& step) {

@@ -5,6 +5,7 @@
 #include <list>
 
 #include "common/base/errors.h"
+#include "server/runtime/trace/einsum.h"
 #include "server/runtime/trace/quirks.h"
 #include "server/runtime/trace/subgraphs.h"
 
@@ -158,9 +159,27 @@ Facts ExtractedFeatureTypes(const Fact& x, const Fact& indices) {
   return {Sized(*x.dtype, std::move(shape))};
 }
 
+// libonnx's inference crashes on some valid equations.
+Fact EinsumType(const Step& step, const StepContext& context) {
+  const std::optional<Equation> equation = EquationOf(step);
+  if (!equation || !step[0].dtype) return {.dtype = step[0].dtype};
+  Shape shape(equation->output.size(), 1);
+  for (int i = 0; i < step.input_count(); ++i) {
+    const Fact input = FactOfType(*context.getInputType(i));
+    if (!input.shape) return {.dtype = step[0].dtype};
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      const size_t at = equation->output.find(equation->inputs[i][axis]);
+      if (at != Labels::npos && shape[at] == 1)
+        shape[at] = (*input.shape)[axis];
+    }
+  }
+  return Sized(*step[0].dtype, std::move(shape));
+}
+
 Facts InferOrThrow(const Step& step, int64_t row_count,
                    GraphInferenceContext* outer) {
   StepContext context(step, row_count, outer);
+  if (step.op() == "Einsum") return {EinsumType(step, context)};
   if (step.schema.domain() == onnx::AI_ONNX_ML_DOMAIN) {
     const Fact x = FactOfType(*context.getInputType(0));
     if (step.op() == "ArrayFeatureExtractor") {

@@ -142,6 +142,18 @@ MaybeQuirk SliceQuirk(const Step& step) {
   return std::nullopt;
 }
 
+MaybeQuirk GatherNdQuirk(const Step& step) {
+  if (!step[0].IsSized() || !step[1].IsSized()) return std::nullopt;
+  const int64_t batch = std::min<int64_t>(
+      {step.Int("batch_dims"), step[0].rank(), step[1].rank()});
+  for (int axis = 0; axis < batch; ++axis) {
+    if (step[0].Length(axis) != step[1].Length(axis)) {
+      return Quirk{"batch axes of different lengths"};
+    }
+  }
+  return std::nullopt;
+}
+
 MaybeQuirk ResizeQuirk(const Step& step) {
   const auto& axes = step.Attribute("axes").ints();
   if (std::ranges::any_of(axes, [](int64_t axis) { return axis < 0; }) ||
@@ -178,6 +190,12 @@ MaybeQuirk AttentionQuirk(const Step& step) {
   return Quirk{"a mask that lacks an entry for each query and key"};
 }
 
+int64_t ClassCount(const Step& step) {
+  return step.Attribute("classlabels_strings").strings_size() +
+         step.Attribute("classlabels_ints").ints_size() +
+         step.Attribute("classlabels_int64s").ints_size();
+}
+
 // Whether the attributes of an ML op describe rows of `width` features.
 bool TakesFeatures(const Step& step, int64_t width) {
   const std::string& op = step.op();
@@ -194,13 +212,16 @@ bool TakesFeatures(const Step& step, int64_t width) {
         step.Attribute("nodes_featureids").ints(),
         [width](int64_t feature) { return feature >= 0 && feature < width; });
   }
-  const int64_t classes =
-      count("classlabels_ints") + count("classlabels_strings");
+  const int64_t classes = ClassCount(step);
   int64_t linear = 1;
   if (op == "LinearRegressor") linear = step.Int("targets");
   if (op == "LinearClassifier") linear = count("intercepts");
   if (op == "SVMClassifier") {
     if (classes < 2) return false;
+    if (count("vectors_per_class") > 0 &&
+        count("vectors_per_class") != classes) {
+      return false;
+    }
     linear = classes;
   }
   const auto& per_class = step.Attribute("vectors_per_class").ints();
@@ -213,6 +234,10 @@ bool TakesFeatures(const Step& step, int64_t width) {
 }
 
 MaybeQuirk MlQuirk(const Step& step) {
+  if (step.op().ends_with("Classifier") && ClassCount(step) <= 2 &&
+      step.Attribute("post_transform").s() == "PROBIT") {
+    return Quirk{"PROBIT for two classes"};
+  }
   if (!step[0].IsSized() || step[0].rank() != 2 || step[0].Length(1).per_row ||
       TakesFeatures(step, step[0].shape->back())) {
     return std::nullopt;
@@ -233,6 +258,7 @@ std::optional<Quirk> FindQuirk(const Step& step) {
   if (step.Find("auto_pad")) return WindowQuirk(step);
   if (op == "Attention") return AttentionQuirk(step);
   if (op == "Col2Im") return Col2ImQuirk(step);
+  if (op == "GatherND") return GatherNdQuirk(step);
   if (op == "Pad") return PadQuirk(step);
   if (op == "Resize" || op == "Upsample") return ResizeQuirk(step);
   if (op == "Slice") return SliceQuirk(step);

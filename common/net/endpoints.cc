@@ -137,8 +137,15 @@ absl::StatusOr<RunningServer> StartServer(
 
 grpc::Status ToGrpc(const absl::Status& status) {
   if (status.ok()) return grpc::Status::OK;
-  return {static_cast<grpc::StatusCode>(status.code()),
-          ToProto(status).message()};
+  // A client drops a status of over 8 KiB, and an error may quote a long name.
+  constexpr size_t kMaxBytes = 2000;
+  std::string message = ToProto(status).message();
+  if (message.size() > kMaxBytes) {
+    size_t end = kMaxBytes;
+    while ((message[end] & 0xC0) == 0x80) --end;  // Not within a character.
+    message.replace(end, std::string::npos, "...");
+  }
+  return {static_cast<grpc::StatusCode>(status.code()), message};
 }
 
 absl::Status FromGrpc(const grpc::Status& status) {

@@ -50,7 +50,7 @@ v1::Error ToProto(const absl::Status& status) {
   error.set_code(static_cast<int>(status.code()));
   error.set_message(AsUtf8(status.message()));
   error.mutable_sites()->Assign(detail.sites.begin(), detail.sites.end());
-  if (absl::IsPermissionDenied(status)) error.set_rule(detail.rule);
+  error.set_rule(detail.rule);
   return error;
 }
 
@@ -75,8 +75,9 @@ std::string LocationText(const v1::Program& program,
       frame->file_index() >= info.files_size()) {
     return absl::StrCat("instruction ", instruction.value_or(0));
   }
-  return absl::StrCat(AsUtf8(info.files(frame->file_index())), ":",
-                      frame->line());
+  std::string place = AsUtf8(info.files(frame->file_index()));
+  if (frame->has_line()) absl::StrAppend(&place, ":", frame->line());
+  return place;
 }
 
 absl::Status AtUsersLine(const v1::Program& program,

@@ -12,6 +12,8 @@ insitu_library(
           sessions.cc
           site_dialer.cc
           worker_link.cc
-  PUBLIC insitu_daemon insitu_engine)
+  PUBLIC insitu_daemon insitu_engine insitu_runtime
+  PRIVATE insitu_catalogue)
 
 insitu_program(insitu-coordinator SOURCES main.cc PRIVATE insitu_coordinator)
+add_dependencies(insitu-coordinator insitu-runtime)

@@ -2,6 +2,7 @@
 
 #include "common/base/errors.h"
 #include "server/daemon/config_file.h"
+#include "server/daemon/runtime_config.h"
 
 namespace insitu {
 namespace {
@@ -15,7 +16,8 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
     const std::filesystem::path& file) {
   ASSIGN_OR_RETURN(const ConfigNode root, ConfigNode::Load(file));
   RETURN_IF_ERROR(
-      root.CheckKeys({"version", "listen", "sites", "site_wait_seconds"}));
+      root.CheckKeys({"version", "listen", "sites", "site_wait_seconds",
+                      "model_timeout_seconds", "model_memory_mb"}));
   CoordinatorConfig config;
   RETURN_IF_ERROR(root["listen"].Require());
   RETURN_IF_ERROR(root["listen"].Read(config.listen));
@@ -23,6 +25,7 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
   RETURN_IF_ERROR(
       root["site_wait_seconds"].Read(seconds, 0, kMaxSiteWaitSeconds));
   config.site_wait = absl::Seconds(seconds);
+  ASSIGN_OR_RETURN(config.runtime, ReadRuntimeLimits(root));
   ASSIGN_OR_RETURN(const std::vector<ConfigNode> sites,
                    root["sites"].Entries());
   for (const ConfigNode& site : sites) {

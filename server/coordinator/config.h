@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "common/net/endpoints.h"
+#include "server/runtime/runtime_limits.h"
 
 namespace insitu {
 
@@ -20,6 +21,7 @@ struct CoordinatorConfig {
   std::map<std::string, LoopbackAddress> sites;
   // For jobs without a timeout of their own.
   absl::Duration site_wait;
+  RuntimeLimits runtime;
 };
 
 }  // namespace insitu

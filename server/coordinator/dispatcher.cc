@@ -80,6 +80,9 @@ class Dispatcher::RoundInFlight {
     const PlannedStage* stage = nullptr;
     absl::Time offline_since;
     int tries = 0;
+    // The files that the site has asked for, until they are sent.
+    std::vector<Tensor> models;
+    int64_t model_bytes_sent = 0;
   };
 
   absl::Status CheckStop(const Strings& offline) const {
@@ -100,12 +103,20 @@ class Dispatcher::RoundInFlight {
     if (!link.ok()) return false;
     AtSite& state = dispatcher_.sites_[site];
     // The cluster may hear of a link's end later than this job did.
-    if (state.link == *link && waiting.tries > 0) return false;
+    if (state.link == *link && waiting.tries > 0 && waiting.models.empty())
+      return false;
     if (state.link != *link) state = {.link = *link};
     state.running = true;
     ++waiting.tries;
+    Envelope request = Request(site, *waiting.stage, state.kept);
+    request.message.mutable_run_stage()->set_attached_models(
+        waiting.models.size());
+    for (const Tensor& file : std::exchange(waiting.models, {})) {
+      waiting.model_bytes_sent += file.size();
+      request.values.emplace_back(file);
+    }
     state.link->RunStage(
-        Request(site, *waiting.stage, state.kept), context_.stop.deadline(),
+        std::move(request), context_.stop.deadline(),
         [mailbox = mailbox_, site](absl::StatusOr<Envelope> reply) {
           absl::MutexLock lock(mailbox->mutex);
           mailbox->letters.emplace_back(site, std::move(reply));
@@ -154,6 +165,17 @@ class Dispatcher::RoundInFlight {
     return envelope;
   }
 
+  static absl::Status FindModels(const v1::StageResult& result,
+                                 Waiting& waiting) {
+    for (const auto& [id, model] : waiting.stage->models) {
+      if (std::ranges::count(result.missing_models(), id) == 0) continue;
+      ASSIGN_OR_RETURN(waiting.models.emplace_back(), model->Bytes());
+    }
+    if (!waiting.models.empty()) return absl::OkStatus();
+    return absl::InternalError(
+        "the site asks for a model that is not the stage's");
+  }
+
   absl::Status Collect(absl::Time until) {
     std::vector<Mailbox::Letter> letters;
     {
@@ -175,14 +197,22 @@ class Dispatcher::RoundInFlight {
         waiting.offline_since = context_.clock.TimeNow();
         continue;
       }
-      RETURN_IF_ERROR(
-          WithDetail(WithPrefix(reply.status(), site), {.sites = {site}}));
+      const bool lacks_models =
+          reply.ok() && !reply->message.stage_result().missing_models().empty();
+      RETURN_IF_ERROR(WithDetail(
+          WithPrefix(lacks_models
+                         ? FindModels(reply->message.stage_result(), waiting)
+                         : reply.status(),
+                     site),
+          {.sites = {site}}));
+      if (lacks_models) continue;
       if (reply->message.stage_result().has_error()) {
         has_error_ = true;
         // It may have failed before it freed what it was told to.
         dispatcher_.sites_[site].running = true;
       }
-      replies_[site] = {waiting.stage, *std::move(reply)};
+      replies_[site] = {waiting.stage, *std::move(reply),
+                        waiting.model_bytes_sent};
       waiting_.erase(site);
     }
     return absl::OkStatus();

@@ -37,11 +37,13 @@ absl::Status OfflineError(Cluster& cluster, const Strings& sites);
 struct SiteReply {
   const PlannedStage* stage = nullptr;
   Envelope envelope;  // A StageResult, which may be an error.
+  int64_t model_bytes_sent = 0;
 };
 
 // Takes a job's stages to the sites and their replies back. If a link ends, it
 // waits for the site and sends the stage again under a new epoch; a stage has
-// no effects, so that is safe. For the job's own thread.
+// no effects, so that is safe. A site that lacks a model asks for it, and gets
+// the stage again with the file. For the job's own thread.
 class Dispatcher {
  public:
   explicit Dispatcher(const JobContext& context) : context_(context) {}

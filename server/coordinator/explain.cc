@@ -110,9 +110,22 @@ class PlanWriter {
   // The refusals that are certain from the policies that the sites publish.
   std::string RefusalText(const PlannedStage& stage, ValueId output,
                           const Node& node) const {
+    std::string text;
+    if (!stage.models.empty() &&
+        std::ranges::any_of(graph_.ShardedAncestry({output}), [&](NodeId id) {
+          return graph_.nodes()[id].model != nullptr;
+        })) {
+      text = RefusalFor(kModelsPermission, stage, output);
+    }
     const std::string_view permission =
         node.disclosure ? node.disclosure->permission : "";
-    if (node.ReducesRows() && permission.empty()) return "";
+    if (node.ReducesRows() && permission.empty()) return text;
+    return text + RefusalFor(permission, stage, output);
+  }
+
+  // An empty permission is the one to release rows, which no policy names.
+  std::string RefusalFor(std::string_view permission, const PlannedStage& stage,
+                         ValueId output) const {
     const std::string& dataset =
         graph_.sources()[graph_.SourceOf(output)].dataset;
     Strings refusing;

@@ -18,7 +18,8 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
   names.reserve(config.sites.size());
   for (const auto& [name, address] : config.sites) names.push_back(name);
   Membership membership(names);
-  const auto service = NewCoordinatorService(membership, config.site_wait);
+  const auto service =
+      NewCoordinatorService(membership, config.site_wait, config.runtime);
   ASSIGN_OR_RETURN(RunningServer running,
                    StartServer(config.listen, {service.get()}));
   std::list<SiteDialer> dialers;

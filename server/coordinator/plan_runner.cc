@@ -36,8 +36,9 @@ class PlanRunner {
     for (int round = 0; round < std::ssize(plan_.rounds); ++round) {
       for (NodeId node : plan_.rounds[round].local_nodes) {
         RETURN_IF_ERROR(context_.stop.Check());
-        RETURN_IF_ERROR(AtUsersLine(
-            program_, RunLocalNode(graph_, graph_.nodes()[node], values_)));
+        RETURN_IF_ERROR(
+            AtUsersLine(program_, RunLocalNode(graph_, graph_.nodes()[node],
+                                               values_, &context_.stop)));
         Used(graph_.nodes()[node].inputs);
       }
       if (round == plan_.round_trips()) break;
@@ -90,6 +91,8 @@ class PlanRunner {
                   sites.pointer_end());
       entry = sites.begin() + position;
     }
+    entry->set_model_bytes_sent(entry->model_bytes_sent() +
+                                reply.model_bytes_sent);
     for (const v1::StageResult::Output& output : result.outputs()) {
       entry->set_rows(std::max(entry->rows(), output.rows()));
     }

@@ -134,6 +134,10 @@ absl::StatusOr<PlannedStage> CutStage(const Graph& graph,
   for (NodeId id : stage.nodes) {
     const Node& node = graph.nodes()[id];
     *stage.proto.add_instructions() = EncodeNode(graph, node);
+    if (node.model != nullptr &&
+        stage.models.emplace(node.model->id(), node.model).second) {
+      stage.proto.add_models(node.model->id());
+    }
     for (ValueId value : node.inputs) {
       if (graph.PlacementOf(value) == Placement::kSharded ||
           !seen.insert(value).second) {
@@ -206,14 +210,15 @@ void CountUses(Plan& plan) {
 
 absl::StatusOr<Plan> MakePlan(const v1::Program& program,
                               const Constants& constants,
-                              const ClusterSnapshot& cluster, Wanted wanted) {
+                              const ClusterSnapshot& cluster, Wanted wanted,
+                              const OpLibrary& library) {
   auto resolve = [&](const std::string& dataset, const Strings& sites,
                      const Strings& exclude) {
     return ResolveSource(cluster, dataset, sites, exclude);
   };
   Plan plan;
   ASSIGN_OR_RETURN(plan.program,
-                   LowerProgram(program, constants, resolve, wanted));
+                   LowerProgram(program, constants, resolve, wanted, library));
   if (wanted == Wanted::kTypes) return plan;
   const Graph& graph = plan.program.graph;
   const std::vector<std::vector<ValueId>> fetches = AssignRounds(plan);

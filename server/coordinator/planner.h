@@ -19,6 +19,7 @@ struct PlannedStage {
   std::vector<ValueId> inputs;
   std::vector<NodeId> nodes;  // Parallel to proto.instructions.
   std::vector<ValueId> outputs;
+  std::map<std::string, ModelRef> models;  // By id.
   v1::Stage proto;
 };
 
@@ -43,8 +44,9 @@ struct Plan {
   int round_trips() const { return static_cast<int>(rounds.size()) - 1; }
 };
 
-// A pure function. The plan holds for any program with the same ProgramKey, for
-// as long as the snapshot's generation lasts.
+// A pure function. The plan holds for any program with the same ProgramKey,
+// unless it depends_on_constants, for as long as the snapshot's generation
+// lasts.
 //
 // Each reduction runs in the first round in which its inputs exist, so the
 // number of round trips is the depth of dependent reductions. Sharded values
@@ -57,7 +59,8 @@ struct Plan {
 absl::StatusOr<Plan> MakePlan(const v1::Program& program,
                               const Constants& constants,
                               const ClusterSnapshot& cluster,
-                              Wanted wanted = Wanted::kResults);
+                              Wanted wanted = Wanted::kResults,
+                              const OpLibrary& library = {});
 
 }  // namespace insitu
 

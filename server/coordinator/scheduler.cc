@@ -13,9 +13,19 @@ constexpr size_t kPlanCacheBytes = 64 << 20;
 constexpr absl::Duration kRefreshTimeout = absl::Seconds(30);
 constexpr int kMaxStarts = 3;
 
+// A plan keeps its models' files alive, even once their session has ended.
+size_t BytesHeldBy(const Plan& plan, const Constants& constants) {
+  size_t bytes = (plan.program.graph.nodes().size() + plan.stage_instructions) *
+                 kBytesPerNode;
+  for (const ModelRef& model : constants.models)
+    bytes += model->Bytes().value_or(Tensor()).size();
+  return bytes;
+}
+
 }  // namespace
 
-Scheduler::Scheduler() : plans_(kPlanCacheBytes) {}
+Scheduler::Scheduler(OpLibrary library)
+    : library_(std::move(library)), plans_(kPlanCacheBytes) {}
 
 absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanFor(
     const v1::Program& program, const Constants& constants,
@@ -33,12 +43,12 @@ absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanFor(
     if (was_cached != nullptr) *was_cached = plan != nullptr;
     if (plan != nullptr) return plan;
 
-    absl::StatusOr<Plan> made = MakePlan(program, constants, *cluster, wanted);
+    absl::StatusOr<Plan> made =
+        MakePlan(program, constants, *cluster, wanted, library_);
     if (made.ok()) {
       plan = std::make_shared<const Plan>(*std::move(made));
-      const size_t nodes =
-          plan->program.graph.nodes().size() + plan->stage_instructions;
-      plans_.Insert(std::move(key), plan, nodes * kBytesPerNode);
+      if (!plan->program.depends_on_constants)
+        plans_.Insert(std::move(key), plan, BytesHeldBy(*plan, constants));
       return plan;
     }
     const ErrorDetail detail = DetailOf(made.status());

@@ -16,7 +16,7 @@ namespace insitu {
 // calls block. Errors name the user's line.
 class Scheduler {
  public:
-  Scheduler();
+  explicit Scheduler(OpLibrary library = {});
 
   // Waits for sites that have not registered yet, and has sites look at their
   // files again before it reports a fault in their data.
@@ -32,6 +32,7 @@ class Scheduler {
                                          v1::RunReport& report);
 
  private:
+  const OpLibrary library_;
   LruCache<Plan> plans_;
 };
 

@@ -12,9 +12,11 @@
 #include "common/net/value_streams.h"
 #include "common/program/diagnostics.h"
 #include "insitu/v1/coordinator.grpc.pb.h"
+#include "server/catalogue/resolution.h"
 #include "server/coordinator/explain.h"
 #include "server/coordinator/scheduler.h"
 #include "server/coordinator/sessions.h"
+#include "server/runtime/runtime.h"
 
 namespace insitu {
 namespace {
@@ -54,9 +56,12 @@ void DescribeRunning(const Job& job, v1::JobStatus& out) {
 
 class CoordinatorService : public v1::Coordinator::Service {
  public:
-  CoordinatorService(Cluster& cluster, absl::Duration default_site_wait)
+  CoordinatorService(Cluster& cluster, absl::Duration default_site_wait,
+                     const RuntimeLimits& limits)
       : cluster_(cluster),
         default_site_wait_(default_site_wait),
+        runtime_(limits, AvailableCpus()),
+        scheduler_({LowerAnyOp, runtime_.Factory()}),
         sessions_(clock_, AvailableMemoryBytes() / 2),
         jobs_(kConcurrentJobs, kMaxQueuedJobs) {}
   ~CoordinatorService() override { sessions_.CloseAll(); }
@@ -107,6 +112,12 @@ class CoordinatorService : public v1::Coordinator::Service {
     return ToGrpc(Store(*stream));
   }
 
+  grpc::Status LoadModel(grpc::ServerContext* call,
+                         grpc::ServerReader<v1::LoadModelRequest>* stream,
+                         v1::ModelMetadata* response) override {
+    return ToGrpc(StoreModel(*call, *stream, *response));
+  }
+
   grpc::Status ListSites(grpc::ServerContext*, const v1::ListSitesRequest*,
                          v1::ListSitesResponse* response) override {
     std::shared_ptr<const ClusterSnapshot> snapshot = cluster_.Snapshot();
@@ -140,9 +151,15 @@ class CoordinatorService : public v1::Coordinator::Service {
  private:
   absl::StatusOr<Constants> ConstantsOf(const std::string& session,
                                         const v1::Program& program) {
-    return DecodeConstants(program, [&](uint64_t id) {
-      return sessions_.FindUpload(session, id);
-    });
+    ASSIGN_OR_RETURN(Constants constants,
+                     DecodeConstants(program, [&](uint64_t id) {
+                       return sessions_.FindUpload(session, id);
+                     }));
+    for (const std::string& id : program.models()) {
+      ASSIGN_OR_RETURN(constants.models.emplace_back(),
+                       sessions_.FindModel(session, id));
+    }
+    return constants;
   }
 
   absl::StatusOr<std::shared_ptr<Job>> Start(const v1::SubmitRequest& request) {
@@ -163,6 +180,8 @@ class CoordinatorService : public v1::Coordinator::Service {
     absl::StatusOr<Constants> constants =
         ConstantsOf(request.session(), request.program());
     sessions_.FreeUploads(request.session(), request.frees());
+    for (const std::string& id : request.model_frees())
+      sessions_.FreeModel(request.session(), id);
     const JobContext context = {
         cluster_,          clock_, job->stop,
         request.session(), number, has_timeout ? timeout : default_site_wait_};
@@ -239,9 +258,26 @@ class CoordinatorService : public v1::Coordinator::Service {
                                std::move(values[0]), bytes);
   }
 
+  absl::Status StoreModel(grpc::ServerContext& call,
+                          grpc::ServerReader<v1::LoadModelRequest>& stream,
+                          v1::ModelMetadata& metadata) {
+    v1::LoadModelRequest first;
+    if (!stream.Read(&first)) return PlanError("there is no request");
+    ASSIGN_OR_RETURN(const Tensor bytes,
+                     ReceiveModelFile(first, [&](v1::LoadModelRequest& next) {
+                       return stream.Read(&next);
+                     }));
+    const ModelFile file = ModelFile::Of(bytes);
+    ASSIGN_OR_RETURN(
+        metadata,
+        runtime_.Inspect(file, StopToken(absl::FromChrono(call.deadline()))));
+    return sessions_.AddModel(first.session(), runtime_.Bind(file), file.size);
+  }
+
   Cluster& cluster_;
   absl::Clock& clock_ = absl::Clock::GetRealClock();
   const absl::Duration default_site_wait_;
+  Runtime runtime_;
   Scheduler scheduler_;
   Sessions sessions_;
   std::atomic<uint64_t> last_job_ = 0;
@@ -251,8 +287,10 @@ class CoordinatorService : public v1::Coordinator::Service {
 }  // namespace
 
 std::unique_ptr<grpc::Service> NewCoordinatorService(
-    Cluster& cluster, absl::Duration default_site_wait) {
-  return std::make_unique<CoordinatorService>(cluster, default_site_wait);
+    Cluster& cluster, absl::Duration default_site_wait,
+    const RuntimeLimits& limits) {
+  return std::make_unique<CoordinatorService>(cluster, default_site_wait,
+                                              limits);
 }
 
 }  // namespace insitu

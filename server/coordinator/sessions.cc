@@ -47,6 +47,8 @@ Sessions::Entry Sessions::Erase(Entry entry) {
   for (const auto& [id, upload] : entry->second.uploads) {
     upload_bytes_ -= upload.bytes;
   }
+  for (const auto& [id, held] : entry->second.models)
+    upload_bytes_ -= held.bytes;
   for (const auto& job : entry->second.jobs) job->stop.Cancel();
   return sessions_.erase(entry);
 }
@@ -65,19 +67,24 @@ void Sessions::EraseIdle() {
   }
 }
 
+absl::StatusOr<int64_t> Sessions::Charge(int64_t bytes) {
+  bytes += kUploadOverheadBytes;
+  if (upload_bytes_ + bytes > max_upload_bytes_) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "uploaded arrays and models would exceed the coordinator's ",
+        max_upload_bytes_ >> 20, " MiB for them"));
+  }
+  upload_bytes_ += bytes;
+  return bytes;
+}
+
 absl::Status Sessions::AddUpload(const std::string& session, uint64_t id,
                                  Value value, int64_t bytes) {
   absl::MutexLock lock(mutex_);
   EraseIdle();
   ASSIGN_OR_RETURN(Session* const owner, FindOrStart(session));
   Free(*owner, id);
-  bytes += kUploadOverheadBytes;
-  if (upload_bytes_ + bytes > max_upload_bytes_) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("uploaded arrays would exceed the coordinator's ",
-                     max_upload_bytes_ >> 20, " MiB for them"));
-  }
-  upload_bytes_ += bytes;
+  ASSIGN_OR_RETURN(bytes, Charge(bytes));
   owner->uploads[id] = {std::move(value), bytes};
   return absl::OkStatus();
 }
@@ -96,6 +103,33 @@ void Sessions::FreeUploads(const std::string& session,
   absl::MutexLock lock(mutex_);
   if (Session* owner = Find(session)) {
     for (uint64_t id : ids) Free(*owner, id);
+  }
+}
+
+absl::Status Sessions::AddModel(const std::string& session, ModelRef model,
+                                int64_t bytes) {
+  absl::MutexLock lock(mutex_);
+  EraseIdle();
+  ASSIGN_OR_RETURN(Session* const owner, FindOrStart(session));
+  const std::string id = model->id();
+  if (owner->models.contains(id)) return absl::OkStatus();
+  ASSIGN_OR_RETURN(bytes, Charge(bytes));
+  owner->models[id] = {std::move(model), bytes};
+  return absl::OkStatus();
+}
+
+absl::StatusOr<ModelRef> Sessions::FindModel(const std::string& session,
+                                             const std::string& id) {
+  absl::MutexLock lock(mutex_);
+  if (Session* owner = Find(session); owner && owner->models.contains(id))
+    return owner->models[id].model;
+  return absl::NotFoundError(absl::StrCat("the session has no model ", id));
+}
+
+void Sessions::FreeModel(const std::string& session, const std::string& id) {
+  absl::MutexLock lock(mutex_);
+  if (Session* owner = Find(session); owner && owner->models.contains(id)) {
+    upload_bytes_ -= owner->models.extract(id).mapped().bytes;
   }
 }
 

@@ -15,6 +15,7 @@
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock_interface.h"
 #include "common/base/stop_token.h"
+#include "common/ops/model.h"
 #include "common/types/value.h"
 #include "insitu/v1/coordinator.pb.h"
 
@@ -34,8 +35,8 @@ struct Job {
   std::atomic<bool> delivered = false;
 };
 
-// The uploads and jobs of each session. A session starts with its first upload
-// or job, and ends when closed or after an idle hour. Thread-safe.
+// The uploads, models and jobs of each session. A session starts with the first
+// of them, and ends when closed or after an idle hour. Thread-safe.
 class Sessions {
  public:
   static constexpr size_t kMaxSessions = 4096;
@@ -53,6 +54,13 @@ class Sessions {
   absl::StatusOr<Value> FindUpload(const std::string& session, uint64_t id);
   void FreeUploads(const std::string& session, absl::Span<const uint64_t> ids);
 
+  // Models share the uploads' budget.
+  absl::Status AddModel(const std::string& session, ModelRef model,
+                        int64_t bytes);
+  absl::StatusOr<ModelRef> FindModel(const std::string& session,
+                                     const std::string& id);
+  void FreeModel(const std::string& session, const std::string& id);
+
   // Returns the session's job of that id: `job`, unless there already is one.
   absl::StatusOr<std::shared_ptr<Job>> AddJob(const std::string& session,
                                               std::shared_ptr<Job> job);
@@ -69,9 +77,14 @@ class Sessions {
     Value value;
     int64_t bytes = 0;
   };
+  struct HeldModel {
+    ModelRef model;
+    int64_t bytes = 0;
+  };
   struct Session {
     absl::Time last_used;
     std::map<uint64_t, Upload> uploads;
+    std::map<std::string, HeldModel> models;
     std::list<std::shared_ptr<Job>> jobs;  // Oldest first.
   };
   using Entry = std::map<std::string, Session>::iterator;
@@ -81,6 +94,9 @@ class Sessions {
   absl::StatusOr<Session*> FindOrStart(const std::string& name)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Free(Session& session, uint64_t id)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Counts them, with an overhead, against the budget, and returns the sum.
+  absl::StatusOr<int64_t> Charge(int64_t bytes)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Entry Erase(Entry entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EraseIdle() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -19,8 +19,8 @@ namespace insitu {
 namespace {
 
 constexpr absl::Duration kStopCheckInterval = absl::Milliseconds(50);
-// Reading a file or factorising a matrix cannot be interrupted. The daemons
-// store nothing, so they may simply end.
+// Reading a file or factorising a matrix cannot be interrupted. What the
+// daemons store survives a crash, so they may simply end.
 constexpr absl::Duration kStopGrace = absl::Seconds(2);
 
 // A handler and not sigwait: libraries start threads before main() can block

@@ -104,7 +104,6 @@ absl::StatusOr<RowPass> RowPass::Compile(const Graph& graph,
   absl::flat_hash_map<ValueId, size_t> last_step;
   absl::flat_hash_map<NodeId, size_t> step_of;
   int64_t row_bytes = 1;
-  int64_t block_scale = 1;
   for (NodeId id : graph.ShardedAncestry(pass.outputs_)) {
     const Node& node = graph.nodes()[id];
     const size_t position = step_of[id] = pass.steps_.size();
@@ -123,7 +122,7 @@ absl::StatusOr<RowPass> RowPass::Compile(const Graph& graph,
           node.model->Infer({InputTypes(graph, node),
                              node.attributes.Get<bool>("row_by_row")}));
       row_bytes = std::max(row_bytes, inside.row_bytes);
-      block_scale = kModelBlockScale;
+      if (pass.first_model_ == nullptr) pass.first_model_ = &node;
     }
     for (ValueId output : node.outputs) {
       const TensorType& type = graph.type(output);
@@ -149,8 +148,8 @@ absl::StatusOr<RowPass> RowPass::Compile(const Graph& graph,
   for (const auto& [value, position] : last_step) {
     pass.steps_[position].releases.push_back(value);
   }
-  pass.block_rows_ =
-      block_rows.value_or(ChooseBlockRows(row_bytes, block_scale));
+  pass.block_rows_ = block_rows.value_or(
+      ChooseBlockRows(row_bytes, pass.first_model_ ? kModelBlockScale : 1));
   return pass;
 }
 

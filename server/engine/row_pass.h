@@ -52,6 +52,8 @@ class RowPass {
   // What Run's partitions must hold.
   const std::vector<ColumnRead>& reads() const { return reads_; }
   const std::vector<ValueId>& outputs() const { return outputs_; }
+  // Null if no node of the pass runs a model.
+  const Node* first_model() const { return first_model_; }
 
   // `locals` has an entry for each of the graph's values, of which the local
   // ones that the pass uses are set. Blocks until done. An error from a kernel
@@ -84,6 +86,7 @@ class RowPass {
   std::vector<ValueId> outputs_;
   std::vector<ColumnRead> reads_;
   std::vector<Step> steps_;
+  const Node* first_model_ = nullptr;
   int64_t block_rows_ = 0;
 };
 

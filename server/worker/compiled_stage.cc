@@ -134,8 +134,10 @@ class StageCompiler {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const CompiledStage>> CompileStage(
-    const v1::Stage& stage, const std::string& site, const Schemas& schemas) {
+    const v1::Stage& stage, const std::string& site, const Schemas& schemas,
+    absl::Span<const ModelRef> models) {
   auto compiled = std::make_shared<CompiledStage>();
+  for (const ModelRef& model : models) compiled->graph.AddModel(model);
   StageCompiler compiler(*compiled, site, schemas);
   for (const v1::Stage::Input& input : stage.inputs()) {
     RETURN_IF_ERROR(compiler.AddInput(input));
@@ -147,6 +149,14 @@ absl::StatusOr<std::shared_ptr<const CompiledStage>> CompileStage(
   }
   RETURN_IF_ERROR(compiler.AddPasses(stage));
   return compiled;
+}
+
+std::optional<int64_t> FirstToRunModel(const v1::Stage& stage) {
+  for (int i = 0; i < stage.instructions_size(); ++i) {
+    const absl::StatusOr<DecodedCall> call = DecodeCall(stage.instructions(i));
+    if (call.ok() && call->op->runs_model) return i;
+  }
+  return std::nullopt;
 }
 
 std::string StageCacheKey(const v1::RunStage& request) {
@@ -164,6 +174,8 @@ std::string StageCacheKey(const v1::RunStage& request) {
     key.AddId(input.id());
     key.AddMessage(input.type());
   }
+  key.AddNumber(stage.models_size());
+  for (const std::string& model : stage.models()) key.AddText(model);
   key.AddInstructions(stage.instructions());
   for (const v1::Stage::Output& output : stage.outputs()) {
     key.AddId(output.id());

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -31,9 +32,14 @@ struct CompiledStage {
   int output_count = 0;
 };
 
-// The stage may come from anyone. It can read only the datasets in `schemas`.
+// The stage may come from anyone. It can read only the datasets in `schemas`,
+// and run only these models.
 absl::StatusOr<std::shared_ptr<const CompiledStage>> CompileStage(
-    const v1::Stage& stage, const std::string& site, const Schemas& schemas);
+    const v1::Stage& stage, const std::string& site, const Schemas& schemas,
+    absl::Span<const ModelRef> models);
+
+// The position of an instruction, to name in a refusal.
+std::optional<int64_t> FirstToRunModel(const v1::Stage& stage);
 
 // Equal for two requests only if they compile alike.
 std::string StageCacheKey(const v1::RunStage& request);

@@ -6,11 +6,13 @@
 #include "common/base/errors.h"
 #include "common/base/resources.h"
 #include "server/daemon/config_file.h"
+#include "server/daemon/runtime_config.h"
 
 namespace insitu {
 namespace {
 
 constexpr int64_t kMegabyte = 1 << 20;
+constexpr int64_t kDefaultModelStoreMegabytes = 10 << 10;
 constexpr int64_t kMaxThreads = 1024;
 constexpr int64_t kMaxCount = 1'000'000'000;
 
@@ -82,8 +84,10 @@ absl::Status ReadDataset(const ConfigNode& node, DatasetConfig& dataset) {
 absl::StatusOr<WorkerConfig> WorkerConfig::Load(
     const std::filesystem::path& file) {
   ASSIGN_OR_RETURN(const ConfigNode root, ConfigNode::Load(file));
-  RETURN_IF_ERROR(root.CheckKeys({"version", "name", "listen", "threads",
-                                  "cache_mb", "policy", "datasets"}));
+  RETURN_IF_ERROR(
+      root.CheckKeys({"version", "name", "listen", "threads", "cache_mb",
+                      "state", "model_store_mb", "model_timeout_seconds",
+                      "model_memory_mb", "policy", "datasets"}));
   WorkerConfig config;
   RETURN_IF_ERROR(root["name"].Require());
   RETURN_IF_ERROR(root["name"].Read(config.name));
@@ -97,6 +101,13 @@ absl::StatusOr<WorkerConfig> WorkerConfig::Load(
   int64_t cache_mb = AvailableMemoryBytes() / 2 / kMegabyte;
   RETURN_IF_ERROR(root["cache_mb"].Read(cache_mb, 0, kMaxCount));
   config.cache_bytes = cache_mb * kMegabyte;
+
+  config.state = std::filesystem::path(file) += ".state";
+  RETURN_IF_ERROR(root["state"].Read(config.state));
+  int64_t store_mb = kDefaultModelStoreMegabytes;
+  RETURN_IF_ERROR(root["model_store_mb"].Read(store_mb, 0, kMaxCount));
+  config.model_store_bytes = store_mb * kMegabyte;
+  ASSIGN_OR_RETURN(config.runtime, ReadRuntimeLimits(root));
 
   Policy site_policy;
   RETURN_IF_ERROR(ReadPolicy(root["policy"], site_policy));

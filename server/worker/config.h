@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "common/net/endpoints.h"
 #include "server/data/dataset.h"
+#include "server/runtime/runtime_limits.h"
 #include "server/worker/policy.h"
 
 namespace insitu {
@@ -26,6 +27,9 @@ struct WorkerConfig {
   LoopbackAddress listen;
   int threads = 1;
   int64_t cache_bytes = 0;
+  std::filesystem::path state;
+  int64_t model_store_bytes = 0;
+  RuntimeLimits runtime;
   std::map<std::string, DatasetConfig> datasets;
 };
 

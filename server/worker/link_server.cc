@@ -31,14 +31,14 @@ class KeptInputs {
  public:
   // The stage's inputs in order, from `sent` and from earlier steps.
   absl::StatusOr<std::vector<Tensor>> Bind(const v1::RunStage& request,
-                                           const std::vector<Value>& sent) {
+                                           absl::Span<const Value> sent) {
     const JobId job = JobOf(request);
     const absl::flat_hash_set<uint64_t> reuse(request.reuse().begin(),
                                               request.reuse().end());
     const absl::flat_hash_set<uint64_t> keep(request.keep().begin(),
                                              request.keep().end());
     std::vector<Tensor> inputs;
-    auto next = sent.begin();
+    const Value* next = sent.begin();
     for (const v1::Stage::Input& input : request.stage().inputs()) {
       const Key key = {job, input.id()};
       const Tensor* tensor = nullptr;
@@ -91,6 +91,39 @@ class KeptInputs {
   std::map<Key, Tensor> tensors_;
   int64_t bytes_ = 0;
 };
+
+// A stage's inputs in order, and the model files that came with it.
+struct StageValues {
+  std::vector<Tensor> inputs;
+  std::vector<Tensor> models;
+};
+
+absl::StatusOr<StageValues> SplitValues(const v1::RunStage& request,
+                                        absl::Span<const Value> sent,
+                                        KeptInputs& kept) {
+  if (request.attached_models() > sent.size())
+    return PlanError("there are fewer values than attached models");
+  StageValues values;
+  for (const Value& value : sent.last(request.attached_models())) {
+    const auto* file = value.As<Tensor>();
+    if (file == nullptr || file->dtype() != DType::kUint8 ||
+        file->rank() != 1) {
+      return PlanError("an attached model is not a uint8 vector");
+    }
+    values.models.push_back(*file);
+  }
+  sent.remove_suffix(request.attached_models());
+  ASSIGN_OR_RETURN(values.inputs, kept.Bind(request, sent));
+  return values;
+}
+
+Envelope RequestForModels(const v1::StageKey& key, const Strings& ids) {
+  Envelope envelope;
+  v1::StageResult& result = *envelope.message.mutable_stage_result();
+  *result.mutable_key() = key;
+  result.mutable_missing_models()->Assign(ids.begin(), ids.end());
+  return envelope;
+}
 
 Envelope ResultOf(const v1::StageKey& key,
                   const absl::StatusOr<std::vector<Release>>& releases) {
@@ -186,20 +219,26 @@ class LinkServer {
     const absl::Time deadline =
         absl::Now() +
         std::min(absl::Milliseconds(request.deadline_ms()), kLongestStage);
-    absl::StatusOr<std::vector<Tensor>> inputs = kept_.Bind(request, sent);
-    absl::Status status = inputs.status();
+    absl::StatusOr<StageValues> values = SplitValues(request, sent, kept_);
+    absl::Status status = values.status();
     if (status.ok()) {
       status = Start(
           std::move(job), deadline,
-          [this, request = std::move(request), inputs = *std::move(inputs)](
-              const StopToken& stop) { RunStage(request, inputs, stop); });
+          [this, request = std::move(request), values = *std::move(values)](
+              const StopToken& stop) { RunStage(request, values, stop); });
     }
     if (!status.ok()) Send(ResultOf(key, status));
   }
 
-  void RunStage(const v1::RunStage& request, const std::vector<Tensor>& inputs,
+  void RunStage(const v1::RunStage& request, const StageValues& values,
                 const StopToken& stop) {
-    const auto releases = site_.RunStage(request, inputs, stop);
+    const absl::StatusOr<Strings> missing =
+        site_.AdmitModels(request, values.models);
+    if (missing.ok() && !missing->empty())
+      return Send(RequestForModels(request.key(), *missing));
+    const absl::StatusOr<std::vector<Release>> releases =
+        missing.ok() ? site_.RunStage(request, values.inputs, stop)
+                     : missing.status();
     if (absl::IsPermissionDenied(releases.status())) {
       LOG(INFO) << "refused step " << request.key().step() << " of job "
                 << request.key().job() << " ("

@@ -11,6 +11,7 @@ absl::Status RunWorker(const std::filesystem::path& file,
                        ServeUntilStopped serve) {
   ASSIGN_OR_RETURN(const WorkerConfig config, WorkerConfig::Load(file));
   Site site(config);
+  RETURN_IF_ERROR(site.OpenState());
   const auto worker = NewWorkerService(site);
   const auto link = NewLinkService(site);
   auto running = StartServer(config.listen, {worker.get(), link.get()});

@@ -5,12 +5,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/base/lru_cache.h"
 #include "common/base/stop_token.h"
 #include "insitu/v1/worker.pb.h"
 #include "server/runtime/named_values.h"
 
 namespace insitu {
 
+struct ModelFile;
 class ModelStore;
 class Runtime;
 
@@ -39,8 +41,15 @@ class ModelHost {
                                   const StopToken& stop);
 
  private:
+  static constexpr size_t kMetadataBytes = 16 << 20;
+
+  absl::StatusOr<v1::ModelMetadata> Inspect(const std::string& name,
+                                            const ModelFile& file,
+                                            const StopToken& stop);
+
   ModelStore& store_;
   Runtime& runtime_;
+  LruCache<v1::ModelMetadata> metadata_{kMetadataBytes};  // By id.
 };
 
 }  // namespace insitu

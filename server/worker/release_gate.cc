@@ -109,6 +109,20 @@ absl::Status CheckBeforeRunning(const Graph& graph, ValueId output,
   return CheckWidth(graph, node, dataset_rows);
 }
 
+bool AllowsModels(const Policy& policy) {
+  return policy.mode == Policy::Mode::kPublic ||
+         std::ranges::count(policy.allow, kModelsPermission) > 0;
+}
+
+absl::Status ModelsRefusal(std::optional<int64_t> instruction) {
+  return WithDetail(
+      absl::PermissionDeniedError(absl::StrCat(
+          "running an ONNX model on the rows needs a permission (",
+          kModelsPermission, "). Ask the site to add `", kModelsPermission,
+          "` to `allow`, or exclude the site.")),
+      {.rule = std::string(kModelsPermission), .instruction = instruction});
+}
+
 int64_t SupportThreshold(const Policy& policy) {
   return policy.mode == Policy::Mode::kPublic ? 0 : policy.min_cell;
 }

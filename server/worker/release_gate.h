@@ -8,6 +8,7 @@
 #define SERVER_WORKER_RELEASE_GATE_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "common/ops/graph.h"
@@ -28,10 +29,15 @@ struct Release {
 absl::Status CheckBeforeRunning(const Graph& graph, ValueId output,
                                 int64_t dataset_rows, const Policy& policy);
 
+// ONNX Runtime sees a dataset's rows only if its policy allows that, whatever
+// would be released.
+bool AllowsModels(const Policy& policy);
+absl::Status ModelsRefusal(std::optional<int64_t> instruction);
+
 // What a pass must count for Gate().
 int64_t SupportThreshold(const Policy& policy);
 
-// The only way from a pass's output to tensors. Makes every check.
+// The only way from a pass's output to tensors. Makes every check of a result.
 absl::StatusOr<Release> Gate(const Graph& graph, ValueId output,
                              PassOutput result, const Policy& policy);
 

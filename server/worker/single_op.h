@@ -1,21 +1,34 @@
+// One op of any domain on a caller's own values. None can reach a dataset. Both
+// calls block, and their errors name the op.
 #ifndef SERVER_WORKER_SINGLE_OP_H_
 #define SERVER_WORKER_SINGLE_OP_H_
 
+#include <cstdint>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/types/span.h"
 #include "common/base/stop_token.h"
 #include "common/types/value.h"
-#include "insitu/v1/program.pb.h"
+#include "insitu/v1/worker.pb.h"
+#include "server/runtime/runtime.h"
 
 namespace insitu {
 
-// Runs one op of the catalogue on the caller's own values, with the promotion
-// that it has in a program. It has no access to any dataset. Blocks.
+struct SingleOp {
+  const v1::Instruction& instruction;
+  // 0 asks for all.
+  uint32_t output_count = 0;
+  Runtime& runtime;
+  const StopToken& stop;
+};
+
 absl::StatusOr<std::vector<Value>> RunSingleOp(
-    const v1::Instruction& instruction, absl::Span<const Value> inputs,
-    const StopToken& stop);
+    const SingleOp& op, const std::vector<Value>& inputs);
+
+using TypesOrValues =
+    google::protobuf::RepeatedPtrField<v1::InferOpRequest::Input>;
+absl::StatusOr<std::vector<onnx::TypeProto>> InferSingleOp(
+    const SingleOp& op, const TypesOrValues& inputs);
 
 }  // namespace insitu
 

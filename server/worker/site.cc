@@ -1,5 +1,7 @@
 #include "server/worker/site.h"
 
+#include <algorithm>
+
 #include "common/base/errors.h"
 #include "common/net/link.h"
 #include "server/engine/local_values.h"
@@ -37,6 +39,9 @@ Site::Site(const WorkerConfig& config)
     : name_(config.name),
       datasets_(config.datasets),
       inputs_(InputCache::Create(config.cache_bytes)),
+      store_(config.state / "models", config.model_store_bytes),
+      runtime_(config.runtime, config.threads),
+      models_(store_, runtime_),
       stages_(kStageCacheBytes),
       partitions_(config.threads, kMaxQueuedPartitions),
       tasks_(kConcurrentTasks, kMaxQueuedTasks) {}
@@ -49,31 +54,80 @@ absl::StatusOr<std::shared_ptr<const CompiledStage>> Site::Compile(
   for (const auto& [name, dataset] : datasets) {
     schemas[name] = dataset.data->columns();
   }
-  auto compiled = CompileStage(request.stage(), name_, schemas);
+  std::vector<ModelRef> models;
+  for (const std::string& id : request.stage().models()) {
+    std::optional<ModelFile> file = store_.Find(id);
+    if (!file)
+      return absl::AbortedError("a model has just left the worker's store");
+    models.push_back(runtime_.Bind(*std::move(file)));
+  }
+  auto compiled = CompileStage(request.stage(), name_, schemas, models);
   RETURN_IF_ERROR(AsRefusalIfAboutRows(compiled.status()));
   stages_.Insert(std::move(key), *compiled,
                  (*compiled)->graph.nodes().size() * kBytesPerNode);
   return compiled;
 }
 
-absl::StatusOr<std::vector<Release>> Site::RunStage(
-    const v1::RunStage& request, absl::Span<const Tensor> inputs,
-    const StopToken& stop) {
+absl::StatusOr<Site::OpenDatasets> Site::OpenDatasetsOf(
+    const v1::RunStage& request) {
   if (request.protocol_version() != kProtocolVersion) {
     return absl::UnimplementedError(
         absl::StrCat("the worker speaks protocol version ", kProtocolVersion,
                      ", not ", request.protocol_version()));
   }
-  RETURN_IF_ERROR(stop.Check());
   OpenDatasets datasets;
   for (const auto& [name, version] : request.dataset_versions()) {
     ASSIGN_OR_RETURN(datasets[name], datasets_.Open(name, version));
   }
+  return datasets;
+}
+
+absl::StatusOr<Strings> Site::AdmitModels(const v1::RunStage& request,
+                                          absl::Span<const Tensor> attached) {
+  const auto& wanted = request.stage().models();
+  if (wanted.empty() && attached.empty()) return Strings();
+  ASSIGN_OR_RETURN(const OpenDatasets datasets, OpenDatasetsOf(request));
+  if (std::ranges::none_of(datasets, [](const auto& entry) {
+        return AllowsModels(entry.second.policy);
+      })) {
+    return ModelsRefusal(FirstToRunModel(request.stage()));
+  }
+  // This also marks them as used, so that they do not make room for each other.
+  auto find_missing = [&] {
+    Strings missing;
+    for (const std::string& id : wanted) {
+      if (!store_.Find(id)) missing.push_back(id);
+    }
+    return missing;
+  };
+  Strings missing = find_missing();
+  if (attached.empty()) return missing;
+  for (const Tensor& bytes : attached) {
+    const ModelFile file = ModelFile::Of(bytes);
+    if (std::ranges::count(wanted, file.id) == 0) {
+      return PlanError("an attached model is not one of the stage's");
+    }
+    RETURN_IF_ERROR(store_.Add(file));
+  }
+  if (find_missing().empty()) return Strings();
+  return absl::ResourceExhaustedError(
+      "the stage's models do not fit in the worker's store together "
+      "(model_store_mb)");
+}
+
+absl::StatusOr<std::vector<Release>> Site::RunStage(
+    const v1::RunStage& request, absl::Span<const Tensor> inputs,
+    const StopToken& stop) {
+  RETURN_IF_ERROR(stop.Check());
+  ASSIGN_OR_RETURN(OpenDatasets datasets, OpenDatasetsOf(request));
   ASSIGN_OR_RETURN(const std::shared_ptr<const CompiledStage> stage,
                    Compile(request, datasets));
   RETURN_IF_ERROR(CheckInputs(*stage, inputs));
   for (const CompiledStage::Pass& pass : stage->passes) {
     const OpenDataset& dataset = datasets[pass.dataset];
+    if (pass.rows.first_model() != nullptr && !AllowsModels(dataset.policy)) {
+      return ModelsRefusal(pass.rows.first_model()->origin);
+    }
     for (ValueId output : pass.rows.outputs()) {
       RETURN_IF_ERROR(CheckBeforeRunning(stage->graph, output,
                                          dataset.data->rows(), dataset.policy));

@@ -12,9 +12,12 @@
 #include "common/base/thread_pool.h"
 #include "insitu/v1/link.pb.h"
 #include "server/data/input_cache.h"
+#include "server/runtime/runtime.h"
 #include "server/worker/compiled_stage.h"
 #include "server/worker/config.h"
 #include "server/worker/dataset_registry.h"
+#include "server/worker/model_host.h"
+#include "server/worker/model_store.h"
 #include "server/worker/release_gate.h"
 
 namespace insitu {
@@ -26,11 +29,22 @@ class Site {
   // Blocks while it inspects the datasets.
   explicit Site(const WorkerConfig& config);
 
+  // Reads what earlier runs stored. Call it first.
+  absl::Status OpenState() { return store_.Open(); }
+
   const std::string& name() const { return name_; }
   DatasetRegistry& datasets() { return datasets_; }
+  Runtime& runtime() { return runtime_; }
+  ModelHost& models() { return models_; }
   // For a caller's work. It is not gRPC's, and apart from the threads that run
   // partitions, so that a task may wait for those.
   ThreadPool& tasks() { return tasks_; }
+
+  // Comes before RunStage. Stores the `attached` files, and returns the ids of
+  // the stage's models that the site still lacks. A site whose datasets allow
+  // no model refuses, so that none is sent, stored or parsed.
+  absl::StatusOr<Strings> AdmitModels(const v1::RunStage& request,
+                                      absl::Span<const Tensor> attached);
 
   // Checks, runs and gates a stage: all of its outputs leave, or none. Blocks.
   absl::StatusOr<std::vector<Release>> RunStage(const v1::RunStage& request,
@@ -40,12 +54,16 @@ class Site {
  private:
   using OpenDatasets = std::map<std::string, OpenDataset>;
 
+  absl::StatusOr<OpenDatasets> OpenDatasetsOf(const v1::RunStage& request);
   absl::StatusOr<std::shared_ptr<const CompiledStage>> Compile(
       const v1::RunStage& request, const OpenDatasets& datasets);
 
   const std::string name_;
   DatasetRegistry datasets_;
   const std::unique_ptr<InputCache> inputs_;
+  ModelStore store_;
+  Runtime runtime_;
+  ModelHost models_;
   LruCache<CompiledStage> stages_;
   ThreadPool partitions_;
   ThreadPool tasks_;

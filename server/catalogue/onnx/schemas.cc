@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <map>
-#include <optional>
 #include <string>
 #include <utility>
 
@@ -124,16 +124,17 @@ void DescribeParameters(
 
 }  // namespace
 
+bool IsOnnxOp(std::string_view name, std::string_view domain) {
+  return SchemaAt(name, domain, std::numeric_limits<int>::max()) != nullptr ||
+         (domain.empty() && IsOnnxOp(name, kOnnxMlDomain));
+}
+
 absl::StatusOr<OnnxOp> FindOnnxOp(std::string_view name,
                                   std::string_view domain, int64_t opset) {
-  constexpr int64_t kAnyOpset = 1000;
-  if (domain.empty()) {
-    domain = SchemaAt(name, kOnnxMlDomain, kAnyOpset) != nullptr ? kOnnxMlDomain
-                                                                 : kOnnxDomain;
-  }
-  if (SchemaAt(name, domain, kAnyOpset) == nullptr) {
+  if (domain.empty())
+    domain = IsOnnxOp(name, kOnnxMlDomain) ? kOnnxMlDomain : kOnnxDomain;
+  if (!IsOnnxOp(name, domain))
     return PlanError("there is no op `", name, "` in `", domain, "`");
-  }
   if (opset < 0 || opset > NewestOpset(domain)) {
     return PlanError("opset ", opset, " of `", domain,
                      "` is not supported; the newest is ", NewestOpset(domain));

@@ -20,8 +20,11 @@ struct OnnxOp {
   int64_t opset = 0;
 };
 
-// `domain` is one of ONNX's two, or empty for either. Opset 0 means the newest
-// in which the op runs.
+// `domain` is one of ONNX's two, or empty for either. True also for an op that
+// does not run.
+bool IsOnnxOp(std::string_view name, std::string_view domain);
+
+// Opset 0 means the newest in which the op runs.
 absl::StatusOr<OnnxOp> FindOnnxOp(std::string_view name,
                                   std::string_view domain, int64_t opset);
 

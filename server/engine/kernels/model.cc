@@ -7,10 +7,10 @@ namespace insitu {
 namespace {
 
 // ONNX Runtime's messages quote indices, shapes and text. Ours, about time,
-// memory and cancellation, are fixed.
+// memory, cancellation and the stored file, are fixed.
 absl::Status WithoutRowContents(const absl::Status& error) {
   if (absl::IsCancelled(error) || absl::IsDeadlineExceeded(error) ||
-      absl::IsResourceExhausted(error)) {
+      absl::IsResourceExhausted(error) || absl::IsAborted(error)) {
     return error;
   }
   LOG(WARNING) << "a model failed on this site's rows: " << error.message();

@@ -1,0 +1,66 @@
+#include "common/base/durable_file.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "common/base/errors.h"
+#include "common/base/file_descriptor.h"
+
+namespace insitu {
+namespace {
+
+absl::Status SyncEntryOf(const std::filesystem::path& path) {
+  const FileDescriptor parent(
+      open(path.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (parent.is_open() && fsync(parent.get()) == 0) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, "cannot sync a folder");
+}
+
+bool WriteAndSync(const std::filesystem::path& path,
+                  std::string_view contents) {
+  const FileDescriptor file(open(path.c_str(),
+                                 O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+                                 S_IRUSR | S_IWUSR));
+  if (!file.is_open()) return false;
+  while (!contents.empty()) {
+    const ssize_t written = write(file.get(), contents.data(), contents.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) contents.remove_prefix(written);
+  }
+  return fsync(file.get()) == 0;
+}
+
+}  // namespace
+
+absl::Status ReplaceFile(const std::filesystem::path& file,
+                         std::string_view contents) {
+  std::filesystem::path partial = file;
+  partial += kPartialExtension;
+  if (WriteAndSync(partial, contents) &&
+      rename(partial.c_str(), file.c_str()) == 0) {
+    return SyncEntryOf(file);
+  }
+  const int error = errno;
+  unlink(partial.c_str());
+  return absl::ErrnoToStatus(error, "cannot write a file");
+}
+
+absl::Status MakeFolder(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  const std::filesystem::path path = std::filesystem::absolute(folder, ignored);
+  if (std::filesystem::is_directory(path, ignored) ||
+      !path.has_relative_path()) {
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(MakeFolder(path.parent_path()));
+  if (mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+    return absl::ErrnoToStatus(errno, "cannot make a folder");
+  }
+  return SyncEntryOf(path);
+}
+
+}  // namespace insitu

@@ -1,0 +1,91 @@
+// How a daemon and one of its runtime processes talk: messages over a socket,
+// tensors through shared memory. They take turns, so the memory needs no lock.
+#ifndef SERVER_RUNTIME_CHANNEL_H_
+#define SERVER_RUNTIME_CHANNEL_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "common/base/errors.h"
+#include "common/base/file_descriptor.h"
+#include "common/ops/op_def.h"
+#include "common/program/value_codec.h"
+#include "internal/runtime.pb.h"
+
+namespace insitu {
+
+// Where the child finds its ends, and how it says that it ran out of memory.
+inline constexpr int kChildSocket = 3;
+inline constexpr int kChildMemory = 4;
+inline constexpr int kOutOfMemoryExit = 3;
+
+using ArrayTypes = google::protobuf::RepeatedPtrField<internal::ArrayType>;
+
+ArrayTypes ToArrayTypes(absl::Span<const TensorType> types);
+absl::StatusOr<TensorTypes> FromArrayTypes(const ArrayTypes& types);
+
+// Trusts nothing that the other end writes. Not thread-safe. UNAVAILABLE means
+// that the other end has gone; after any error the channel is of no more use.
+class RuntimeChannel {
+ public:
+  // Its error ends a wait.
+  using KeepWaiting = absl::FunctionRef<absl::Status()>;
+
+  // `memory` is a memfd that is sealed against shrinking. A wait asks whether
+  // to go on every `poll_milliseconds`, or if that is negative only at its
+  // start.
+  RuntimeChannel(FileDescriptor socket, FileDescriptor memory,
+                 int poll_milliseconds)
+      : socket_(std::move(socket)),
+        memory_(std::move(memory)),
+        poll_milliseconds_(poll_milliseconds) {}
+  ~RuntimeChannel();
+  RuntimeChannel(const RuntimeChannel&) = delete;
+  RuntimeChannel& operator=(const RuntimeChannel&) = delete;
+
+  // `Message` is a RuntimeRequest or RuntimeReply, whose `values` these fill.
+  template <typename Message>
+  absl::Status Send(Message message, absl::Span<const Value> values,
+                    KeepWaiting keep_waiting) {
+    RETURN_IF_ERROR(PutValues(values, *message.mutable_values()));
+    return Write(message, keep_waiting);
+  }
+  template <typename Message>
+  absl::StatusOr<std::vector<Value>> Receive(Message& message,
+                                             KeepWaiting keep_waiting) {
+    RETURN_IF_ERROR(Read(message, keep_waiting));
+    return TakeValues(std::move(*message.mutable_values()));
+  }
+
+  // Between calls: whether the other end is still there.
+  bool IsOpen() const;
+
+ private:
+  absl::Status PutValues(absl::Span<const Value> values, ValueProtos& out);
+  absl::StatusOr<std::vector<Value>> TakeValues(ValueProtos announced);
+  // Maps at least `bytes`. Only a writer may grow the memory.
+  absl::Status Map(int64_t bytes, bool may_grow);
+
+  absl::Status Write(const google::protobuf::MessageLite& message,
+                     KeepWaiting keep_waiting);
+  absl::Status Read(google::protobuf::MessageLite& message,
+                    KeepWaiting keep_waiting);
+  // Moves all of the bytes, in the direction of `event`: POLLIN or POLLOUT.
+  absl::Status Transfer(int16_t event, char* bytes, size_t count,
+                        KeepWaiting keep_waiting);
+
+  FileDescriptor socket_;
+  FileDescriptor memory_;
+  const int poll_milliseconds_;
+  char* mapped_ = nullptr;
+  int64_t mapped_bytes_ = 0;
+};
+
+}  // namespace insitu
+
+#endif  // SERVER_RUNTIME_CHANNEL_H_

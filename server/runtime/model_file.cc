@@ -1,0 +1,61 @@
+#include "server/runtime/model_file.h"
+
+#include <openssl/sha.h>
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/escaping.h"
+#include "common/base/errors.h"
+#include "common/program/onnx_limits.h"
+
+namespace insitu {
+
+ModelFile ModelFile::Of(const Tensor& bytes) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest = {};
+  SHA256(bytes.data<unsigned char>(), bytes.size(), digest.data());
+  return {.id = absl::BytesToHexString(
+              {reinterpret_cast<const char*>(digest.data()), digest.size()}),
+          .size = bytes.size(),
+          .read = [bytes] { return bytes; }};
+}
+
+absl::StatusOr<ModelFile> ModelFile::CopyOf(std::string_view bytes) {
+  ASSIGN_OR_RETURN(Tensor copy,
+                   Tensor::Allocate(DType::kUint8, {std::ssize(bytes)}));
+  std::ranges::copy(bytes, copy.mutable_data<char>());
+  return Of(copy);
+}
+
+bool IsModelId(std::string_view text) {
+  return text.size() == 2 * size_t{SHA256_DIGEST_LENGTH} &&
+         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+absl::StatusOr<Tensor> ReceiveModelFile(
+    const v1::LoadModelRequest& first,
+    absl::FunctionRef<bool(v1::LoadModelRequest&)> read) {
+  const uint64_t size = first.size() > 0 ? first.size() : first.chunk().size();
+  if (size > kMaxModelBytes) {
+    return PlanError(
+        "the model's file is larger than 2 GiB, which is ONNX's limit");
+  }
+  ASSIGN_OR_RETURN(Tensor file, Tensor::Allocate(DType::kUint8,
+                                                 {static_cast<int64_t>(size)}));
+  uint64_t received = 0;
+  v1::LoadModelRequest later;
+  for (const auto* message = &first; message != nullptr;
+       message = read(later) ? &later : nullptr) {
+    if (message->chunk().size() > size - received) {
+      return PlanError("the model's chunks exceed its `size`, ", size,
+                       " bytes");
+    }
+    std::ranges::copy(message->chunk(), file.mutable_data<char>() + received);
+    received += message->chunk().size();
+  }
+  if (received == size) return file;
+  return PlanError("the model's stream ended after ", received, " of its ",
+                   size, " bytes");
+}
+
+}  // namespace insitu

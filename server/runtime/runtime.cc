@@ -1,0 +1,125 @@
+#include "server/runtime/runtime.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "common/base/errors.h"
+#include "server/runtime/process.h"
+
+namespace insitu {
+namespace {
+
+// Beside those that score rows, so that slow models leave room for others.
+constexpr int kSpareProcesses = 8;
+// Each loaded model has threads of its own.
+constexpr int kMaxThreadsPerModel = 16;
+
+}  // namespace
+
+Runtime::Runtime(const RuntimeLimits& limits, int threads)
+    : limits_(limits),
+      threads_(threads),
+      free_places_(threads + kSpareProcesses) {}
+
+Runtime::~Runtime() = default;
+
+absl::StatusOr<Runtime::Process> Runtime::Acquire(const StopToken& stop) {
+  absl::MutexLock lock(mutex_);
+  const absl::Condition has_place(
+      +[](int* places) { return *places > 0; }, &free_places_);
+  while (!mutex_.AwaitWithTimeout(has_place,
+                                  absl::Milliseconds(kStopCheckMilliseconds))) {
+    RETURN_IF_ERROR(stop.Check());
+  }
+  --free_places_;
+  if (idle_.empty()) return nullptr;
+  Process process = std::move(idle_.back());
+  idle_.pop_back();
+  return process;
+}
+
+void Runtime::Release(Process process) {
+  absl::MutexLock lock(mutex_);
+  ++free_places_;
+  if (process != nullptr && std::ssize(idle_) <= threads_) {
+    idle_.push_back(std::move(process));
+  }
+}
+
+absl::StatusOr<RuntimeAnswer> Runtime::Call(const ModelFile& file,
+                                            internal::RuntimeRequest request,
+                                            std::vector<Value> values,
+                                            const StopToken& stop) {
+  RETURN_IF_ERROR(stop.Check());
+  ASSIGN_OR_RETURN(Process process, Acquire(stop));
+  Process reusable;
+  const absl::Cleanup release = [&] { Release(std::move(reusable)); };
+  if (process == nullptr || !process->IsAlive()) {
+    ASSIGN_OR_RETURN(process, RuntimeProcess::Start(limits_));
+  }
+  request.set_model(file.id);
+  ASSIGN_OR_RETURN(RuntimeAnswer answer, process->Call(request, values, stop));
+  if (answer.reply.needs_file()) {
+    request.set_has_file(true);
+    ASSIGN_OR_RETURN(values.emplace_back(), file.read());
+    ASSIGN_OR_RETURN(answer, process->Call(request, values, stop));
+  }
+  reusable = std::move(process);
+  if (!answer.reply.has_error()) return answer;
+  // The process chooses no code: some are trusted to carry a fixed text.
+  return WithDetail(PlanError(answer.reply.error().message()),
+                    {.rule = answer.reply.error().rule()});
+}
+
+absl::StatusOr<v1::ModelMetadata> Runtime::Inspect(const ModelFile& file,
+                                                   const StopToken& stop) {
+  internal::RuntimeRequest request;
+  request.set_task(internal::RuntimeRequest::INSPECT);
+  request.set_threads(std::min(threads_, kMaxThreadsPerModel));
+  ASSIGN_OR_RETURN(RuntimeAnswer answer,
+                   Call(file, std::move(request), {}, stop));
+  v1::ModelMetadata metadata = std::move(*answer.reply.mutable_metadata());
+  metadata.set_sha256(file.id);
+  metadata.set_size(file.size);
+  return metadata;
+}
+
+absl::StatusOr<std::vector<onnx::TypeProto>> Runtime::InferTypes(
+    const ModelFile& file, const StopToken& stop) {
+  internal::RuntimeRequest request;
+  request.set_task(internal::RuntimeRequest::INFER_TYPES);
+  ASSIGN_OR_RETURN(const RuntimeAnswer answer,
+                   Call(file, std::move(request), {}, stop));
+  return std::vector(answer.reply.types().begin(), answer.reply.types().end());
+}
+
+absl::StatusOr<NamedValues> Runtime::Run(
+    const ModelFile& file, const NamedValues& inputs,
+    const std::vector<std::string>& output_names, Threads threads,
+    const StopToken& stop) {
+  internal::RuntimeRequest request;
+  request.set_task(internal::RuntimeRequest::RUN);
+  request.set_threads(
+      threads == Threads::kAll ? std::min(threads_, kMaxThreadsPerModel) : 1);
+  request.mutable_input_names()->Assign(inputs.names.begin(),
+                                        inputs.names.end());
+  request.mutable_output_names()->Assign(output_names.begin(),
+                                         output_names.end());
+  ASSIGN_OR_RETURN(RuntimeAnswer answer,
+                   Call(file, std::move(request), inputs.values, stop));
+  const auto& names = answer.reply.output_names();
+  if (names.size() != std::ssize(answer.values)) {
+    return absl::InternalError("the runtime's outputs lack their names");
+  }
+  return NamedValues{{names.begin(), names.end()}, std::move(answer.values)};
+}
+
+ModelFactory Runtime::Factory() {
+  return [this](const std::string& onnx) -> absl::StatusOr<ModelRef> {
+    ASSIGN_OR_RETURN(ModelFile file, ModelFile::CopyOf(onnx));
+    return Bind(std::move(file));
+  };
+}
+
+}  // namespace insitu

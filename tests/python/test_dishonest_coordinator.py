@@ -3,6 +3,7 @@
 The tests play the coordinator, and send hand-made stages down a real worker's link.
 """
 
+import hashlib
 import itertools
 import queue
 
@@ -11,10 +12,12 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
+import insitu
 import link_pb2 as link
 from insitu._instructions import describe
 from insitu._tensors import pack, unpack
 from insitu.v1 import program_pb2
+from support import parse_model
 
 ROWS = 47  # At the site `east`, whose ids run from 1000.
 PARTIAL, SHARDED = link.PLACEMENT_PARTIAL, link.PLACEMENT_SHARDED
@@ -53,6 +56,15 @@ class HandMadeStage:
 
     def sum(self, value, axis=0):
         return self.op("sum", value, axis=[axis])
+
+    def model(self, text, value, attached=None):
+        """Comes last, since its file follows the constants."""
+        file = parse_model(text).SerializeToString()
+        self.stage.models.append(hashlib.sha256(file).hexdigest())
+        self.message.run_stage.attached_models += 1
+        sent = pack(np.frombuffer(attached or file, np.uint8))
+        sent.write(self.message.values.add().tensor, inline=True)
+        return self.op("model", value, model=self.stage.models[-1])
 
     def claim_type(self, value, shape):
         claimed = helper.make_tensor_type_proto(TensorProto.DOUBLE, shape)
@@ -258,3 +270,31 @@ MALFORMED = {
 @pytest.mark.parametrize("name", MALFORMED)
 def test_a_malformed_stage_fails_and_the_worker_goes_on(coordinator, name):
     assert_nothing_left(coordinator.run(honest, tamper=MALFORMED[name]))
+
+
+NEGATES = "g (double[N] x) => (double[N] y) { y = Neg(x) }"
+RUNNING_SUM = "g (double[N] x) => (double[N] y) <int64 a = {0}> { y = CumSum(x, a) }"
+FIRST_ROW = "g (double[N] x) => (double y) <int64 a = {0}> { y = Gather(x, a) }"
+
+
+def test_an_attached_model_needs_the_permission(coordinator):
+    assert_refused(coordinator.run(lambda s: s.sum(s.model(NEGATES, s.vector()))), "models")
+
+
+def test_a_site_that_allows_models_makes_its_own_proof(visit_files, visits):
+    sites = {"east": visit_files["east"]}
+    with (
+        insitu.local_cluster(sites, policy={"allow": ["models"]}) as cluster,
+        grpc.insecure_channel(
+            cluster.workers["east"].address, [("grpc.enable_http_proxy", 0)]
+        ) as channel,
+    ):
+        fake = FakeCoordinator(channel)
+        assert_refused(fake.run(lambda s: s.sum(s.model(RUNNING_SUM, s.vector()))), "shape")
+        assert_refused(fake.run(lambda s: s.model(FIRST_ROW, s.vector())), "shape")
+        assert_refused(fake.run(lambda s: s.model(NEGATES, s.vector()), SHARDED), "shape")
+        other = parse_model(RUNNING_SUM, opset=20).SerializeToString()
+        assert_nothing_left(fake.run(lambda s: s.sum(s.model(NEGATES, s.vector(), other))))
+        reply = fake.run(lambda s: s.sum(s.model(NEGATES, s.vector())))
+        assert unpack(reply.values[0].tensor, iter(())) == -visits["age"][:ROWS].sum()
+        fake.close()

@@ -156,7 +156,7 @@ def test_types_are_inferred_without_running(worker, op, inputs, attributes, expe
         ("ReduceSum", [X], {"axes": [0]}, "in this opset that is an input"),
         ("Add", [X, X.astype(np.float32)], {}, "(?i)type"),
         ("MatMul", [X, X[:3]], {}, "(?i)dimension"),
-        pytest.param("x" * 100_000, [X], {}, "there is no op", id="long name"),
+        pytest.param("x" * 100_000, [X], {}, r"x{100}\.\.\.", id="long name"),
     ],
 )
 @pytest.mark.parametrize("method", ["execute", "infer_op"])

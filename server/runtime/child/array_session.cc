@@ -71,27 +71,33 @@ absl::Status CheckArray(const onnx::ValueInfoProto& input,
 
 // ONNX Runtime's optimisations believe declared shapes, which the proof does
 // not.
-void ForgetDeclaredTypes(onnx::GraphProto& graph, bool is_main) {
-  graph.clear_value_info();
-  for (auto* values : {graph.mutable_input(), graph.mutable_output()}) {
-    for (onnx::ValueInfoProto& value : *values) {
-      if (is_main) value.clear_type();
-      if (value.type().has_tensor_type())
-        value.mutable_type()->mutable_tensor_type()->clear_shape();
-    }
-  }
+void ForgetShapesInSubgraphs(onnx::GraphProto& graph) {
   for (onnx::NodeProto& node : *graph.mutable_node()) {
+    // A Loop needs its own, and the proof believes nothing about what it gives.
+    if (node.op_type() == "Loop") continue;
     for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_g()) ForgetDeclaredTypes(*attribute.mutable_g(), false);
+      if (!attribute.has_g()) continue;
+      onnx::GraphProto& body = *attribute.mutable_g();
+      body.clear_value_info();
+      for (auto* values : {body.mutable_input(), body.mutable_output()}) {
+        for (onnx::ValueInfoProto& value : *values) {
+          if (value.type().has_tensor_type())
+            value.mutable_type()->mutable_tensor_type()->clear_shape();
+        }
+      }
+      ForgetShapesInSubgraphs(body);
     }
   }
 }
 
-// Leaves the model with exactly these inputs, and with no ZipMap.
+// Leaves the graph with exactly these inputs, no other declared type, and no
+// ZipMap.
 void Specialise(onnx::ModelProto& model, absl::Span<const TracedInput> inputs) {
   model.set_ir_version(kNewestIrVersion);
   onnx::GraphProto& graph = *model.mutable_graph();
-  ForgetDeclaredTypes(graph, true);
+  graph.clear_value_info();
+  for (onnx::ValueInfoProto& output : *graph.mutable_output())
+    output.clear_type();
   graph.clear_input();
   for (const TracedInput& input : inputs) {
     onnx::ValueInfoProto& declared = *graph.add_input();
@@ -219,6 +225,8 @@ absl::StatusOr<std::unique_ptr<ArraySession>> ArraySession::Load(
   if (std::ranges::any_of(use.inputs, HasRows)) {
     RETURN_IF_ERROR(CheckDeterministic(model));
   }
+  if (std::ranges::any_of(loaded->fed_, HasRows))
+    ForgetShapesInSubgraphs(*model.mutable_graph());
   Specialise(model, inputs);
   ASSIGN_OR_RETURN(loaded->session_, Session::Load(model, /*threads=*/1));
   absl::StatusOr<Trace> trace = TraceModel(model, inputs);

@@ -70,6 +70,11 @@ constexpr auto kFunctions = std::to_array<Function>({
      "alpha"},
     {"ThresholdedRelu",
      [](double x, double a, double) { return x > a ? x : 0; }, "alpha"},
+    {"Shrink",
+     [](double x, double a, double b) {
+       return x < -a ? x + b : (x > a ? x - b : 0);
+     },
+     "lambd", "bias"},
     {"Binarizer", [](double x, double a, double) { return x > a ? 1.0 : 0.0; },
      "threshold"},
     {"Swish",

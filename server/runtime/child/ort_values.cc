@@ -33,10 +33,7 @@ absl::StatusOr<Ort::Value> TensorToOrt(const Tensor& tensor) {
   if (tensor.dtype() == DType::kFloat8E8M0) {
     return PlanError("ONNX Runtime does not take ", tensor.dtype(), " tensors");
   }
-  // ONNX Runtime has no number for that type, and counts on without it.
-  const int number = static_cast<int>(tensor.dtype()) -
-                     (tensor.dtype() > DType::kFloat8E8M0 ? 1 : 0);
-  const auto type = static_cast<ONNXTensorElementDataType>(number);
+  const auto type = static_cast<ONNXTensorElementDataType>(tensor.dtype());
   const Shape& shape = tensor.shape();
   Ort::AllocatorWithDefaultOptions allocator;
   if (tensor.dtype() != DType::kString && BitsOf(tensor.dtype()) >= 8) {
@@ -78,6 +75,7 @@ absl::StatusOr<Ort::Value> MapToOrt(const Map& map) {
   return Ort::Value::CreateMap(keys, values);
 }
 
+// ONNX Runtime takes ONNX's numbers, but gives its own, which skip FLOAT8E8M0.
 int OnnxNumber(ONNXTensorElementDataType type) {
   return type + (type >= ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2 ? 1 : 0);
 }

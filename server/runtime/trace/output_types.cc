@@ -193,6 +193,12 @@ Facts InferOrThrow(const Step& step, int64_t row_count,
   for (size_t i = 0; i < context.getNumOutputs(); ++i) {
     outputs.push_back(FactOfType(*context.getOutputType(i)));
   }
+  // libonnx lets this pass, and ONNX Runtime's optimiser may repair it.
+  if (step.op() == "Reshape" && step[0].IsSized() && !step[0].rows &&
+      outputs.at(0).IsSized() &&
+      ElementCount(*step[0].shape) != ElementCount(*outputs[0].shape)) {
+    outputs[0].shape.reset();
+  }
   // Before opset 10, Dropout's mask has the type of its data.
   if (step.op() == "Dropout" && outputs.size() == 2) {
     outputs[1].shape = outputs[0].shape;

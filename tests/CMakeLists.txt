@@ -37,4 +37,8 @@ insitu_test(
           server/coordinator/scheduler_test.cc
           server/coordinator/sessions_test.cc server/worker/config_test.cc
   PRIVATE insitu_coordinator insitu_worker)
+insitu_test(
+  insitu_trace_test
+  SOURCES server/runtime/trace_test.cc
+  PRIVATE insitu_trace)
 add_subdirectory(server/data)

@@ -17,5 +17,5 @@ insitu_library(
           step.cc
           subgraphs.cc
           trace.cc
-  PUBLIC insitu_ops ONNX::onnx)
+  PUBLIC insitu_ops ONNX::onnx protobuf::libprotobuf)
 set_target_properties(insitu_trace PROPERTIES UNITY_BUILD_BATCH_SIZE 0)

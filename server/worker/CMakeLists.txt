@@ -17,5 +17,7 @@ insitu_library(
   PUBLIC insitu_daemon insitu_data insitu_engine insitu_runtime
   PRIVATE insitu_catalogue insitu_model_index_proto)
 
-insitu_program(insitu-worker SOURCES main.cc PRIVATE insitu_worker)
+add_subdirectory(inference)
+
+insitu_program(insitu-worker SOURCES main.cc PRIVATE insitu_inference)
 add_dependencies(insitu-worker insitu-runtime)

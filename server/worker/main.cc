@@ -1,6 +1,7 @@
 #include "common/base/errors.h"
 #include "server/daemon/daemon_main.h"
 #include "server/worker/config.h"
+#include "server/worker/inference/service.h"
 #include "server/worker/services.h"
 #include "server/worker/site.h"
 
@@ -14,7 +15,9 @@ absl::Status RunWorker(const std::filesystem::path& file,
   RETURN_IF_ERROR(site.OpenState());
   const auto worker = NewWorkerService(site);
   const auto link = NewLinkService(site);
-  auto running = StartServer(config.listen, {worker.get(), link.get()});
+  const auto inference = NewInferenceService(site);
+  auto running =
+      StartServer(config.listen, {worker.get(), link.get(), inference.get()});
   RETURN_IF_ERROR(WithPrefix(running.status(), config.name));
   serve(*running);
   return absl::OkStatus();

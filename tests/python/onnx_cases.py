@@ -122,7 +122,7 @@ EXTRA_CALLS = {
         [np.array(["b", "?"], dtype=object)],
         {"cats_strings": ["a", "b"], "cats_int64s": [7, 8]},
     ),
-    "DictVectorizer": ([{1: 0.5, 9: 2.0}], {"int64_vocabulary": [9, 4, 1]}),
+    "DictVectorizer": ([{1: np.float32(0.5), 9: np.float32(2)}], {"int64_vocabulary": [9, 4, 1]}),
     "FeatureVectorizer": ([_X, _floats(4, 1)], {"inputdimensions": [2, 1]}),
     "Imputer": (
         [np.array([[1, np.nan]], np.float32)],

@@ -1,7 +1,6 @@
 """Converts between Python's objects and the protocol's values of every ONNX kind."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from onnx import TensorProto, TypeProto
@@ -17,18 +16,17 @@ _MAX_DEPTH = 32
 _UNKNOWN = TypeProto()
 
 
-@dataclass(frozen=True, eq=False)
 class Typed:
     """A value with its ONNX type, for one that cannot show it: [], {}, or an optional."""
 
     __module__ = "insitu"
+    __slots__ = ("type", "value")
 
-    value: object
-    type: TypeProto
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.type, TypeProto):
-            raise plan_error(f"Typed takes an onnx.TypeProto, not a {type(self.type).__name__}")
+    def __init__(self, value: object, type_proto: TypeProto, /) -> None:
+        if not isinstance(type_proto, TypeProto):
+            raise plan_error(f"Typed takes an onnx.TypeProto, not a {type(type_proto).__name__}")
+        self.value = value
+        self.type = type_proto
 
 
 class ValueWriter:

@@ -31,9 +31,7 @@ def gradient(X: Any, y: Any, w: NDArray[np.float64]) -> Any:
     return X.T @ (1 / (1 + np.exp(-(X @ w))) - y)
 
 
-def write_sites(
-    columns: dict[str, NDArray[np.float64]], folder: Path, file_format: str
-) -> dict[str, Any]:
+def write_sites(columns: dict[str, NDArray[Any]], folder: Path, file_format: str) -> dict[str, Any]:
     sites = {}
     for position, site in enumerate(SITES):
         share = {name: np.array_split(v, len(SITES))[position] for name, v in columns.items()}

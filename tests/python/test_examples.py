@@ -29,6 +29,27 @@ def test_the_gradient_benchmark_reports_on_each_target():
     assert len(re.findall(r"target: .*(holds|MISSED)", output)) == 4
 
 
+def test_the_scoring_example_equals_scikit_learn_and_is_refused_the_scores():
+    output = run_python(ROOT / "examples/score_model.py")
+    for words in ("1 round trip", "scored 5,048 rows", "PolicyError"):
+        assert words in output
+    metrics = re.findall(r"^[\w ]+ (0\.\d{6}) +(0\.\d{6})$", output, re.MULTILINE)
+    assert len(metrics) == 4
+    assert all(abs(float(ours) - float(pooled)) <= 1e-5 for ours, pooled in metrics)
+
+
+def test_the_model_benchmark_reports_a_ratio():
+    arguments = ["--rows=500", "--columns=4", "--repeats=1", "--models", "forest", "logistic"]
+    output = run_python(ROOT / "benchmarks/model.py", *arguments)
+    assert len(re.findall(r"\d x ONNX Runtime's throughput .*(holds|MISSED)", output)) == 2
+
+
+def test_the_example_of_the_inference_manual(tmp_path):
+    text = (ROOT / "docs/inference.md").read_text()
+    [script] = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert "[0.5 0.5]" in run_python("-c", script, cwd=tmp_path)
+
+
 def test_the_examples_of_the_manual(tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
     assert len(blocks) >= 5

@@ -120,6 +120,10 @@ absl::Status RuntimeProcess::CauseOfDeath() {
         "ONNX Runtime needed more than its ", limits_.memory_bytes >> 20,
         " MiB of memory (model_memory_mb), and was stopped"));
   }
+  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGFPE) {
+    return PlanError(
+        "an integer was divided by zero, or the quotient overflowed");
+  }
   return absl::InternalError(
       WIFEXITED(status)
           ? absl::StrCat("ONNX Runtime's process ended with code ",

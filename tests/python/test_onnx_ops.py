@@ -85,6 +85,25 @@ def test_float64_works_inside_models_and_their_subgraphs(worker):
     assert_same(result, special.erf(np.cos(x.astype(float))))
 
 
+def test_case_changes_on_a_machine_without_locales(worker):
+    words = np.array(["Größe", "ÉTÉ"])
+    (result,) = worker.execute("StringNormalizer", words, case_change_action="LOWER")
+    assert result.tolist() == ["größe", "été"]
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "message"),
+    [
+        ("Div", [[1], [0]], "Div: an integer was divided by zero"),
+        ("Reshape", [[1], [5]], r"Reshape: node \(Reshape\) failed: [^/]*requested shape"),
+        ("Det", [np.eye(2)], "lacks the op for these element types"),
+    ],
+)
+def test_a_failure_while_running_names_its_cause(worker, op, inputs, message):
+    with pytest.raises(insitu.PlanError, match=message):
+        worker.execute(op, *inputs)
+
+
 def test_a_seed_repeats_a_draw_and_no_seed_does_not(worker):
     def draws(**seed):
         return {worker.execute("RandomNormal", shape=[4], **seed)[0].tobytes() for _ in range(3)}

@@ -35,6 +35,7 @@ constexpr auto kLastOpsets = std::to_array<LastOpset>({
     {"RandomUniformLike", 21},
     {"RoiAlign", 21},
     {"Scatter", 10},
+    {"Swish", 24},
     {"TensorScatter", 0},
     {"TreeEnsembleClassifier", 4},
     {"TreeEnsembleRegressor", 4},

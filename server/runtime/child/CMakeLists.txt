@@ -5,6 +5,7 @@ find_package(re2 CONFIG REQUIRED)
 insitu_program(
   insitu-runtime
   SOURCES array_session.cc
+          exceptions.cc
           float64_ops.cc
           main.cc
           model_check.cc

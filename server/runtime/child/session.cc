@@ -25,6 +25,19 @@ Ort::Env& Environment() {
   return *environment;
 }
 
+// The op's default locale, en_US.UTF-8, is missing from most servers and
+// images. The one that glibc brings changes case alike.
+void SupplyLocale(onnx::GraphProto& graph) {
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    if (node.op_type() == "StringNormalizer" &&
+        std::ranges::count(node.attribute(), "locale",
+                           &onnx::AttributeProto::name) == 0) {
+      *node.add_attribute() =
+          onnx::MakeAttribute("locale", std::string("C.UTF-8"));
+    }
+  }
+}
+
 std::unique_ptr<Ort::Session> NewOrtSession(onnx::ModelProto model,
                                             int threads) {
   Ort::SessionOptions options;
@@ -35,6 +48,7 @@ std::unique_ptr<Ort::Session> NewOrtSession(onnx::ModelProto model,
   // An arena would keep each loaded model's peak out of the others' reach.
   options.DisableCpuMemArena();
   options.DisableMemPattern();
+  SupplyLocale(*model.mutable_graph());
   SupplyFloat64Ops(model, options);
   const std::string bytes = std::exchange(model, {}).SerializeAsString();
   try {

@@ -7,14 +7,12 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "common/base/errors.h"
 #include "onnx/defs/attr_proto_util.h"
 #include "onnx/defs/schema.h"
 #include "onnx/shape_inference/implementation.h"
-#include "re2/re2.h"
 #include "server/runtime/channel.h"
+#include "server/runtime/child/exceptions.h"
 #include "server/runtime/child/model_check.h"
 #include "server/runtime/child/signature.h"
 
@@ -64,20 +62,6 @@ bool SeedIfRandomOp(onnx::GraphProto& graph) {
         "seed", static_cast<float>(std::random_device()() >> 1));
   }
   return true;
-}
-
-absl::Status StatusOfException(std::string_view what) {
-  if (absl::StrContains(what, "bad_alloc") ||
-      absl::StrContains(what, "Failed to allocate memory")) {
-    return OutOfMemoryError();
-  }
-  // ONNX Runtime quotes the place in its own source: a file, a line, and a C++
-  // signature that may run to a thousand characters.
-  static constexpr LazyRE2 kSourcePlace = {
-      R"(\S+\.(?:cc|cpp|h):\d+ (?:[^()]*\((?:[^()]|\([^()]*\))*\)(?: const)?(?: \[with [^\]]*\])? )?)"};
-  std::string text(what);
-  RE2::GlobalReplace(&text, *kSourcePlace, "");
-  return PlanError(absl::StripAsciiWhitespace(text));
 }
 
 absl::Status InferOutputTypes(const Tensor& file,

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+import scipy.linalg
 
 from support import ROOT
 
@@ -25,6 +26,8 @@ class Case:
     sharded: tuple = ()
     ulps: int = 8
     checks_sign_of_zero: bool = False
+    # Its attributes name the row axis.
+    rows_only: bool = False
 
     def __str__(self):
         inputs = [f"{x.dtype}{list(x.shape)}" if hasattr(x, "dtype") else x for x in self.inputs]
@@ -186,6 +189,33 @@ def _reduction(op):
             yield _call(function, array, axis=0, ddof=ddof, sharded=(0,))
 
 
+def _prod(op):
+    for case in _reduction(op):
+        axis = case.attributes.get("axis")
+        if axis is None or 0 in np.atleast_1d(axis):
+            case.sharded = ()
+        yield case
+
+
+def _broadcast_to(_):
+    for dtype, shape in itertools.product(DTYPES, [(5, 3), (2, 5, 0), (5,), (4, 3), (5, -3)]):
+        yield _call(np.broadcast_to, sample(dtype, 5, 1), shape=shape)
+    to_rows = functools.partial(np.broadcast_to, shape=(2, 5, 3))
+    yield Case(to_rows, (sample("f8", 5, 1),), {"shape": (2, -2, 3)}, (0,), rows_only=True)
+
+
+def _argwhere(_):
+    for dtype, shape in itertools.product(DTYPES, [(), (7,), (3, 0), (3, 2, 4)]):
+        yield Case(np.argwhere, (sample(dtype, *shape),))
+
+
+def _solve_triangular(_):
+    a = sample("f8", 4, 4) + 3 * np.eye(4)
+    for shape, lower in itertools.product([(4,), (4, 2), (3,)], (False, True)):
+        yield _call(scipy.linalg.solve_triangular, a, sample("f8", *shape), lower=lower, ulps=1000)
+    yield _call(scipy.linalg.solve_triangular, np.zeros((2, 2)), np.ones(2))
+
+
 def _moves(function, shape, *variants):
     """Each variant is (attributes, whether the first axis can be rows)."""
     for (attributes, can_shard), dtype in itertools.product(variants, ("?", "i2", "f4", "f8")):
@@ -235,12 +265,12 @@ def _take(_):
 
 
 def _ordering(op):
-    stable = {} if op == "cumsum" else {"kind": "stable"}
+    stable = {} if op.startswith("cum") else {"kind": "stable"}
     function = functools.partial(getattr(np, op), **stable)
     holes = np.array([[np.nan, 1, -np.inf, 1, np.inf, 0]] * 5)
     arrays = [sample(dtype, 6, 5) for dtype in DTYPES] + [holes, np.empty((0, 2)), np.empty((5, 0))]
     for array in arrays:
-        yield _call(function, array, sharded=() if op == "cumsum" else (0,))
+        yield _call(function, array, sharded=() if op.startswith("cum") else (0,))
         for axis in (0, 1, 2):
             yield _call(function, array, axis=axis, sharded=(0,) * (axis > 0))
 
@@ -281,10 +311,13 @@ def _factorisation(op):
         np.ones(3),
         square[:2] * 1.0,
         square[:, :2] * 1.0,
+        np.array([[positive, positive + 1]] * 3),
+        np.empty((0, 3, 3)),
     ]
     for matrix in matrices:
         if op == "linalg.solve":
-            for shape in ((len(matrix),), (len(matrix), 2), (7,)):
+            stacked = [(*matrix.shape[:-1], 2)]
+            for shape in stacked if matrix.ndim > 2 else ((len(matrix),), (len(matrix), 2), (7,)):
                 yield Case(function, (matrix, sample(matrix.dtype, *shape)), ulps=1000)
         elif op == "linalg.qr":
             for complete, mode in ((False, "reduced"), (True, "complete")):
@@ -342,8 +375,12 @@ _FAMILIES = {
     "take": _take,
     "compress": _compress,
     "linalg.norm": _norm,
+    "prod": _prod,
+    "broadcast_to": _broadcast_to,
+    "argwhere": _argwhere,
+    "linalg.solve_triangular": _solve_triangular,
     **dict.fromkeys(("concatenate", "stack", "column_stack", "hstack", "vstack"), _joins),
-    **dict.fromkeys(("sort", "argsort", "cumsum"), _ordering),
+    **dict.fromkeys(("sort", "argsort", "cumsum", "cumprod"), _ordering),
     **dict.fromkeys(("diag", "trace"), _diagonal),
     **dict.fromkeys(("matmul", "dot", "outer"), _product),
 }

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import insitu
+from foreign_ops import record
 from op_cases import cases, documented_ops
 from support import NUMPY_ERRORS, assert_same, lift, quiet_numpy, shard
 
@@ -11,7 +12,13 @@ SECTIONS = documented_ops()
 # test_tables.py covers the ops on tables, and the planner's own are at the end of this file.
 TENSOR_OPS = [
     op
-    for title in ("Elementwise", "Reductions", "Shapes and order", "Linear algebra")
+    for title in (
+        "Elementwise",
+        "Reductions",
+        "Shapes and order",
+        "Linear algebra",
+        "Called by name",
+    )
     for op in SECTIONS[title]
 ]
 # Its result's length is not known in advance, so it works on the sites' rows alone.
@@ -59,24 +66,30 @@ def is_weak(value):
     return type(value) in (int, float)
 
 
-def compute_lazily(case, inputs):
-    values = as_list(case.function(*inputs))
-    return insitu.compute(*values)
+def compute_lazily(session, op, case, inputs):
+    if op in SECTIONS["Called by name"]:
+        return insitu.compute(*record(session, op, *inputs, domain="insitu", **case.attributes))
+    return insitu.compute(*as_list(case.function(*inputs)))
+
+
+def whole_cases(op):
+    return [case for case in cases(op) if not case.rows_only]
 
 
 @pytest.mark.parametrize("op", WHOLE_ARRAY_OPS)
 def test_op_on_a_worker_equals_numpy(worker, op):
     # ExecuteOp has no weak scalars.
-    chosen = [case for case in cases(op) if not any(map(is_weak, case.inputs))]
+    chosen = [case for case in whole_cases(op) if not any(map(is_weak, case.inputs))]
     check_all(op, chosen, lambda case: worker.execute(op, *case.inputs, **case.attributes))
 
 
 @pytest.mark.parametrize("op", WHOLE_ARRAY_OPS)
 def test_op_in_the_coordinator_equals_numpy(public, op):
     def run(case):
-        return compute_lazily(case, [x if is_weak(x) else lift(public, x) for x in case.inputs])
+        inputs = [x if is_weak(x) else lift(public, x) for x in case.inputs]
+        return compute_lazily(public, op, case, inputs)
 
-    check_all(op, cases(op), run)
+    check_all(op, whole_cases(op), run)
 
 
 @pytest.mark.parametrize("op", SHARDED_OPS)
@@ -86,14 +99,14 @@ def test_op_over_sites_equals_numpy(public, op):
         if 0 not in case.sharded:
             # np.take looks for a lazy array in its first argument alone.
             inputs[0] = lift(public, inputs[0])
-        return compute_lazily(case, inputs)
+        return compute_lazily(public, op, case, inputs)
 
     check_all(op, [case for case in cases(op) if case.sharded], run)
 
 
 def test_the_docs_and_the_worker_name_the_same_ops(worker):
     documented = [op for ops in SECTIONS.values() for op in ops]
-    assert sorted(op.name for op in worker.list_ops().opList) == sorted(documented)
+    assert sorted(op.name for op in worker.list_ops(domain="insitu").opList) == sorted(documented)
 
 
 def test_factors_rebuild_the_matrix(worker):

@@ -110,6 +110,14 @@ Expr Range(Call& c) {
   return c.lowering.Cast(range, c.TakeDType(dtype));
 }
 
+// Whether the type holds everything from `low` up to `high`.
+bool Holds(DType dtype, double low, double high) {
+  if (IsFloat(dtype))
+    return std::max(-low, high) <= recipes::LargestFinite(dtype);
+  const double end = std::ldexp(1, BitsOf(dtype) - (IsSigned(dtype) ? 1 : 0));
+  return low >= (IsSigned(dtype) ? -end : 0) && high <= end;
+}
+
 Expr RandomUniform(Call& c) {
   ASSIGN_OR_RETURN(const auto shape, c.Require<Ints>("shape"));
   const DType dtype = c.TakeDType(kDefaultFloat);
@@ -122,6 +130,8 @@ Expr RandomUniform(Call& c) {
   }
   if (!(low < high) || !std::isfinite(high - low))
     return PlanError("`min` must be below `max`, and both must be finite");
+  if (!Holds(dtype, low, high))
+    return PlanError("`min` or `max` is out of bounds for ", dtype);
   Attributes attributes = {{"shape", shape}};
   if (const auto seed = c.Get<int64_t>("seed"); seed != 0) {
     attributes.Set("seed", seed);

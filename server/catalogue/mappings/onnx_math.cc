@@ -73,12 +73,6 @@ Expr Where(const Call& c) {
   return c.Op("where", {c.in[0], c.in[1], c.in[2]});
 }
 
-double LargestFinite(DType dtype) {
-  if (dtype == DType::kFloat16) return 65504;
-  return dtype == DType::kFloat32 ? std::numeric_limits<float>::max()
-                                  : std::numeric_limits<double>::max();
-}
-
 // A bound that is left out is the end of the type's finite range.
 Expr Clip(const Call& c) {
   const DType dtype = c.type().dtype;
@@ -88,7 +82,7 @@ Expr Clip(const Call& c) {
     if (c.Has(input) && c.type(input).rank() != 0) return LeaveToRuntime();
     if (!c.Has(input) && !IsFloat(dtype)) continue;
     Operand bound =
-        c.lowering.Float((input == 1 ? -1 : 1) * LargestFinite(dtype));
+        c.lowering.Float((input == 1 ? -1 : 1) * recipes::LargestFinite(dtype));
     if (c.Find(name) != nullptr) bound = c.Float(name);
     result = c.Op(input == 1 ? "maximum" : "minimum",
                   {result, c.Has(input) ? c.in[input] : bound});

@@ -36,6 +36,12 @@ std::optional<Ints> KnownIntegers(Lowering& lowering, const Operand& x,
   return elements;
 }
 
+double LargestFinite(DType dtype) {
+  if (dtype == DType::kFloat16) return 65504;
+  return dtype == DType::kFloat32 ? std::numeric_limits<float>::max()
+                                  : std::numeric_limits<double>::max();
+}
+
 Expr Arange(Lowering& lowering, int64_t count) {
   const Operand one = lowering.Integer(1);
   const Expr ones =

@@ -16,6 +16,9 @@ bool HasUnknownLength(const Lowering& lowering, const Operand& x);
 std::optional<Ints> KnownIntegers(Lowering& lowering, const Operand& x,
                                   int64_t limit);
 
+// Of a float type.
+double LargestFinite(DType dtype);
+
 // 0, 1, ..., count - 1, as int64.
 Expr Arange(Lowering& lowering, int64_t count);
 Expr Flip(Lowering& lowering, const Expr& x, int64_t axis);

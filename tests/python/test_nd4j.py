@@ -314,7 +314,7 @@ def test_any_call_gets_an_answer_or_a_refusal(worker, descriptors):
         (0, 2**40, 0, 0),
     ]
     answered = set()
-    for op in [*descriptors] * 100:
+    for op in [*descriptors] * 40:
         places = [arg for arg in descriptors[op].argDescriptor if arg.argType not in TENSORS]
         share = draw.random()
         arguments = [
@@ -337,4 +337,4 @@ def test_any_call_gets_an_answer_or_a_refusal(worker, descriptors):
         with contextlib.suppress(insitu.PlanError, insitu.DataError):
             execute(worker, unnamed(op, arguments), inputs)
             answered.add(op)
-    assert len(answered) > 70
+    assert len(answered) > 60

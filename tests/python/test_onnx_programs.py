@@ -202,8 +202,19 @@ def test_a_shape_can_feed_a_reshape(public, op):
             X.swapaxes(1, 2).reshape(6, 4, 2),
         )
     assert_same(flattening(rows).compute(), [6, -1, 2])
+    widths, two = op("Shape", rows, start=1), np.array(2)
+    halved = op("Sub", op("Add", op("Div", widths, two), op("Mul", widths, two)), np.array([8, 1]))
+    shape = op("Concat", op("Shape", rows, end=1), halved, axis=0)
+    assert_same(op("Reshape", rows, shape).compute(), X.reshape(6, 2, 4))
+    assert_same(op("Mul", shape, op("Constant", value_int=2)).compute(), [12, 4, 8])
     with pytest.raises(insitu.PlanError, match="another row set"):
         op("Reshape", rows, flattening(shard(public, X[:3]))).compute()
+
+
+def test_a_cached_plan_holds_no_earlier_axes_or_lengths(public, op):
+    for axis in (0, 1, 2):
+        assert_same(op("ReduceSum", X, np.array([axis]), keepdims=0).compute(), X.sum(axis))
+        assert_same(op("Add", op("Shape", X), np.array(axis)).compute(), np.add(X.shape, axis))
 
 
 def test_the_policy_holds_and_needs_no_permission_for_models(guarded, visits):

@@ -10,6 +10,7 @@ insitu_library(
           nd4j_selection.cc
           nd4j_shapes.cc
           onnx_constants.cc
+          onnx_lengths.cc
           onnx_lowering.cc
           onnx_math.cc
           onnx_reductions.cc

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "common/ops/shape_rules.h"
+#include "server/catalogue/mappings/onnx_lengths.h"
 #include "server/catalogue/mappings/onnx_table.h"
 #include "server/catalogue/mappings/recipes.h"
 
@@ -20,8 +21,33 @@ Expr IsNegative(const Call& c, const Expr& x) {
   return c.Op("less", {x, c.lowering.Integer(0)});
 }
 
+Expr Add(const Call& c) {
+  return WithComputedLengths(c, c.Op("add", {c.in[0], c.in[1]}),
+                             [](int64_t x, int64_t y, int64_t* result) {
+                               return !__builtin_add_overflow(x, y, result);
+                             });
+}
+
+Expr Sub(const Call& c) {
+  return WithComputedLengths(c, c.Op("subtract", {c.in[0], c.in[1]}),
+                             [](int64_t x, int64_t y, int64_t* result) {
+                               return !__builtin_sub_overflow(x, y, result);
+                             });
+}
+
+Expr Mul(const Call& c) {
+  return WithComputedLengths(c, c.Op("multiply", {c.in[0], c.in[1]}),
+                             [](int64_t x, int64_t y, int64_t* result) {
+                               return !__builtin_mul_overflow(x, y, result);
+                             });
+}
+
 Expr Div(const Call& c) {
-  return recipes::Quotient(c.lowering, c.in[0], c.in[1]);
+  return WithComputedLengths(c, recipes::Quotient(c.lowering, c.in[0], c.in[1]),
+                             [](int64_t x, int64_t y, int64_t* result) {
+                               if (y > 0) *result = x / y;
+                               return y > 0;
+                             });
 }
 
 Expr Mod(const Call& c) {
@@ -222,9 +248,9 @@ Rules MathRules() {
       {"Asinh", 9, "arcsinh"},
       {"Acosh", 9, "arccosh"},
       {"Atanh", 9, "arctanh"},
-      {"Add", 7, "add"},
-      {"Sub", 7, "subtract"},
-      {"Mul", 7, "multiply"},
+      {"Add", 7, {}, Add},
+      {"Sub", 7, {}, Sub},
+      {"Mul", 7, {}, Mul},
       {"Div", 7, {}, Div},
       {"Mod", 10, {}, Mod},
       {"Pow", 7, {}, Pow},

@@ -1,76 +1,16 @@
-// ONNX's ops that cast, move and measure tensors. Exported graphs compute their
-// shapes with them, so these follow short integer vectors as they plan.
+// ONNX's ops that cast, move and measure tensors.
 #include <algorithm>
 #include <limits>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "common/ops/catalogue.h"
 #include "common/ops/shape_rules.h"
+#include "server/catalogue/mappings/onnx_lengths.h"
 #include "server/catalogue/mappings/onnx_table.h"
 #include "server/catalogue/mappings/recipes.h"
 
 namespace insitu::native {
 namespace {
-
-constexpr int64_t kRowCount = Operand::kRowCount;
-
-// The elements of an input that could be a shape or a part of one.
-std::optional<Ints> LengthsOf(const Call& c, size_t input) {
-  const TensorType type = c.type(input);
-  if (type.rank() > 1 ||
-      (type.dtype != DType::kInt64 && type.dtype != DType::kInt32))
-    return std::nullopt;
-  std::optional<Ints> known =
-      recipes::KnownIntegers(c.lowering, c.in[input], kMaxRank);
-  // KnownIntegers gives this for the lowest integer too.
-  if (known && std::ranges::count(*known, kRowCount + 1) > 0)
-    return std::nullopt;
-  return known;
-}
-
-// `result`, whose elements are `lengths`. Without a row count among them it is
-// a constant, and so asks nothing of the sites.
-Expr WithLengths(const Call& c, Expr result, std::optional<Ints> lengths) {
-  if (!result.ok() || !lengths) return result;
-  const TensorType type = c.lowering.type(*result);
-  auto fits = [&](int64_t length) {
-    return type.dtype == DType::kInt64 ||
-           (type.dtype == DType::kInt32 &&
-            (length == kRowCount || std::in_range<int32_t>(length)));
-  };
-  if (type.rank() > 1 || lengths->size() > kMaxRank ||
-      !std::ranges::all_of(*lengths, fits))
-    return result;
-  if (std::ranges::count(*lengths, kRowCount) > 0) {
-    result->lengths = std::move(lengths);
-    return result;
-  }
-  if (type.dtype == DType::kInt64)
-    return c.lowering.Literal(Tensor::Of<int64_t>(type.shape, *lengths));
-  const std::vector<int32_t> narrow(lengths->begin(), lengths->end());
-  return c.lowering.Literal(Tensor::Of<int32_t>(type.shape, narrow));
-}
-
-// Whether every row count that `lengths` was made from is that of `x`.
-bool CountsRowsOf(const Call& c, const Operand& lengths, const TensorType& x) {
-  const Graph& graph = c.lowering.graph();
-  const int row_axis = RowAxisOf(x.shape);
-  std::vector<ValueId> pending = {lengths.value};
-  absl::flat_hash_set<NodeId> seen = {kNone};
-  while (row_axis >= 0 && !pending.empty()) {
-    const NodeId id = graph.values()[pending.back()].node;
-    pending.pop_back();
-    if (!seen.insert(id).second) continue;
-    const Node& node = graph.nodes()[id];
-    if (node.row_set == kNone) {
-      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
-    } else if (RowDim(node.row_set) != x.shape[row_axis]) {
-      return false;
-    }
-  }
-  return row_axis >= 0;
-}
 
 Expr Identity(const Call& c) { return c.in[0]; }
 

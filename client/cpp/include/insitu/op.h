@@ -1,0 +1,74 @@
+// What calls of ops, on a coordinator or a worker, have in common.
+#ifndef INSITU_OP_H_
+#define INSITU_OP_H_
+
+#include <cstdint>
+#include <optional>
+#include <source_location>
+#include <stop_token>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "insitu/value.h"
+
+namespace insitu::sdk {
+
+// The caller's line, for errors. Leave such a parameter to its default.
+using Line = std::source_location;
+
+// An op by its name alone, or as {"Softmax", "ai.onnx", 13}.
+struct Op {
+  // NOLINTBEGIN(google-explicit-constructor)
+  Op(const char* op_name) : name(op_name) {}
+  Op(std::string op_name, std::string op_domain = "", int64_t op_opset = 0)
+      : name(std::move(op_name)),
+        domain(std::move(op_domain)),
+        opset(op_opset) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  std::string name;
+  // "insitu", "ai.onnx", "ai.onnx.ml" or "nd4j". Empty takes the first of these
+  // in which the call fits.
+  std::string domain;
+  // 0 takes the newest form of an ONNX op.
+  int64_t opset = 0;
+};
+
+using Attribute = std::variant<bool, int64_t, double, std::string, DType, Ints,
+                               std::vector<double>, Strings, Tensor>;
+// As in {{"axis", Ints{0}}, {"keepdims", true}}.
+using Attributes = std::vector<std::pair<std::string, Attribute>>;
+
+struct RunReport {
+  struct Site {
+    std::string name;
+    // The most rows that any one of its results covered.
+    int64_t rows = 0;
+    uint64_t bytes_released = 0;
+    uint64_t model_bytes_sent = 0;
+  };
+
+  // Round trips to workers.
+  int rounds = 0;
+  std::vector<Site> sites;
+  bool plan_was_cached = false;
+  // What the analyst must know about the result, such as withheld cells.
+  Strings warnings;
+};
+
+struct RunOptions {
+  // Also bounds waiting for a site. Not set: a day, with the coordinator's own
+  // bound on waiting for a site.
+  std::optional<absl::Duration> timeout = std::nullopt;
+  // A stop request, from any thread, cancels the work.
+  std::stop_token stop = {};
+  // Filled in when a session's job succeeds. If null, warnings are logged.
+  RunReport* report = nullptr;
+};
+
+}  // namespace insitu::sdk
+
+#endif  // INSITU_OP_H_

@@ -1,0 +1,86 @@
+#ifndef INSITU_SESSION_H_
+#define INSITU_SESSION_H_
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "insitu/array.h"
+#include "insitu/table.h"
+
+namespace insitu::sdk {
+
+namespace internal {
+class Executor;
+}  // namespace internal
+
+// A column of a computed table.
+struct Column {
+  std::string name;
+  // Text, float64, or int64: integers, booleans, days or microseconds since
+  // 1970.
+  Tensor values;
+  Tensor missing;  // bool
+};
+
+// Runs lazy values, and owns their uploads. Copies share one session, which
+// ends with the last of them. Thread-safe; every call blocks.
+//
+// A failure names the caller's file and line. Its code tells the kind:
+//   kInvalidArgument     the program is wrong: types, shapes, placement
+//   kPermissionDenied    a site's policy refused; see RuleOf and SitesOf
+//   kFailedPrecondition  the data is wrong: a bad file, a missing column
+//   kUnavailable, kDeadlineExceeded, kCancelled
+class Session {
+ public:
+  // `address` is a coordinator's "host:port".
+  static absl::StatusOr<Session> Connect(std::string_view address,
+                                         Line line = Line::current());
+
+  absl::StatusOr<Tensor> Compute(const Array& array,
+                                 const RunOptions& options = {},
+                                 Line line = Line::current()) const;
+  absl::StatusOr<std::vector<Column>> Compute(
+      const Table& table, const RunOptions& options = {},
+      Line line = Line::current()) const;
+  // As one job, in which independent aggregates share a round trip.
+  absl::StatusOr<std::vector<Tensor>> ComputeAll(
+      const std::vector<Array>& arrays, const RunOptions& options = {},
+      Line line = Line::current()) const;
+
+  // These three run nothing. Explain gives the plan for people, with what would
+  // leave each site.
+  absl::StatusOr<std::string> Explain(const std::vector<Array>& arrays,
+                                      Line line = Line::current()) const;
+  absl::StatusOr<Type> TypeOf(const Array& array,
+                              Line line = Line::current()) const;
+  absl::StatusOr<Strings> ColumnsOf(const Table& table,
+                                    Line line = Line::current()) const;
+
+  // Has an ONNX model checked, and reads its signature.
+  absl::StatusOr<Model> LoadModel(const std::filesystem::path& file,
+                                  Line line = Line::current()) const;
+  absl::StatusOr<Model> LoadModelFromBytes(std::string onnx,
+                                           Line line = Line::current()) const;
+
+ private:
+  friend struct internal::Access;
+
+  explicit Session(std::shared_ptr<internal::Executor> executor)
+      : executor_(std::move(executor)) {}
+
+  std::shared_ptr<internal::Executor> executor_;
+};
+
+// The rule or permission behind a refusal, such as "min_cell"; else empty.
+std::string RuleOf(const absl::Status& status);
+// The sites at fault, if any.
+Strings SitesOf(const absl::Status& status);
+
+}  // namespace insitu::sdk
+
+#endif  // INSITU_SESSION_H_

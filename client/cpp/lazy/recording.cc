@@ -1,0 +1,130 @@
+#include "client/cpp/lazy/recording.h"
+
+#include <algorithm>
+#include <iterator>
+#include <ranges>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "client/cpp/lazy/access.h"
+#include "client/cpp/lazy/conversions.h"
+#include "common/base/errors.h"
+#include "common/program/program_builder.h"
+
+namespace insitu::sdk::internal {
+namespace {
+
+class JobWriter {
+ public:
+  absl::StatusOr<Job> Write(absl::Span<const Output> outputs) && {
+    std::vector<ProgramBuilder::Ref> results;
+    for (const Output& output : outputs) {
+      if (output.node == nullptr) return PlanError("a value was moved from");
+      RETURN_IF_ERROR(WriteWithInputs(output.node.get()));
+      results.push_back(RefOf(output));
+    }
+    ASSIGN_OR_RETURN(job_.program, builder_.Build(results));
+    return std::move(job_);
+  }
+
+ private:
+  // No recursion: a loop in the user's code makes a long chain.
+  absl::Status WriteWithInputs(const Node* result) {
+    for (std::vector<const Node*> pending = {result}; !pending.empty();) {
+      const Node* node = pending.back();
+      if (refs_.contains(node)) {
+        pending.pop_back();
+        continue;
+      }
+      for (const Output& input : std::views::reverse(node->inputs)) {
+        if (input.node != nullptr && !refs_.contains(input.node.get())) {
+          pending.push_back(input.node.get());
+        }
+      }
+      if (pending.back() != node) continue;
+      RETURN_IF_ERROR(AtLine(WriteNode(*node), node->line));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status WriteNode(const Node& node) {
+    RETURN_IF_ERROR(node.error);
+    if (node.constant) {
+      const auto& data = Access::DataOf(*node.constant);
+      auto [known, is_new] = constants_.try_emplace(data.get());
+      if (is_new) {
+        known->second = builder_.Placeholder(node.weak);
+        job_.constants[known->second.id] = {data, &data->value};
+      }
+      refs_[&node] = {known->second};
+      return absl::OkStatus();
+    }
+    ASSIGN_OR_RETURN(v1::Instruction instruction,
+                     ToInstruction(node.op, node.attributes));
+    instruction.set_location(builder_.AddLocation(node.line));
+    std::vector<ProgramBuilder::Ref> inputs;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i].node == nullptr) continue;
+      OmitInputsBefore(i, inputs.size(), instruction);
+      inputs.push_back(RefOf(node.inputs[i]));
+    }
+    if (node.model && std::ranges::count(job_.models, node.model) == 0) {
+      builder_.AddModel(node.model->metadata.sha256());
+      job_.models.push_back(node.model);
+    }
+    refs_[&node] =
+        builder_.Add(std::move(instruction), inputs, node.output_count);
+    return absl::OkStatus();
+  }
+
+  ProgramBuilder::Ref RefOf(const Output& output) const {
+    return refs_.at(output.node.get())[output.position];
+  }
+
+  ProgramBuilder builder_;
+  Job job_;
+  absl::flat_hash_map<const Node*, std::vector<ProgramBuilder::Ref>> refs_;
+  absl::flat_hash_map<const TensorData*, ProgramBuilder::Ref> constants_;
+};
+
+}  // namespace
+
+// The outermost destructor frees a chain link by link, since recursion along a
+// long one would overflow the stack.
+Node::~Node() {
+  thread_local std::vector<Output>* to_free = nullptr;
+  if (to_free != nullptr) {
+    std::ranges::move(inputs, std::back_inserter(*to_free));
+    return;
+  }
+  to_free = &inputs;
+  while (!inputs.empty()) {
+    const Output last = std::move(inputs.back());
+    inputs.pop_back();
+  }
+  to_free = nullptr;
+}
+
+std::shared_ptr<Node> Record(const Op& op, absl::Span<const Operand> inputs,
+                             Attributes attributes, Line line) {
+  auto node = std::make_shared<Node>();
+  node->line = line;
+  node->op = op;
+  node->attributes = std::move(attributes);
+  node->inputs.reserve(inputs.size());
+  for (const Operand& input : inputs) {
+    node->inputs.push_back(Access::OutputOf(input));
+  }
+  return node;
+}
+
+absl::StatusOr<Job> WriteJob(absl::Span<const Output> outputs) {
+  return JobWriter().Write(outputs);
+}
+
+absl::Status AtLine(const absl::Status& status, Line line) {
+  if (status.ok()) return status;
+  return WithPrefix(status, absl::StrCat(line.file_name(), ":", line.line()));
+}
+
+}  // namespace insitu::sdk::internal

@@ -1,0 +1,114 @@
+// Calls to one daemon, each with a deadline and open to cancellation.
+#ifndef CLIENT_CPP_RPC_CONNECTION_H_
+#define CLIENT_CPP_RPC_CONNECTION_H_
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "common/base/errors.h"
+#include "common/net/endpoints.h"
+#include "grpcpp/client_context.h"
+#include "grpcpp/support/sync_stream.h"
+#include "insitu/op.h"
+#include "insitu/v1/model.pb.h"
+
+namespace insitu::sdk::internal {
+
+// For a call that computes nothing, and for one that does and has no timeout.
+inline constexpr absl::Duration kQueryTimeout = absl::Seconds(30);
+inline constexpr absl::Duration kWorkTimeout = absl::Hours(24);
+
+struct CallLimits {
+  // Fails on a timeout that is not positive.
+  static absl::StatusOr<CallLimits> Of(const RunOptions& options);
+
+  absl::Time deadline = absl::Now() + kQueryTimeout;
+  std::stop_token stop;
+};
+
+// Thread-safe.
+class Connection {
+ public:
+  // One call. Its stream must go before it does.
+  class Call {
+   public:
+    Call(Connection& connection, const CallLimits& limits);
+
+    grpc::ClientContext* context() { return &context_; }
+    const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
+
+    // Rewords what gRPC itself reports. A daemon's own errors stay as they are.
+    absl::Status Outcome(const grpc::Status& status);
+
+    // Ends a stream whose messages were `handled` well or badly. The daemon's
+    // error comes first, since it is why a stream stops short.
+    template <typename Stream, typename Response>
+    absl::Status Finish(Stream& stream, Response scratch,
+                        const absl::Status& handled) {
+      const bool gave_up = stream.Read(&scratch);
+      if (gave_up) context_.TryCancel();
+      while (gave_up && stream.Read(&scratch)) continue;
+      const absl::Status outcome = Outcome(stream.Finish());
+      return gave_up || outcome.ok() ? handled : outcome;
+    }
+
+   private:
+    Connection& connection_;
+    const std::shared_ptr<grpc::Channel> channel_;
+    const CallLimits limits_;
+    grpc::ClientContext context_;
+    std::stop_callback<std::function<void()>> on_stop_;
+  };
+
+  // `service` is its full name, for errors. Connects on first use.
+  Connection(LoopbackAddress address, std::string service);
+
+  template <typename Stub, typename Request, typename Response>
+  absl::StatusOr<Response> Ask(
+      grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                   Response*),
+      const Request& request, const CallLimits& limits = {}) {
+    Call call(*this, limits);
+    Stub stub(call.channel());
+    Response response;
+    RETURN_IF_ERROR(
+        call.Outcome((stub.*method)(call.context(), request, &response)));
+    return response;
+  }
+
+  // Both daemons load models alike. `request` names the model or the session.
+  template <typename Stub>
+  absl::StatusOr<v1::ModelMetadata> SendModel(v1::LoadModelRequest request,
+                                              std::string_view onnx,
+                                              const CallLimits& limits) {
+    Call call(*this, limits);
+    Stub stub(call.channel());
+    v1::ModelMetadata metadata;
+    const auto stream = stub.LoadModel(call.context(), &metadata);
+    WriteModel(std::move(request), onnx, *stream);
+    RETURN_IF_ERROR(call.Outcome(stream->Finish()));
+    return metadata;
+  }
+
+ private:
+  static void WriteModel(v1::LoadModelRequest request, std::string_view onnx,
+                         grpc::ClientWriter<v1::LoadModelRequest>& stream);
+  std::shared_ptr<grpc::Channel> Channel();
+
+  const LoopbackAddress address_;
+  const std::string service_;
+  absl::Mutex mutex_;
+  std::shared_ptr<grpc::Channel> channel_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace insitu::sdk::internal
+
+#endif  // CLIENT_CPP_RPC_CONNECTION_H_

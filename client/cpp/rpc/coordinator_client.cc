@@ -1,0 +1,275 @@
+#include "client/cpp/rpc/coordinator_client.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <random>
+#include <tuple>
+#include <utility>
+
+#include "client/cpp/rpc/connection.h"
+#include "client/cpp/rpc/holdings.h"
+#include "common/net/value_streams.h"
+#include "common/program/diagnostics.h"
+#include "insitu/v1/coordinator.grpc.pb.h"
+
+namespace insitu::sdk::internal {
+namespace {
+
+// How long Submit waits for a job before the client turns to Watch.
+constexpr absl::Duration kSubmitWait = absl::Seconds(5);
+// How long a call outlasts its job, so that the coordinator can say which site
+// was late.
+constexpr absl::Duration kGrace = absl::Seconds(5);
+constexpr absl::Duration kFarewellTimeout = absl::Seconds(2);
+// Referring to an upload takes about as many bytes, so it would save none.
+constexpr int64_t kAlwaysInlineBytes = 16;
+
+std::string NewSessionName() {
+  std::random_device random;
+  std::string name;
+  for (int word = 0; word < 4; ++word) {
+    absl::StrAppend(&name, absl::Hex(random(), absl::kZeroPad8));
+  }
+  return name;
+}
+
+int64_t InlineBytes(const insitu::Value& value) {
+  const auto* tensor = value.As<insitu::Tensor>();
+  return tensor != nullptr ? WireBytes(*tensor) : MemoryBytes(value);
+}
+
+class GrpcCoordinator final : public CoordinatorClient {
+ public:
+  explicit GrpcCoordinator(const LoopbackAddress& address)
+      : connection_(address, v1::Coordinator::service_full_name()) {}
+  ~GrpcCoordinator() override {
+    // A forked child that exits must not end its parent's session.
+    if (is_used_ && getpid() == owner_) {
+      Close({absl::Now() + kFarewellTimeout}).IgnoreError();
+    }
+  }
+
+  absl::Status Close(const CallLimits& limits) {
+    v1::CloseSessionRequest request;
+    request.set_session(session_);
+    return connection_.Ask(&Stub::CloseSession, request, limits).status();
+  }
+
+  absl::StatusOr<v1::ListSitesResponse> ListSites() override {
+    return connection_.Ask(&Stub::ListSites, v1::ListSitesRequest());
+  }
+
+  absl::StatusOr<JobResults> Run(const Job& job,
+                                 const RunOptions& options) override {
+    ASSIGN_OR_RETURN(const CallLimits limits, CallLimits::Of(options));
+    ASSIGN_OR_RETURN(JobResults results, OnceMoreIfLost([&] {
+                       return RunOnce(job, options.timeout.has_value(), limits);
+                     }));
+    RETURN_IF_ERROR(CheckCount(job, std::ssize(results.values)));
+    return results;
+  }
+
+  absl::StatusOr<v1::ExplainResponse> Explain(
+      const Job& job, bool types_only, const RunOptions& options) override {
+    ASSIGN_OR_RETURN(const CallLimits limits, CallLimits::Of(options));
+    return OnceMoreIfLost([&]() -> absl::StatusOr<v1::ExplainResponse> {
+      v1::ExplainRequest request;
+      request.set_session(session_);
+      request.set_types_only(types_only);
+      ASSIGN_OR_RETURN(*request.mutable_program(), Prepare(job, limits));
+      ASSIGN_OR_RETURN(v1::ExplainResponse response,
+                       connection_.Ask(&Stub::Explain, request, limits));
+      if (response.has_error()) return FromProto(response.error());
+      RETURN_IF_ERROR(CheckCount(job, response.outputs_size()));
+      return response;
+    });
+  }
+
+  absl::StatusOr<std::shared_ptr<const ModelFile>> LoadModel(
+      std::string onnx, const RunOptions& options) override {
+    ASSIGN_OR_RETURN(const CallLimits limits, CallLimits::Of(options));
+    ASSIGN_OR_RETURN(v1::ModelMetadata metadata, SendModel(onnx, limits));
+    auto model =
+        std::make_shared<const ModelFile>(std::move(onnx), std::move(metadata));
+    holdings_.AddModel(model);
+    return model;
+  }
+
+ private:
+  using Stub = v1::Coordinator::Stub;
+
+  static absl::Status CheckCount(const Job& job, int64_t results) {
+    if (results == job.program.outputs_size()) return absl::OkStatus();
+    return absl::InternalError("the coordinator left out a result");
+  }
+
+  // A coordinator loses a session when it restarts, or after an idle hour.
+  template <typename Attempt>
+  std::invoke_result_t<Attempt> OnceMoreIfLost(Attempt attempt) {
+    auto result = attempt();
+    if (!absl::IsNotFound(result.status())) return result;
+    holdings_.Doubt();
+    return attempt();
+  }
+
+  absl::StatusOr<v1::ModelMetadata> SendModel(std::string_view onnx,
+                                              const CallLimits& limits) {
+    is_used_ = true;
+    v1::LoadModelRequest request;
+    request.set_session(session_);
+    return connection_.SendModel<Stub>(std::move(request), onnx, limits);
+  }
+
+  absl::StatusOr<uint64_t> Upload(const Holdings::Constant& constant,
+                                  const CallLimits& limits) {
+    if (const auto known = holdings_.FindUpload(constant)) return *known;
+    v1::UploadRequest first;
+    first.set_session(session_);
+    first.set_id(++last_id_);
+    ValueWriter writer;
+    RETURN_IF_ERROR(writer.Add(*constant, *first.mutable_value()));
+    Connection::Call call(connection_, limits);
+    Stub stub(call.channel());
+    v1::UploadResponse response;
+    const auto stream = stub.Upload(call.context(), &response);
+    // If a write fails, Finish tells why.
+    if (WriteValues(first, writer, *stream).ok()) stream->WritesDone();
+    RETURN_IF_ERROR(call.Outcome(stream->Finish()));
+    holdings_.AddUpload(constant, first.id());
+    return first.id();
+  }
+
+  // Sends what the coordinator lacks. The smallest constants ride in the
+  // program.
+  absl::StatusOr<v1::Program> Prepare(const Job& job,
+                                      const CallLimits& limits) {
+    is_used_ = true;
+    for (const Holdings::Model& model : job.models) {
+      if (!holdings_.HasModel(model)) {
+        RETURN_IF_ERROR(SendModel(model->onnx, limits).status());
+      }
+      holdings_.AddModel(model);
+    }
+    v1::Program program = job.program;
+    std::vector<std::pair<int64_t, int>> by_size;
+    for (int i = 0; i < program.constants_size(); ++i) {
+      const auto found = job.constants.find(program.constants(i).id());
+      if (found == job.constants.end()) continue;
+      by_size.emplace_back(InlineBytes(*found->second), i);
+    }
+    std::ranges::sort(by_size);
+    int64_t budget = kChunkBytes;
+    for (const auto& [bytes, position] : by_size) {
+      v1::Constant& constant = *program.mutable_constants(position);
+      const Holdings::Constant& value = job.constants.at(constant.id());
+      if (bytes <= std::max(budget, kAlwaysInlineBytes)) {
+        budget -= bytes;
+        RETURN_IF_ERROR(ValueWriter().Add(*value, *constant.mutable_value()));
+      } else {
+        ASSIGN_OR_RETURN(const uint64_t id, Upload(value, limits));
+        constant.set_uploaded(id);
+      }
+    }
+    return program;
+  }
+
+  absl::StatusOr<JobResults> RunOnce(const Job& job, bool has_timeout,
+                                     CallLimits limits) {
+    v1::SubmitRequest request;
+    request.set_session(session_);
+    request.set_job(absl::StrCat(++last_id_));
+    request.set_wait_ms(absl::ToInt64Milliseconds(kSubmitWait));
+    ASSIGN_OR_RETURN(*request.mutable_program(), Prepare(job, limits));
+    if (has_timeout) {
+      request.set_timeout_ms(std::max<int64_t>(
+          1, absl::ToInt64Milliseconds(limits.deadline - absl::Now())));
+    }
+    holdings_.TakeFrees(request);
+    limits.deadline += kGrace;
+
+    v1::JobStatus status;
+    absl::StatusOr<std::vector<insitu::Value>> values =
+        Follow(request, limits, status);
+    if (!values.ok()) {
+      Cancel(request.job());
+      return values.status();
+    }
+    if (status.state() != v1::JOB_STATE_SUCCEEDED) {
+      return FromProto(status.error());
+    }
+    return JobResults{*std::move(values), std::move(*status.mutable_report())};
+  }
+
+  // Leaves the job's last status, without its results, in `status`.
+  absl::StatusOr<std::vector<insitu::Value>> Follow(
+      const v1::SubmitRequest& request, const CallLimits& limits,
+      v1::JobStatus& status) {
+    const CallLimits short_call = {
+        std::min(limits.deadline, absl::Now() + kSubmitWait + kQueryTimeout),
+        limits.stop};
+    ASSIGN_OR_RETURN(v1::SubmitResponse response,
+                     connection_.Ask(&Stub::Submit, request, short_call));
+    status = std::move(*response.mutable_status());
+    if (status.state() != v1::JOB_STATE_RUNNING) {
+      ASSIGN_OR_RETURN(
+          ValueReader reader,
+          ValueReader::Start(std::move(*status.mutable_results())));
+      if (!reader.needs_chunks()) return std::move(reader).Finish();
+    }
+    return Watch(request.job(), limits, status);
+  }
+
+  absl::StatusOr<std::vector<insitu::Value>> Watch(const std::string& job,
+                                                   const CallLimits& limits,
+                                                   v1::JobStatus& status) {
+    v1::WatchRequest request;
+    request.set_session(session_);
+    request.set_job(job);
+    Connection::Call call(connection_, limits);
+    Stub stub(call.channel());
+    const auto stream = stub.Watch(call.context(), request);
+    absl::StatusOr<std::vector<insitu::Value>> values = absl::UnavailableError(
+        "the coordinator stopped reporting before the job ended");
+    for (v1::WatchResponse event; stream->Read(&event);) {
+      status = std::move(*event.mutable_status());
+      if (status.state() == v1::JOB_STATE_RUNNING) continue;
+      values = ReadValues<v1::WatchResponse>(
+          std::move(*status.mutable_results()), *stream);
+      break;
+    }
+    RETURN_IF_ERROR(call.Finish(*stream, v1::WatchResponse(), values.status()));
+    return values;
+  }
+
+  void Cancel(const std::string& job) {
+    v1::CancelRequest request;
+    request.set_session(session_);
+    request.set_job(job);
+    connection_.Ask(&Stub::Cancel, request, {absl::Now() + kFarewellTimeout})
+        .IgnoreError();
+  }
+
+  Connection connection_;
+  const std::string session_ = NewSessionName();
+  const pid_t owner_ = getpid();
+  std::atomic<bool> is_used_ = false;
+  std::atomic<uint64_t> last_id_ = 0;  // Of jobs and uploads.
+  Holdings holdings_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<CoordinatorClient>> CoordinatorClient::Connect(
+    std::string_view address, const std::stop_token& stop) {
+  ASSIGN_OR_RETURN(const LoopbackAddress target,
+                   LoopbackAddress::Parse(address));
+  auto client = std::make_unique<GrpcCoordinator>(target);
+  // Closing a session that has not started does nothing, and only a coordinator
+  // answers it.
+  RETURN_IF_ERROR(client->Close({.stop = stop}));
+  return client;
+}
+
+}  // namespace insitu::sdk::internal

@@ -1,0 +1,25 @@
+#ifndef CLIENT_CPP_RPC_COORDINATOR_CLIENT_H_
+#define CLIENT_CPP_RPC_COORDINATOR_CLIENT_H_
+
+#include <memory>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "client/cpp/lazy/executor.h"
+
+namespace insitu::sdk::internal {
+
+// One session with a coordinator, which destruction closes. Large constants
+// and models are sent once, and again if the coordinator loses them.
+class CoordinatorClient : public Executor {
+ public:
+  // Fails unless a coordinator answers at "host:port".
+  static absl::StatusOr<std::unique_ptr<CoordinatorClient>> Connect(
+      std::string_view address, const std::stop_token& stop = {});
+
+  virtual absl::StatusOr<v1::ListSitesResponse> ListSites() = 0;
+};
+
+}  // namespace insitu::sdk::internal
+
+#endif  // CLIENT_CPP_RPC_COORDINATOR_CLIENT_H_

@@ -1,0 +1,58 @@
+#include "client/cpp/rpc/holdings.h"
+
+#include <algorithm>
+
+namespace insitu::sdk::internal {
+
+std::optional<uint64_t> Holdings::FindUpload(const Constant& constant) {
+  absl::MutexLock lock(mutex_);
+  const auto found = uploads_.find(constant);
+  if (found == uploads_.end()) return std::nullopt;
+  return found->second;
+}
+
+void Holdings::AddUpload(const Constant& constant, uint64_t id) {
+  absl::MutexLock lock(mutex_);
+  // Two threads may have sent the same constant.
+  if (!uploads_.try_emplace(constant, id).second) spare_uploads_.push_back(id);
+}
+
+bool Holdings::HasModel(const Model& model) {
+  absl::MutexLock lock(mutex_);
+  const auto found = models_.find(model->metadata.sha256());
+  return found != models_.end() && found->second.is_loaded;
+}
+
+void Holdings::AddModel(const Model& model) {
+  absl::MutexLock lock(mutex_);
+  HeldModel& held = models_[model->metadata.sha256()];
+  held.is_loaded = true;
+  if (std::ranges::count(held.users, model, &Model::weak_type::lock) == 0) {
+    held.users.push_back(model);
+  }
+}
+
+void Holdings::Doubt() {
+  absl::MutexLock lock(mutex_);
+  for (const auto& entry : uploads_) spare_uploads_.push_back(entry.second);
+  uploads_.clear();
+  for (auto& entry : models_) entry.second.is_loaded = false;
+}
+
+void Holdings::TakeFrees(v1::SubmitRequest& request) {
+  absl::MutexLock lock(mutex_);
+  request.mutable_frees()->Assign(spare_uploads_.begin(), spare_uploads_.end());
+  spare_uploads_.clear();
+  std::erase_if(uploads_, [&](const auto& entry) {
+    if (!entry.first.expired()) return false;
+    request.add_frees(entry.second);
+    return true;
+  });
+  for (auto& [sha256, held] : models_) {
+    std::erase_if(held.users, [](const auto& user) { return user.expired(); });
+    if (held.users.empty()) request.add_model_frees(sha256);
+  }
+  for (const std::string& sha256 : request.model_frees()) models_.erase(sha256);
+}
+
+}  // namespace insitu::sdk::internal

@@ -1,0 +1,49 @@
+#ifndef CLIENT_CPP_RPC_HOLDINGS_H_
+#define CLIENT_CPP_RPC_HOLDINGS_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "client/cpp/lazy/executor.h"
+
+namespace insitu::sdk::internal {
+
+// The uploads and models that the coordinator is believed to hold for one
+// session. It keeps none of them alive. Thread-safe.
+class Holdings {
+ public:
+  using Constant = std::shared_ptr<const insitu::Value>;
+  using Model = std::shared_ptr<const ModelFile>;
+
+  std::optional<uint64_t> FindUpload(const Constant& constant);
+  void AddUpload(const Constant& constant, uint64_t id);
+  bool HasModel(const Model& model);
+  void AddModel(const Model& model);
+
+  // For when the coordinator has lost something: all is sent again when needed.
+  void Doubt();
+  // Lists what nobody refers to any more, each once.
+  void TakeFrees(v1::SubmitRequest& request);
+
+ private:
+  struct HeldModel {
+    // One file may have been loaded several times.
+    std::vector<std::weak_ptr<const ModelFile>> users;
+    bool is_loaded = false;
+  };
+
+  absl::Mutex mutex_;
+  std::map<Constant::weak_type, uint64_t, std::owner_less<>> uploads_
+      ABSL_GUARDED_BY(mutex_);
+  std::vector<uint64_t> spare_uploads_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, HeldModel> models_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace insitu::sdk::internal
+
+#endif  // CLIENT_CPP_RPC_HOLDINGS_H_

@@ -1,0 +1,83 @@
+"""Runs the `insitu` command, and makes the models that its tests and the C++ SDK's share."""
+
+import json
+import subprocess
+
+import numpy as np
+import onnx
+import onnxruntime
+
+HEADER = '<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3]>\n'
+SCORE = """score (float[N, 2] X) => (float[N, 1] risk, float[N, 2] doubled)
+<float[2, 1] W = {0.03125, -0.0625}> {
+  z = MatMul(X, W)
+  risk = Sigmoid(z)
+  doubled = Add(X, X)
+}
+"""
+MIXING = """mixing (float[N, 2] X) => (float[N, 2] Y) {
+  [over_rows] Y = Softmax<axis = 0>(X)
+}
+"""
+ZIP = """zip (float[N, 2] X) => (seq(map(int64, float)) Y) {
+  Y = ai.onnx.ml.ZipMap<classlabels_int64s = [10, 20]>(X)
+}
+"""
+
+
+def to_model(text):
+    return onnx.parser.parse_model(HEADER + text)
+
+
+def save_model(path, text):
+    onnx.save(to_model(text) if isinstance(text, str) else text, path)
+    return path
+
+
+def run_locally(text, **inputs):
+    model = to_model(text) if isinstance(text, str) else text
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+
+
+def cli(*words, code=0):
+    """Returns standard output, or for a failure standard error."""
+    result = subprocess.run(["insitu", *map(str, words)], capture_output=True, check=False)
+    out, errors = result.stdout.decode(), result.stderr.decode()
+    assert result.returncode == code, errors
+    assert all(c == "\n" or c.isprintable() or c == "\xa0" for c in out + errors), out + errors
+    if code == 0:
+        return out
+    assert out == ""
+    return errors
+
+
+def cli_json(*words):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(cli(*words, "--json"), parse_constant=refuse)
+
+
+def from_json(value):
+    """A result as onnxruntime would give it."""
+    match value["kind"]:
+        case "tensor":
+            dtype = object if value["dtype"] == "string" else value["dtype"]
+            return np.array(value["data"], dtype).reshape(value["shape"])
+        case "sequence":
+            return [from_json(each) for each in value["elements"]]
+        case "map":
+            return dict(zip(value["keys"], map(from_json, value["values"]), strict=True))
+        case "optional":
+            return value["value"] and from_json(value["value"])
+    return value
+
+
+def results(*words):
+    return {each["name"]: from_json(each["value"]) for each in cli_json(*words)["outputs"]}
+
+
+def assert_fails(words, *parts, code=1):
+    message = cli(*words, code=code)
+    for part in parts:
+        assert str(part) in message

@@ -3,36 +3,12 @@
 #include <algorithm>
 #include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "client/cli/text.h"
 
-namespace insitu {
+namespace insitu::cli {
 namespace {
-
-using Row = std::vector<std::string>;
-
-// Names come from peers, so their control characters are escaped.
-std::string Tabulate(std::vector<Row> rows) {
-  std::vector<size_t> widths(rows[0].size());
-  for (Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      if (std::ranges::any_of(row[i], absl::ascii_iscntrl)) {
-        row[i] = absl::Utf8SafeCEscape(row[i]);
-      }
-      widths[i] = std::max(widths[i], row[i].size());
-    }
-  }
-  std::string text;
-  for (Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) row[i].resize(widths[i], ' ');
-    absl::StrAppend(
-        &text, absl::StripTrailingAsciiWhitespace(absl::StrJoin(row, "  ")),
-        "\n");
-  }
-  return text;
-}
 
 std::string PolicyText(const v1::Policy& policy) {
   if (policy.mode() == "public") return policy.mode();
@@ -91,4 +67,12 @@ std::string DatasetsTable(const v1::ListSitesResponse& response) {
   return Tabulate(std::move(rows));
 }
 
-}  // namespace insitu
+std::string ModelsTable(const v1::ListModelsResponse& response) {
+  std::vector<Row> rows = {{"MODEL", "BYTES", "SHA-256"}};
+  for (const v1::ListModelsResponse::Model& model : response.models()) {
+    rows.push_back({model.name(), absl::StrCat(model.size()), model.sha256()});
+  }
+  return Tabulate(std::move(rows));
+}
+
+}  // namespace insitu::cli

@@ -1,4 +1,4 @@
-"""The three programs as their users see them: configuration, gRPC's standard services, the CLI."""
+"""The daemons as their operators see them: configuration, and gRPC's standard services."""
 
 import json
 import signal
@@ -108,35 +108,3 @@ def test_grpcurl_lists_ops_and_runs_a_program(addresses, visits):
     reply = output("grpcurl", "-plaintext", "-d", request, addresses["Coordinator"], method)
     [result] = json_format.Parse(reply, SubmitResponse()).status.results
     assert int.from_bytes(result.tensor.raw_data, "little") == len(visits)
-
-
-@pytest.mark.parametrize(
-    ("command", "service", "words"),
-    [
-        ("ops", "Worker", ["matmul", "linalg.solve", "ddof"]),
-        ("datasets", "Worker", ["visits", "bmi", "aggregate"]),
-        ("datasets", "Coordinator", ["visits", "bmi", "aggregate", "north"]),
-        ("workers", "Coordinator", ["east", "north", "south", "online"]),
-    ],
-)
-def test_the_cli_lists_for_people_and_for_programs(addresses, command, service, words):
-    arguments = ["insitu", command, f"--{service.lower()}", addresses[service]]
-    for text in (output(*arguments), json.dumps(json.loads(output(*arguments, "--json")))):
-        for word in words:
-            assert word in text
-
-
-def test_the_cli_exits_with_1_on_failure():
-    with socket.socket() as refusing:
-        refusing.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{refusing.getsockname()[1]}"
-        result = run("insitu", "workers", "--coordinator", address)
-    assert (result.returncode, result.stdout) == (1, "")
-    assert address in result.stderr
-
-
-@pytest.mark.parametrize("arguments", [[], ["dance"], ["ops"], ["workers", "--colour"]])
-def test_the_cli_exits_with_2_on_bad_usage(arguments):
-    result = run("insitu", *arguments)
-    assert result.returncode == 2
-    assert result.stderr

@@ -1,0 +1,99 @@
+// The commands, with their options as main.cc has parsed them. Each prints its
+// answer, and blocks until it is done.
+#ifndef CLIENT_CLI_COMMANDS_H_
+#define CLIENT_CLI_COMMANDS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace insitu::cli {
+
+struct CommonOptions {
+  std::string worker;
+  std::string coordinator;
+  bool json = false;
+};
+
+struct OpsOptions {
+  std::optional<std::string> name;
+  std::string domain;
+  int64_t opset = 0;
+  std::optional<std::string> check;
+};
+
+absl::Status Ops(const CommonOptions& common, const OpsOptions& options);
+absl::Status Workers(const CommonOptions& common);
+absl::Status Datasets(const CommonOptions& common);
+
+// --input NAME=FILE.npy
+struct FileBinding {
+  std::string name;
+  std::string file;
+};
+
+// --dataset NAME=DATASET:COLUMN,...
+struct DatasetBinding {
+  std::string name;
+  std::string dataset;
+  std::vector<std::string> columns;  // None means all.
+};
+
+// What `model run`, `run` and `explain` share.
+struct JobOptions {
+  std::vector<FileBinding> files;
+  std::vector<std::string> outputs;  // None means all.
+  std::optional<double> timeout_seconds;
+  std::optional<std::string> save;
+};
+
+absl::Status ModelList(const CommonOptions& common);
+absl::Status ModelShow(const CommonOptions& common, const std::string& name);
+absl::Status ModelLoad(const CommonOptions& common, const std::string& name,
+                       const std::string& file);
+absl::Status ModelRun(const CommonOptions& common, const std::string& name,
+                      const JobOptions& options);
+absl::Status ModelUnload(const CommonOptions& common, const std::string& name);
+
+struct ProgramOptions {
+  std::string file;
+  JobOptions job;
+  std::vector<DatasetBinding> datasets;
+  std::vector<std::string> sites;  // None means all.
+  std::vector<std::string> exclude;
+  bool dropna = false;
+  bool row_by_row = false;
+  std::vector<std::string> models;
+};
+
+absl::Status Run(const CommonOptions& common, const ProgramOptions& options);
+absl::Status Explain(const CommonOptions& common,
+                     const ProgramOptions& options);
+
+// SITE:DATASET=FILE, or a SITE alone.
+struct SiteFile {
+  std::string site;
+  std::string dataset;
+  std::string file;
+};
+
+struct LocalOptions {
+  std::vector<SiteFile> files;
+  std::vector<std::string> columns;
+  std::vector<std::string> missing;
+  std::string mode = "aggregate";
+  std::optional<int64_t> min_rows;
+  std::optional<int64_t> min_cell;
+  std::vector<std::string> allow;
+  std::optional<int64_t> threads;
+  int port = 0;
+};
+
+absl::Status Local(const CommonOptions& common, const LocalOptions& options);
+
+}  // namespace insitu::cli
+
+#endif  // CLIENT_CLI_COMMANDS_H_

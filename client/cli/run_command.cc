@@ -1,0 +1,140 @@
+// insitu run and insitu explain.
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "absl/time/clock.h"
+#include "client/cli/bindings.h"
+#include "client/cli/commands.h"
+#include "client/cli/interrupt.h"
+#include "client/cli/message_files.h"
+#include "client/cli/onnx_graph.h"
+#include "client/cli/program_job.h"
+#include "client/cli/results.h"
+#include "client/cli/text.h"
+#include "client/cpp/rpc/coordinator_client.h"
+#include "common/base/errors.h"
+#include "common/ops/shape_rules.h"
+
+namespace insitu::cli {
+namespace {
+
+using sdk::internal::Executor;
+
+// What to do with the job once it is built.
+using JobUse = absl::FunctionRef<absl::Status(Executor&, const BoundJob&,
+                                              const sdk::RunOptions&)>;
+
+// One session, under one timeout, which Ctrl-C cancels.
+class Submission {
+ public:
+  Submission(const ProgramOptions& options, Bindings bindings)
+      : options_(options), bindings_(std::move(bindings)) {}
+
+  absl::Status Connect(const std::string& address) {
+    ASSIGN_OR_RETURN(executor_, sdk::internal::CoordinatorClient::Connect(
+                                    address, interrupt_.token()));
+    return bindings_.FillInColumns(*executor_, Limits());
+  }
+
+  absl::Status Submit(v1::Program program, std::vector<OnnxBytes> files,
+                      JobUse use) {
+    std::vector<std::shared_ptr<const sdk::internal::ModelFile>> models;
+    for (size_t i = 0; i < files.size(); ++i) {
+      ASSIGN_OR_RETURN(models.emplace_back(),
+                       Load(std::move(files[i]), options_.models[i]));
+    }
+    ASSIGN_OR_RETURN(const BoundJob job, ProgramJob(std::move(program), models,
+                                                    bindings_, options_));
+    return use(*executor_, job, Limits());
+  }
+
+  absl::Status Submit(OnnxBytes graph, JobUse use) {
+    if (!options_.models.empty()) {
+      return PlanError("--model is for a Program, not for an ONNX graph");
+    }
+    ASSIGN_OR_RETURN(const auto model, Load(std::move(graph), options_.file));
+    ASSIGN_OR_RETURN(const BoundJob whole,
+                     WholeGraphJob(model, bindings_, options_));
+    absl::Status status = use(*executor_, whole, Limits());
+    // A site's refusal has this rule too, but is final.
+    const bool mixes_rows =
+        absl::IsInvalidArgument(status) && DetailOf(status).rule == kShapeRule;
+    if (!mixes_rows || options_.row_by_row) return status;
+    ASSIGN_OR_RETURN(const BoundJob nodes,
+                     NodeByNodeJob(*model, bindings_, options_));
+    return use(*executor_, nodes, Limits());
+  }
+
+ private:
+  sdk::RunOptions Limits() const {
+    sdk::RunOptions limits = {.stop = interrupt_.token()};
+    if (const auto& seconds = options_.job.timeout_seconds) {
+      limits.timeout =
+          std::max(absl::Seconds(*seconds) - (absl::Now() - start_),
+                   absl::Nanoseconds(1));
+    }
+    return limits;
+  }
+
+  absl::StatusOr<std::shared_ptr<const sdk::internal::ModelFile>> Load(
+      OnnxBytes onnx, const std::string& file) {
+    auto model = executor_->LoadModel(std::move(onnx.bytes), Limits());
+    RETURN_IF_ERROR(WithPrefix(model.status(), file));
+    return model;
+  }
+
+  const ProgramOptions& options_;
+  Bindings bindings_;
+  const absl::Time start_ = absl::Now();
+  const Interrupt interrupt_;  // Outlasts the session, so that it is closed.
+  std::unique_ptr<Executor> executor_;
+};
+
+absl::Status WithJob(const CommonOptions& common, const ProgramOptions& options,
+                     JobUse use) {
+  ASSIGN_OR_RETURN(auto runnable, ReadRunnable(options.file));
+  ASSIGN_OR_RETURN(Bindings bindings, Bindings::Read(options));
+  std::vector<OnnxBytes> models;
+  for (const std::string& file : options.models) {
+    ASSIGN_OR_RETURN(models.emplace_back(), ReadOnnx(file));
+  }
+  RETURN_IF_ERROR(PrepareDelivery(options.job));
+  Submission submission(options, std::move(bindings));
+  RETURN_IF_ERROR(submission.Connect(common.coordinator));
+  if (auto* graph = std::get_if<OnnxBytes>(&runnable)) {
+    return submission.Submit(std::move(*graph), use);
+  }
+  return submission.Submit(std::get<v1::Program>(std::move(runnable)),
+                           std::move(models), use);
+}
+
+}  // namespace
+
+absl::Status Run(const CommonOptions& common, const ProgramOptions& options) {
+  Results results;
+  auto run = [&](Executor& executor, const BoundJob& bound,
+                 const sdk::RunOptions& limits) -> absl::Status {
+    ASSIGN_OR_RETURN(auto outcome, executor.Run(bound.job, limits));
+    ASSIGN_OR_RETURN(results.values, bound.Check(std::move(outcome.values)));
+    results.names = bound.names;
+    results.report = std::move(outcome.report);
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(WithJob(common, options, run));
+  return Deliver(results, options.job, common.json);
+}
+
+absl::Status Explain(const CommonOptions& common,
+                     const ProgramOptions& options) {
+  v1::ExplainResponse plan;
+  auto explain = [&](Executor& executor, const BoundJob& bound,
+                     const sdk::RunOptions& limits) -> absl::Status {
+    ASSIGN_OR_RETURN(plan,
+                     executor.Explain(bound.job, /*types_only=*/false, limits));
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(WithJob(common, options, explain));
+  return common.json ? PrintJson(plan) : Print(PrintableLines(plan.text()));
+}
+
+}  // namespace insitu::cli

@@ -45,8 +45,11 @@ function(insitu_library name)
     PRIVATE ${ARG_PRIVATE})
 endfunction()
 
-# Installed files find the libraries that they were linked with.
+# Installed files find the libraries that they were linked with. A search path
+# that changed on installing would be padded with an empty entry, which means the
+# working directory.
 include(GNUInstallDirs)
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 list(APPEND CMAKE_INSTALL_RPATH ${CMAKE_BUILD_RPATH})
 

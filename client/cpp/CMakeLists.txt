@@ -43,6 +43,8 @@ set_target_properties(
 
 include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/insitu)
+get_target_property(grpc_library gRPC::grpc++ LOCATION)
+cmake_path(GET grpc_library PARENT_PATH dependency_folder)
 configure_package_config_file(insituConfig.cmake.in insituConfig.cmake
                               INSTALL_DESTINATION ${package_folder})
 write_basic_package_version_file(insituConfigVersion.cmake

@@ -115,7 +115,7 @@ def test_ops_by_domain_and_one_by_one(at):
     "encode",
     [
         lambda ops: ops.SerializeToString(),
-        lambda ops: text_format.MessageToBytes(ops),
+        lambda ops: text_format.MessageToString(ops).encode(),
         lambda ops: json_format.MessageToJson(ops).encode(),
         lambda ops: text_format.MessageToString(ops).replace("\n", "\r\n").encode("utf-16"),
         lambda ops: json_format.MessageToJson(ops).encode("utf-8-sig"),

@@ -123,10 +123,18 @@ def test_initializers_of_each_type_become_constants(public_cluster, x, dtype, ra
     assert_same(total, run_locally(model, X=x)[0], ulps=32)
 
 
+def test_a_softmax_over_the_rows_covers_all_sites(public_cluster, x):
+    pooled = results(*graph_on(public_cluster, MIXING), *BOTH)["Y"]
+    np.testing.assert_allclose(pooled, run_locally(MIXING, X=x)[0], rtol=1e-5)
+
+
 def test_what_cannot_run_on_rows_names_its_node(public_cluster, x):
-    run = [*graph_on(public_cluster, MIXING), *BOTH]
-    assert_fails(run, "node `over_rows`: Softmax")
-    assert_same(results(*run, "--row-by-row")["Y"], np.ones_like(x))
+    running = """g (float[N, 2] X) => (float[N, 2] Y) <int64 rows = {0}> {
+      [so_far] Y = CumSum(X, rows)
+    }"""
+    run = [*graph_on(public_cluster, running), *BOTH]
+    assert_fails(run, "node `so_far`: CumSum")
+    assert_same(results(*run, "--row-by-row")["Y"], x)
     branching = """g (float[N, 2] X) => (float y) <bool yes = {1}> {
       total = ReduceSum<keepdims = 0>(X)
       [choice] y = If<then_branch = a () => (float u) { u = Neg(total) },

@@ -37,7 +37,7 @@ def tensor(data_type, shape, digits):
 
 def check_call(*command):
     result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.returncode == 0, (result.stdout + result.stderr)[:5000]
     return result.stdout
 
 
@@ -142,6 +142,13 @@ def test_the_package_has_the_programs_and_no_internal_header(prefix):
     assert set(os.listdir(prefix / "bin")) == programs
     headers = "".join(path.read_text() for path in (prefix / "include").rglob("*.h"))
     assert set(re.findall(r'#include ["<](\w+)/', headers)) == {"absl", "insitu"}
+
+
+def test_no_program_looks_for_libraries_in_the_working_directory(prefix, build_folder):
+    for program in (build_folder / "bin/insitu-worker", prefix / "bin/insitu-worker"):
+        dynamic = check_call("x86_64-conda-linux-gnu-readelf", "-d", program)
+        [folders] = re.findall(r"Library r\w*path: \[(.*)\]", dynamic)
+        assert all(folder.startswith("/") for folder in folders.split(":"))
 
 
 def test_the_examples_of_the_manual_run(build, models, public_cluster, tmp_path):

@@ -29,6 +29,7 @@ TARGET_RATIO = 0.9
 TRAINING_ROWS = 5000
 BATCH_ROWS = (1024, 8192, 65_536)
 TRIAL_REPEATS = 3
+DEFAULT_ROWS = {"forest": 100_000, "mlp": 500_000, "logistic": 2_000_000}
 ESTIMATORS = {
     "forest": RandomForestClassifier(100, max_depth=10, random_state=0),
     "mlp": MLPClassifier((256, 128), max_iter=10, random_state=0),
@@ -86,7 +87,7 @@ def compare(
 ) -> None:
     start = time.perf_counter()
     result = ours()
-    print(f"  first call, which sends the model: {time.perf_counter() - start:.2f} s")
+    print(f"  first call, which loads the files and the model: {time.perf_counter() - start:.2f} s")
     for run in setups.values():
         np.testing.assert_allclose(result, run(), rtol=1e-5)
 
@@ -114,16 +115,12 @@ def lazy_mean(model: insitu.Model, X: insitu.Array) -> float:
     return float(scores[:, 1].mean().compute())
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/bench model", description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--columns", type=int, default=30)
-    parser.add_argument("--repeats", type=int, default=9)
-    parser.add_argument("--models", nargs="+", choices=ESTIMATORS, default=list(ESTIMATORS))
-    options = parser.parse_args()
-
-    X = np.random.default_rng(0).standard_normal((options.rows, options.columns), np.float32)
-    columns = {f"x{column}": X[:, column] for column in range(options.columns)}
+def measure(name: str, rows: int, width: int, repeats: int) -> None:
+    version = onnxruntime.__version__
+    print(f"model {name}: {rows:,} x {width} float32, ONNX Runtime {version}", flush=True)
+    X = np.random.default_rng(0).standard_normal((rows, width), np.float32)
+    model = export(ESTIMATORS[name], X[:TRAINING_ROWS])
+    columns = {f"x{column}": X[:, column] for column in range(width)}
     with (
         tempfile.TemporaryDirectory() as folder,
         ThreadPoolExecutor(len(SITES)) as pool,
@@ -135,15 +132,19 @@ def main() -> None:
     ):
         session = cluster.connect()
         sharded = session.table("points")[list(columns)].to_array()
-        for name in options.models:
-            print(
-                f"model {name}: {options.rows:,} x {options.columns} float32, "
-                f"ONNX Runtime {onnxruntime.__version__}",
-                flush=True,
-            )
-            model = export(ESTIMATORS[name], X[:TRAINING_ROWS])
-            ours = functools.partial(lazy_mean, session.load_model(model), sharded)
-            compare(ours, peer_setups(model, X, pool), options.rows, options.repeats)
+        ours = functools.partial(lazy_mean, session.load_model(model), sharded)
+        compare(ours, peer_setups(model, X, pool), rows, repeats)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench model", description=__doc__)
+    parser.add_argument("--rows", type=int, help=f"by default {DEFAULT_ROWS}")
+    parser.add_argument("--columns", type=int, default=30)
+    parser.add_argument("--repeats", type=int, default=9)
+    parser.add_argument("--models", nargs="+", choices=ESTIMATORS, default=list(ESTIMATORS))
+    options = parser.parse_args()
+    for name in options.models:
+        measure(name, options.rows or DEFAULT_ROWS[name], options.columns, options.repeats)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,9 @@
 namespace insitu::cli {
 namespace {
 
+// Columns are read as float64, in which this may stand for 2^53 + 1.
+constexpr double kFirstRoundedInteger = 0x1p53;
+
 bool Fits(const Tensor& tensor, const onnx::TypeProto::Tensor& declared) {
   if (declared.elem_type() != static_cast<int>(tensor.dtype())) return false;
   return !declared.has_shape() ||
@@ -193,14 +196,19 @@ absl::StatusOr<Ref> JobBuilder::AddColumns(const std::string& place,
 
   // No other type has a NaN, so a missing cell would pass for a value.
   Ref unchanged = call("equal", {cells, cast});
+  if (IsInteger(dtype) && SizeOf(dtype) == sizeof(double)) {
+    const Ref is_exact = call("less", {call("absolute", {cells}),
+                                       builder_.Float(kFirstRoundedInteger)});
+    unchanged = call("logical_and", {unchanged, is_exact});
+  }
   if (rank == 2) unchanged = call("all", {unchanged}, {{"axis", Ints{1}}});
   counts_.push_back(call("table.count", {table}));
   counts_.push_back(
       call("table.count", {call("table.filter", {table, unchanged})}));
-  bound_.cast_errors.push_back(
-      absl::StrCat(place, ": some cells are missing",
-                   is_text ? "" : absl::StrCat(", or are not exact as ", dtype),
-                   ". --dropna leaves out the rows with a missing cell"));
+  bound_.cast_errors.push_back(absl::StrCat(
+      place, ": some cells are missing",
+      is_text ? "" : absl::StrCat(", or are not exact as ", dtype),
+      bindings_.dropna ? "" : ". --dropna drops the rows with a missing cell"));
   return cast;
 }
 

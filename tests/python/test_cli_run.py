@@ -31,7 +31,7 @@ from cli_support import (
 )
 from insitu.v1 import coordinator_pb2
 from insitu.v1.program_pb2 import Program
-from support import ROOT, assert_same
+from support import PUBLIC, ROOT, assert_same
 
 MEAN_RISK = """g (float[N, 2] X, float[2, 1] W) => (float[1] mean)
 <int64[1] rows = {0}, float top = {0.6}> {
@@ -170,6 +170,14 @@ def test_columns_are_cast_only_if_no_cell_changes(public_cluster, visits):
     assert outputs["t"].tolist() == complete[["ward", "site"]].to_numpy().tolist()
     assert_same(outputs["w"], complete["bmi"])
     assert_fails(run, "missing")
+
+
+def test_an_integer_that_float64_would_round_is_refused():
+    Path("t.csv").write_text(f"small,large\n{2**53 - 1},{2**53 + 1}\n")
+    with insitu.local_cluster({"solo": {"t": "t.csv"}}, policy=PUBLIC) as cluster:
+        run = graph_on(cluster, "g (int64[N] k) => (int64[N] same) { same = Identity(k) }")
+        assert results(*run, "--dataset", "k=t:small")["same"].tolist() == [2**53 - 1]
+        assert_fails([*run, "--dataset", "k=t:large"], "not exact as int64")
 
 
 @pytest.mark.parametrize(

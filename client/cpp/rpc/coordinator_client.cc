@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <atomic>
 #include <random>
-#include <tuple>
 #include <utility>
 
 #include "client/cpp/rpc/connection.h"
@@ -108,9 +107,10 @@ class GrpcCoordinator final : public CoordinatorClient {
   // A coordinator loses a session when it restarts, or after an idle hour.
   template <typename Attempt>
   std::invoke_result_t<Attempt> OnceMoreIfLost(Attempt attempt) {
+    const uint64_t epoch = holdings_.epoch();
     auto result = attempt();
     if (!absl::IsNotFound(result.status())) return result;
-    holdings_.Doubt();
+    holdings_.Doubt(epoch);
     return attempt();
   }
 

@@ -32,8 +32,15 @@ void Holdings::AddModel(const Model& model) {
   }
 }
 
-void Holdings::Doubt() {
+uint64_t Holdings::epoch() {
   absl::MutexLock lock(mutex_);
+  return epoch_;
+}
+
+void Holdings::Doubt(uint64_t epoch) {
+  absl::MutexLock lock(mutex_);
+  if (epoch != epoch_) return;
+  ++epoch_;
   for (const auto& entry : uploads_) spare_uploads_.push_back(entry.second);
   uploads_.clear();
   for (auto& entry : models_) entry.second.is_loaded = false;

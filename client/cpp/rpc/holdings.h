@@ -25,8 +25,11 @@ class Holdings {
   bool HasModel(const Model& model);
   void AddModel(const Model& model);
 
-  // For when the coordinator has lost something: all is sent again when needed.
-  void Doubt();
+  // For when the coordinator has lost something since `epoch`: all is sent
+  // again when needed. Of several threads that notice one loss, only the first
+  // counts, or each would discard what another has just sent.
+  void Doubt(uint64_t epoch);
+  uint64_t epoch();
   // Lists what nobody refers to any more, each once.
   void TakeFrees(v1::SubmitRequest& request);
 
@@ -38,6 +41,7 @@ class Holdings {
   };
 
   absl::Mutex mutex_;
+  uint64_t epoch_ ABSL_GUARDED_BY(mutex_) = 0;
   std::map<Constant::weak_type, uint64_t, std::owner_less<>> uploads_
       ABSL_GUARDED_BY(mutex_);
   std::vector<uint64_t> spare_uploads_ ABSL_GUARDED_BY(mutex_);

@@ -41,6 +41,8 @@ std::string Py(int64_t number) { return std::to_string(number); }
 std::string Py(const Tensor& tensor);
 std::string Py(const Value& value);
 std::string Py(const insitu::Column& column);
+template <typename T>
+std::string Py(const absl::StatusOr<T>& result);
 std::string Py(const insitu::Type::Dim& dim) {
   return dim.length ? Py(*dim.length) : Py(dim.name);
 }

@@ -43,6 +43,7 @@ Placement LayerNormalization(const Step& step) {
   if (axis >= first) return Mixes("it normalises along the row axis");
   std::vector<Aligned> aligned = {{axis}};
   for (int i = 1; i < step.input_count(); ++i) {
+    if (step.HasRows(i)) return CannotFollow("its scale or bias has rows");
     const int rank = step.Has(i) ? step[i].rank() : 0;
     aligned.push_back({axis + rank - step[0].rank(), true});
   }

@@ -30,11 +30,16 @@ def find_units(build: Path) -> list[Unit]:
         compiled = Path(entry["file"])
         sources = [compiled]
         if compiled.parent.name == "Unity":
-            sources = [Path(name) for name in INCLUDE.findall(compiled.read_text())]
+            sources = [ROOT / name for name in INCLUDE.findall(compiled.read_text())]
         for source in sources:
             if source.suffix == ".cc" and ROOT in source.parents and build not in source.parents:
                 flags = tuple(clang_flags(shlex.split(entry["command"])))
                 units.setdefault(source, Unit(source, flags))
+    # A change in how CMake names sources must not leave them unchecked.
+    for folder in ("common", "server", "client"):
+        for source in (ROOT / folder).rglob("*.cc"):
+            if source not in units and "cuda" not in source.relative_to(ROOT).parts:
+                sys.exit(f"clang-tidy: {source.relative_to(ROOT)} is not in the build")
     return list(units.values())
 
 
@@ -58,9 +63,14 @@ def clang_flags(command: list[str]) -> Iterator[str]:
 
 
 @functools.cache
+def generated_folders(build: Path) -> list[Path]:
+    return [build / "proto", *sorted(build.glob("server/**/generated"))]
+
+
+@functools.cache
 def direct_includes(file: Path, build: Path) -> list[Path]:
     """The project's own headers, generated ones too. The rest belong to the toolchain."""
-    folders = (file.parent, ROOT, build / "proto")
+    folders = (file.parent, ROOT, ROOT / "client/cpp/include", *generated_folders(build))
     candidates = (folder / name for name in INCLUDE.findall(file.read_text()) for folder in folders)
     return [path.resolve() for path in candidates if path.is_file()]
 

@@ -286,3 +286,9 @@ def test_a_dict_that_holds_itself_is_refused():
 def test_the_sdk_imports_beside_tritonclient_and_without_scipy(modules):
     script = f"import sys, {modules}; assert 'scipy' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_numpys_functions_do_not_take_a_number_for_a_dtype(guarded):
+    age = guarded.table("visits")["age"]
+    with raises_at_next_line(insitu.PlanError, "data type"):
+        np.zeros_like(age, TensorProto.INT8)

@@ -17,8 +17,8 @@ namespace insitu {
 
 struct Datatype {
   std::string_view name;
-  DType dtype;
-  inference::DataType config_type;
+  DType dtype = DType::kFloat32;
+  inference::DataType config_type = inference::TYPE_INVALID;
 };
 
 // Both fail for a type that the protocol lacks.

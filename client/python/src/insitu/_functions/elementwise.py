@@ -82,7 +82,7 @@ def _round(a: Array, decimals: Any = 0, out: object = None) -> Array:
 
 @implements(np.full_like)
 def _full_like(a: Array, fill_value: object, dtype: Any = None) -> Array:
-    return apply("full_like", a, fill_value, dtype=dtype)
+    return apply("full_like", a, fill_value, dtype=None if dtype is None else np.dtype(dtype))
 
 
 @implements(np.zeros_like)

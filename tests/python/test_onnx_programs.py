@@ -211,7 +211,7 @@ def test_a_shape_can_feed_a_reshape(public, op):
         op("Reshape", rows, flattening(shard(public, X[:3]))).compute()
 
 
-def test_a_cached_plan_holds_no_earlier_axes_or_lengths(public, op):
+def test_a_cached_plan_holds_no_earlier_axes_or_lengths(op):
     for axis in (0, 1, 2):
         assert_same(op("ReduceSum", X, np.array([axis]), keepdims=0).compute(), X.sum(axis))
         assert_same(op("Add", op("Shape", X), np.array(axis)).compute(), np.add(X.shape, axis))
@@ -230,6 +230,7 @@ def test_the_policy_holds_and_needs_no_permission_for_models(guarded, visits):
         (scores, "shape"),
         (op("ReduceSum", x, noop_with_empty_axes=1), "shape"),
         (op("ReduceMax", x, first), "extremes"),
+        (op("ReduceSum", op("Softmax", x, axis=0), first), "extremes"),
         (op("ReduceSum", table["rare"]), "min_cell"),
         (op("ReduceSum", op("Erf", x.astype("f4"))), "models"),
     ]:

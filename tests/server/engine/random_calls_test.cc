@@ -138,8 +138,9 @@ bool TryCall(const OpDef& op, bool as_primitive, CallDrawer& draw) {
 TEST(Kernels, AnyCallIsRejectedOrGivesItsInferredType) {
   CallDrawer draw(/*seed=*/1);
   for (const OpDef& op : Catalogue()) {
-    // These need a site's rows.
+    // These need a site's rows, or a model.
     if (op.takes_table || op.inputs.empty() || op.name == "compress") continue;
+    if (op.runs_model) continue;
     int ran = 0;
     for (int i = 0; i < 2000; ++i) ran += TryCall(op, i % 2 == 0, draw) ? 1 : 0;
     EXPECT_GT(ran, 0) << op.name;

@@ -113,11 +113,11 @@ def assert_keeps_rows_apart(trial, session, shapes):
     assert [x.shape for x in whole] == [tuple(count if n is None else n for n in s) for s in shapes]
 
     def compare(feeds, rows, positions):
-        for actual, expected, shape in zip(session.run(None, feeds), whole, shapes, strict=True):
+        for part, full, shape in zip(session.run(None, feeds), whole, shapes, strict=True):
             axis = list(shape).index(None)
-            assert actual.shape[axis] == len(rows)
-            actual = np.take(actual, positions, axis)
-            expected = np.take(expected, rows[positions], axis)
+            assert part.shape[axis] == len(rows)
+            actual = np.take(part, positions, axis)
+            expected = np.take(full, rows[positions], axis)
             if expected.dtype.kind == "f":
                 tolerance = 1e-2 if expected.dtype == np.float16 else 1e-4
                 np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance)

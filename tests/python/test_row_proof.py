@@ -79,7 +79,8 @@ def test_no_proof_for_a_node_case_is_wrong(public_cluster):
             with public_cluster.connect() as session:
                 shapes = proved_shapes(session, trial)
         except insitu.PlanError as error:
-            assert "row" in str(error), name
+            if "row" not in str(error):
+                raise
             refused[op] += 1
             continue
         try:

@@ -86,12 +86,6 @@ Placement ScatterNd(const Step& step) {
   return Keep(step, {{axis}, {}, {step[1].rank() - 1 + axis - depth}}, {axis});
 }
 
-Placement TensorScatter(const Step& step) {
-  ASSIGN_OR_RETURN(const int along, AxisAttribute(step, step[0].rank()));
-  if (along == 0) return PicksRows();
-  return Keep(step, {{0}, {0}, {0}}, {0});
-}
-
 Placement OneHot(const Step& step) {
   ASSIGN_OR_RETURN(const int axis, DataRowAxis(step));
   ASSIGN_OR_RETURN(const int added, AxisAttribute(step, step[0].rank() + 1));
@@ -120,7 +114,6 @@ void AddIndexingRules(RuleTable& table) {
   table.Add({"GatherND"}, {GatherNd});
   table.Add({"Scatter", "ScatterElements"}, {ScatterElements});
   table.Add({"ScatterND"}, {ScatterNd});
-  table.Add({"TensorScatter"}, {TensorScatter});
   table.Add({"OneHot"}, {OneHot});
   table.Add({"ReverseSequence"}, {ReverseSequence});
   table.Add({"NonMaxSuppression", "NonZero", "StringSplit", "Unique"},

@@ -183,6 +183,7 @@ absl::StatusOr<Ref> JobBuilder::AddColumns(const std::string& place,
              {call("table.select", {table}, {{"columns", binding.columns}})});
   } else {
     std::vector<Ref> columns;
+    columns.reserve(binding.columns.size());
     for (const std::string& column : binding.columns) {
       columns.push_back(call("table.column", {table}, {{"name", column}}));
     }

@@ -141,7 +141,7 @@ class CommandLine {
     while (!actions_.contains(command)) command = command->get_subcommands()[0];
     const absl::Status status = actions_[command]();
     if (status.ok()) return 0;
-    std::cerr << "insitu: " << PrintableLines(status.message(), "  ") << '\n';
+    std::cerr << "insitu: " << PrintableError(status.message()) << '\n';
     if (Interrupt::signal() != 0) return kSignalled + Interrupt::signal();
     return absl::IsPermissionDenied(status) ? kRefused : kFailed;
   }

@@ -28,6 +28,7 @@ constexpr size_t kMaxQuotedBytes = 400;
 struct Content {
   std::string bytes;  // UTF-8 with LF line ends, if it is text.
   bool is_text = false;
+  bool is_json = false;
 };
 
 bool HasExtension(const std::string& file,
@@ -78,9 +79,13 @@ absl::StatusOr<Content> Decode(const std::string& file, std::string bytes) {
   }
   absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &bytes);
   RETURN_IF_ERROR(CheckText(bytes));
-  if (absl::StripAsciiWhitespace(bytes).empty())
-    return PlanError("it is empty");
-  return Content{std::move(bytes), /*is_text=*/true};
+  rest = absl::StripAsciiWhitespace(bytes);
+  if (rest.empty()) return PlanError("it is empty");
+  if (rest.starts_with("```")) {
+    return PlanError("it is in a Markdown fence; remove the ``` lines");
+  }
+  const bool is_json = rest.starts_with('{') || HasExtension(file, {".json"});
+  return Content{std::move(bytes), /*is_text=*/true, is_json};
 }
 
 // The text without its comments and the insides of its strings. Only with
@@ -170,10 +175,10 @@ absl::Status ParseMessage(const Content& content,
     return PlanError("it is not a binary ", name,
                      ", or is cut short. If it is text, save it as UTF-8");
   }
-  if (absl::StripLeadingAsciiWhitespace(bytes).starts_with('{')) {
+  if (content.is_json) {
     const absl::Status status =
         google::protobuf::util::JsonStringToMessage(bytes, &message);
-    if (status.ok()) return status;
+    if (status.ok()) return absl::OkStatus();
     return SyntaxError(bytes, absl::StrCat("the JSON of ", name),
                        status.message());
   }
@@ -218,6 +223,10 @@ absl::StatusOr<org::nd4j::ir::OpDescriptorList> ReadOpList(
     List list;
     RETURN_IF_ERROR(ParseMessage(content, list));
     if (list.oplist().empty()) return PlanError("it lists no ops");
+    for (int i = 0; i < list.oplist_size(); ++i) {
+      if (!list.oplist(i).name().empty()) continue;
+      return PlanError("op number ", i + 1, " has no name");
+    }
     return list;
   });
 }

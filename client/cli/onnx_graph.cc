@@ -64,6 +64,25 @@ void AddCaptured(const onnx::NodeProto& node, std::set<std::string>& captured) {
   }
 }
 
+// A graph that was made for one row would otherwise reduce over all of them.
+absl::Status CheckTakesAnyRows(const v1::ModelMetadata& model,
+                               const Bindings& bindings) {
+  for (const onnx::ValueInfoProto& input : model.inputs()) {
+    const auto& dims = input.type().tensor_type().shape().dim();
+    if (!bindings.datasets.contains(input.name()) || dims.empty() ||
+        dims[0].dim_value() <= 0) {
+      continue;
+    }
+    return PlanError(
+        "input `", input.name(), "` declares ", dims[0].dim_value(),
+        " row(s). To run the graph on all rows together, declare a "
+        "symbolic length such as N",
+        dims[0].dim_value() == 1 ? "; to run it on each row, give --row-by-row"
+                                 : "");
+  }
+  return absl::OkStatus();
+}
+
 class GraphTranslator {
  public:
   GraphTranslator(const onnx::ModelProto& model, JobBuilder& builder)
@@ -206,6 +225,7 @@ absl::StatusOr<BoundJob> WholeGraphJob(
 absl::StatusOr<BoundJob> NodeByNodeJob(const sdk::internal::ModelFile& model,
                                        const Bindings& bindings,
                                        const ProgramOptions& options) {
+  RETURN_IF_ERROR(CheckTakesAnyRows(model.metadata, bindings));
   onnx::ModelProto parsed;
   if (!parsed.ParseFromString(model.onnx)) {
     return PlanError(options.file, " is not an ONNX model");

@@ -110,7 +110,7 @@ absl::Status Deliver(const Results& results, const JobOptions& options,
                      Save(value, std::filesystem::path(*options.save) /
                                      FreeStem(name, stems)));
     entries.push_back(json ? start + R"(, "file": )" + JsonString(file) + "}"
-                           : Printable(name + ": " + file) + "\n");
+                           : Printable(absl::StrCat(name, ": ", file)) + "\n");
   }
   const v1::RunReport report = results.report.value_or(v1::RunReport());
   for (const std::string& warning : report.warnings()) {

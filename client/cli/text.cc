@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <clocale>
 #include <cstdint>
+#include <cwchar>
 #include <iostream>
 
 #include "absl/strings/ascii.h"
@@ -52,8 +54,18 @@ bool IsControl(uint32_t code) {
          (code >= 0x2066 && code <= 0x2069);
 }
 
+// In a terminal's cells, whatever the process's locale.
 size_t Width(std::string_view text) {
-  return std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; });
+  static const locale_t unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const locale_t before = uselocale(unicode);
+  size_t width = 0;
+  while (!text.empty()) {
+    const int cells =
+        wcwidth(static_cast<wchar_t>(TakeCharacter(text).code.value_or(0)));
+    width += cells < 0 ? 1 : cells;
+  }
+  uselocale(before);
+  return width;
 }
 
 }  // namespace
@@ -73,10 +85,22 @@ std::string Printable(std::string_view text) {
   return out;
 }
 
-std::string PrintableLines(std::string_view text, std::string_view indent) {
+std::string PrintableLines(std::string_view text) {
   return absl::StrJoin(
-      absl::StrSplit(text, '\n'), absl::StrCat("\n", indent),
+      absl::StrSplit(text, '\n'), "\n",
       [](std::string* out, std::string_view line) { *out += Printable(line); });
+}
+
+std::string PrintableError(std::string_view message) {
+  std::string out;
+  std::string_view separator;
+  bool is_in_name = false;
+  for (std::string_view line : absl::StrSplit(message, '\n')) {
+    absl::StrAppend(&out, separator, Printable(line));
+    is_in_name ^= std::ranges::count(line, '`') % 2 != 0;
+    separator = is_in_name ? "\\n" : "\n  ";
+  }
+  return out;
 }
 
 std::string JsonString(std::string_view text) {

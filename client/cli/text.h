@@ -18,8 +18,10 @@ namespace insitu::cli {
 
 // Escapes control characters, marks that reorder text, and what is not UTF-8.
 std::string Printable(std::string_view text);
-// Keeps line breaks, and puts `indent` after each.
-std::string PrintableLines(std::string_view text, std::string_view indent = "");
+// Keeps line breaks.
+std::string PrintableLines(std::string_view text);
+// Keeps those outside a `name`, and indents the lines that they start.
+std::string PrintableError(std::string_view message);
 
 // With its quotes. A byte that is not UTF-8 becomes U+FFFD.
 std::string JsonString(std::string_view text);

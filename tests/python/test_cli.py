@@ -130,6 +130,14 @@ def test_check_tells_nd4js_ops_from_those_that_share_a_name(at, tmp_path, encode
     assert "größe\\x1b[2J" in cli(*words)
 
 
+def test_check_lines_up_wide_names_and_refuses_an_op_without_one(at, tmp_path):
+    words = ["ops", *at["worker"], "--check", tmp_path / "ops"]
+    (tmp_path / "ops").write_text('opList { name: "行列積" } opList { name: "o\u0308" }')
+    assert cli(*words).splitlines()[:3] == ["OP      RUNS", "行列積  no", "o\u0308       no"]
+    (tmp_path / "ops").write_text('opList { name: "abs" } opList { }')
+    assert_fails(words, "op number 2 has no name")
+
+
 @pytest.mark.skipif(not ND4J_OPS.exists(), reason="../shared/data is absent")
 def test_check_reads_nd4js_own_list(at):
     names = {op.name for op in text_format.Parse(ND4J_OPS.read_text(), OpDescriptorList()).opList}

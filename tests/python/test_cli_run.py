@@ -143,6 +143,21 @@ def test_what_cannot_run_on_rows_names_its_node(public_cluster, x):
     assert_fails([*graph_on(public_cluster, branching), *BOTH], "node `choice`", "`total`")
 
 
+def test_a_graph_for_one_row_is_not_run_on_all_rows_together(public_cluster, x):
+    text = """g (float[1, 2] X) => (float[1, 2] Y) {
+      mean = ReduceMean(X)
+      Y = Sub(X, mean)
+    }"""
+    run = [*graph_on(public_cluster, text), *BOTH]
+    assert_fails(run, "input `X` declares 1 row", "--row-by-row")
+    assert_same(results(*run, "--row-by-row")["Y"], x - x.mean(axis=1, keepdims=True))
+
+
+def test_a_line_break_in_a_name_starts_no_line_of_the_error(default_cluster):
+    message = cli(*graph_on(default_cluster, SCORE), "--dataset", "X=visits:age,a\nb", code=1)
+    assert "`a\\nb`" in message
+
+
 def test_external_data_is_refused(public_cluster):
     model = to_model(SCORE)
     model.graph.initializer[0].CopyFrom(numpy_helper.from_array(W, "W"))
@@ -263,6 +278,7 @@ def test_a_table_is_printed_with_its_missing_cells(public_cluster, visits):
 
 BAD_FILES = {
     "empty": b"",
+    "Markdown fence": b"```\noutputs: 1\n```",
     "line 2, column": b'outputs: 1\ninstructions { opp: "x" }',
     "the JSON of Program": b'{"outputs": [1], "extra": 1}',
     "no `outputs`": b"format_version: 1",

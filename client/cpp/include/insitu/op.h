@@ -59,12 +59,13 @@ struct RunReport {
   Strings warnings;
 };
 
+// Each field has an initialiser, so that leaving one out draws no warning.
 struct RunOptions {
   // Also bounds waiting for a site. Not set: a day, with the coordinator's own
   // bound on waiting for a site.
   std::optional<absl::Duration> timeout = std::nullopt;
   // A stop request, from any thread, cancels the work.
-  std::stop_token stop = {};
+  std::stop_token stop = {};  // NOLINT(readability-redundant-member-init)
   // Filled in when a session's job succeeds. If null, warnings are logged.
   RunReport* report = nullptr;
 };

@@ -15,7 +15,7 @@ namespace insitu::sdk {
 struct SiteChoice {
   // Not set: all of them.
   std::optional<Strings> sites = std::nullopt;
-  Strings exclude = {};
+  Strings exclude = {};  // NOLINT(readability-redundant-member-init)
 };
 
 // Named columns over the rows of several sites. Lazy, like Array.

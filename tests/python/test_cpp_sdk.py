@@ -6,9 +6,11 @@ import os
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import grpc
 import numpy as np
 import onnx
 import pytest
@@ -16,6 +18,7 @@ import statsmodels.formula.api as smf
 
 import insitu
 from cli_support import MIXING, SCORE, ZIP, run_locally, save_model
+from insitu.v1.coordinator_pb2 import SubmitRequest
 from support import PUBLIC, ROOT, assert_same
 
 SCENARIOS = ROOT / "tests/client/cpp/scenarios.cc"
@@ -234,6 +237,40 @@ def test_loops_hit_the_plan_cache_and_threads_share_a_session(play, public_clust
     assert shown["centre"] == pytest.approx(mean + (0.25 - mean) / 16, rel=1e-14)
     assert shown["chain"] == 1
     assert shown["threads"] == [np.arange(300_000).sum() * i for i in range(4)]
+
+
+class Relay(grpc.GenericRpcHandler):
+    """Passes calls on, and notes each one's method and first request."""
+
+    def __init__(self, channel):
+        self.channel, self.calls = channel, []
+
+    def service(self, details):
+        def relay(requests, _):
+            requests = list(requests)
+            self.calls.append((details.method.rpartition("/")[2], requests[0]))
+            return self.channel.stream_stream(details.method)(iter(requests), timeout=60)
+
+        return grpc.stream_stream_rpc_method_handler(relay)
+
+
+def test_a_constant_or_model_travels_once_and_is_freed(play, public_cluster):
+    channel = grpc.insecure_channel(public_cluster.address, [("grpc.enable_http_proxy", 0)])
+    with channel, ThreadPoolExecutor(2) as pool:
+        relay = Relay(channel)
+        server = grpc.server(pool, [relay])
+        address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+        server.start()
+        try:
+            shown = play("uploads", address)
+        finally:
+            server.stop(None).wait()
+    assert (shown["first"][0], shown["second"][0]) == (sum(range(400_000)), 399_999)
+    methods = [method for method, _ in relay.calls if method != "Watch"]
+    assert methods[1:] == ["LoadModel", "Upload", "Submit", "Submit", "Submit", "CloseSession"]
+    jobs = [SubmitRequest.FromString(sent) for method, sent in relay.calls if method == "Submit"]
+    assert [(len(job.frees), len(job.model_frees)) for job in jobs] == [(0, 0), (0, 0), (1, 1)]
+    assert [each.op.name for each in jobs[2].program.instructions] == ["add"]
 
 
 def test_large_values_and_models_outlive_the_coordinator(play, visit_files, visits):

@@ -224,6 +224,18 @@ void Iteration(const Session& session) {
   Show("threads", sums);
 }
 
+void Uploads(const Session& session, const std::string& folder) {
+  {
+    const Array large(Counting(400'000));
+    const insitu::Model model =
+        session.LoadModel(folder + "/score.onnx").value();
+    const Array score = model({Tensor::Of(Floats{1, 2}, {1, 2})})[0];
+    Show("first", session.ComputeAll({large.Sum(), score}));
+    Show("second", session.ComputeAll({large.Max(), score}));
+  }
+  Show("third", session.Compute(Array(1) + 2));
+}
+
 void Restart(const Session& session, const std::string& folder) {
   const Array large(Counting(400'000));
   const Array result = large * Table("visits").Count();
@@ -317,6 +329,7 @@ int main(int argc, char** argv) {
   if (scenario == "onnx_ops") OnnxOps(session);
   if (scenario == "errors") Errors(session);
   if (scenario == "iteration") Iteration(session);
+  if (scenario == "uploads") Uploads(session, words.at(3));
   if (scenario == "restart") Restart(session, words.at(3));
   if (scenario == "timeouts") Timeouts(session);
   if (scenario == "models") Models(session, words.at(3));

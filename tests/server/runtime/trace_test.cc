@@ -183,6 +183,8 @@ TEST(TraceTest, FollowsConvolutionalAndRecurrentNetworks) {
       HasSubstr("steps of a sequence"));
 }
 
+// Long graphs in these lists run over two lines.
+// NOLINTBEGIN(bugprone-suspicious-missing-comma)
 TEST(TraceTest, TheRowCountNeverBecomesAValue) {
   for (const char* nodes :
        {"f = Cast<to = 1>(n) y = Div(x, f)",
@@ -269,6 +271,7 @@ TEST(TraceTest, RefusesWhereOnnxRuntimeDepartsFromOnnx) {
                     {kRows, 3, 4}),
             "float32(rows, 4)");
 }
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 TEST(TraceTest, RefusesKernelsThatReadBeyondTheRow) {
   const auto unreliable = HasSubstr("ONNX Runtime is unreliable");

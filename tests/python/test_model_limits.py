@@ -97,9 +97,15 @@ BAD_MODELS = {
     "truncated": (WHOLE[: len(WHOLE) // 2], "truncated"),
     "truncated between fields": (changed(lambda m: m.ClearField("opset_import")), "truncated"),
     "text": (SCALED.encode(), "does not parse"),
-    "unknown op": (changed(use_domain("", "Frobnicate")), "`scale` has the unknown op `Frobnicate`"),
+    "unknown op": (
+        changed(use_domain("", "Frobnicate")),
+        "`scale` has the unknown op `Frobnicate`",
+    ),
     "opset": (changed(lambda m: setattr(m.opset_import[0], "version", 99)), "opset 99"),
-    "ml opset": (changed(lambda m: setattr(m.opset_import[1], "version", 9)), "opset 9 of `ai.onnx.ml`"),
+    "ml opset": (
+        changed(lambda m: setattr(m.opset_import[1], "version", 9)),
+        "opset 9 of `ai.onnx.ml`",
+    ),
     "IR version": (changed(lambda m: setattr(m, "ir_version", 99)), "IR version 99"),
     "external": (changed(lambda m: make_external(m.graph.initializer[0])), "`w`.*external data"),
     "external in a subgraph": (changed(hide_external_in_subgraph), "external data"),
@@ -116,7 +122,7 @@ BAD_MODELS = {
     "nested": (nested(17), "nested more than 16 deep"),
     "nested past protobuf's limit": (nested(60), "nested far too deep"),
     "undefined input": (changed(lambda m: m.graph.ClearField("initializer")), "'w'"),
-}  # fmt: skip
+}
 
 
 @pytest.fixture(scope="module")

@@ -106,8 +106,14 @@ absl::StatusOr<std::vector<ValueId>> Graph::AddNode(const OpDef& op,
                                                     Attributes attributes) {
   if (op.infer == nullptr) return PlanError("is not a primitive op");
   RETURN_IF_ERROR(CheckSignature(op, inputs.size(), attributes));
-  const std::string key = absl::StrCat(op.name, "(", absl::StrJoin(inputs, ","),
-                                       ")", attributes.Text());
+  std::string key = absl::StrCat(op.name, "(", absl::StrJoin(inputs, ","), ")",
+                                 attributes.Text());
+  // Off the rows a model may draw random numbers, so no call repeats another.
+  if (op.runs_model && std::ranges::none_of(inputs, [&](ValueId input) {
+        return PlacementOf(input) == Placement::kSharded;
+      })) {
+    absl::StrAppend(&key, "#", nodes_.size());
+  }
   if (auto known = nodes_by_call_.find(key); known != nodes_by_call_.end()) {
     return nodes_[known->second].outputs;
   }
@@ -130,7 +136,7 @@ absl::StatusOr<std::vector<ValueId>> Graph::AddNode(const OpDef& op,
     }
     node.model = model->second;
   }
-  const OpCall call = {node.attributes, input_types, node.model.get()};
+  const OpCall call = {node.attributes, input_types, node.model.get(), stop_};
   ASSIGN_OR_RETURN(TensorTypes outputs, op.infer(call));
   RETURN_IF_ERROR(Place(node, call, outputs));
   RETURN_IF_ERROR(CheckRuleAgainstTypes(node, outputs));

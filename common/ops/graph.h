@@ -87,6 +87,10 @@ class Graph {
   // Nodes added from now on belong to this instruction.
   void SetOrigin(int instruction) { origin_ = instruction; }
 
+  // Ends the wait for a model's types while nodes are added. Set null, the
+  // default, before the token goes.
+  void SetStop(const StopToken* stop) { stop_ = stop; }
+
   // A local value that is given when the graph runs. Parameters count from 0.
   ValueId AddParameter(TensorType type);
   // `value` must be contiguous.
@@ -136,6 +140,7 @@ class Graph {
   absl::flat_hash_map<ValueId, int> row_sets_by_mask_;
   int parameter_count_ = 0;
   int origin_ = kNone;
+  const StopToken* stop_ = nullptr;
 };
 
 }  // namespace insitu

@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -21,6 +22,8 @@ struct ModelUse {
   absl::Span<const TensorType> inputs;
   // Runs the model on one row at a time, which needs no proof.
   bool row_by_row = false;
+  // When it runs on a site's rows, their dataset.
+  std::string_view dataset;
 };
 
 struct ModelTypes {
@@ -42,7 +45,8 @@ class Model {
 
   // With a row axis, fails unless each row of the outputs is proved to depend
   // on that row of the inputs alone. The error names the node at fault.
-  virtual absl::StatusOr<ModelTypes> Infer(const ModelUse& use) const = 0;
+  virtual absl::StatusOr<ModelTypes> Infer(const ModelUse& use,
+                                           const StopToken& stop) const = 0;
   // `inputs` have the types of `use`, with one or more rows. The outputs have
   // those that Infer gives. An error's text may quote the inputs.
   virtual absl::StatusOr<std::vector<Tensor>> Run(

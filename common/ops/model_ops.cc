@@ -7,9 +7,11 @@ namespace insitu {
 namespace {
 
 absl::StatusOr<TensorTypes> InferModel(const OpCall& call) {
-  ASSIGN_OR_RETURN(ModelTypes types,
-                   call.model->Infer(
-                       {call.inputs, call.attributes.Get<bool>("row_by_row")}));
+  const StopToken never;
+  ASSIGN_OR_RETURN(
+      ModelTypes types,
+      call.model->Infer({call.inputs, call.attributes.Get<bool>("row_by_row")},
+                        call.stop ? *call.stop : never));
   return std::move(types.outputs);
 }
 

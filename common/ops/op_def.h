@@ -30,12 +30,15 @@ struct TensorType {
 std::string TypeText(const TensorType& type);
 
 class Model;
+class StopToken;
 
 // A use of a primitive op.
 struct OpCall {
   const Attributes& attributes;
   absl::Span<const TensorType> inputs;
-  const Model* model = nullptr;  // For an op that runs one.
+  // For an op that runs a model, whose inference may take long.
+  const Model* model = nullptr;
+  const StopToken* stop = nullptr;
 };
 
 // What an op does with one axis of one input.

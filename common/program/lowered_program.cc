@@ -252,7 +252,8 @@ absl::StatusOr<LoweredProgram> LowerProgram(const v1::Program& program,
                                             const Constants& constants,
                                             SourceResolver resolver,
                                             Wanted wanted,
-                                            const OpLibrary& library) {
+                                            const OpLibrary& library,
+                                            const StopToken* stop) {
   if (program.format_version() > kProgramFormatVersion) {
     return PlanError("the program has format version ",
                      program.format_version(), "; this build reads up to ",
@@ -263,6 +264,7 @@ absl::StatusOr<LoweredProgram> LowerProgram(const v1::Program& program,
         "a program may have at most ", kMaxInstructions, " instructions"));
   }
   LoweredProgram lowered;
+  lowered.graph.SetStop(stop);
   for (const ModelRef& model : constants.models) lowered.graph.AddModel(model);
   const std::vector<Tensor> parameters = constants.Parameters();
   Lowering lowering(lowered.graph, std::move(resolver),
@@ -279,6 +281,7 @@ absl::StatusOr<LoweredProgram> LowerProgram(const v1::Program& program,
                      lowerer.Output(id, wanted));
   }
   lowered.depends_on_constants = lowering.has_read_parameters();
+  lowered.graph.SetStop(nullptr);
   return lowered;
 }
 

@@ -86,7 +86,8 @@ absl::StatusOr<LoweredProgram> LowerProgram(const v1::Program& program,
                                             const Constants& constants,
                                             SourceResolver resolver,
                                             Wanted wanted = Wanted::kResults,
-                                            const OpLibrary& library = {});
+                                            const OpLibrary& library = {},
+                                            const StopToken* stop = nullptr);
 
 }  // namespace insitu
 

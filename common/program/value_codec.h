@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "common/types/value.h"
 #include "insitu/v1/value.pb.h"
@@ -54,10 +55,7 @@ class ValueReader {
 
   bool needs_chunks() const { return next_ < chunked_.size(); }
   absl::Status AddChunk(std::string_view chunk);
-  // The most that the next chunk may hold. Requires needs_chunks().
-  int64_t next_chunk_limit() const {
-    return chunked_[next_].ByteSize() - offset_;
-  }
+
   // Fails if chunks are missing, or if a value is inconsistent.
   absl::StatusOr<std::vector<Value>> Finish() &&;
 
@@ -69,6 +67,13 @@ class ValueReader {
   size_t next_ = 0;
   int64_t offset_ = 0;
 };
+
+// For values whose announced bytes come by another way than chunks. `fetch`
+// gives each tensor's in turn, as a contiguous tensor of the type and shape
+// asked for, which is within the limits.
+using FetchBytes = absl::FunctionRef<absl::StatusOr<Tensor>(DType, Shape)>;
+absl::StatusOr<std::vector<Value>> DecodeWith(const ValueProtos& values,
+                                              FetchBytes fetch);
 
 // For a value that must have its bytes inline.
 absl::StatusOr<Value> DecodeInline(const v1::Value& value);

@@ -34,7 +34,8 @@ absl::StatusOr<DType> DTypeOfTensor(const v1::Tensor& proto) {
 }
 
 // Room for the tensor's wire bytes: the tensor itself, unless it holds strings.
-absl::StatusOr<Tensor> AllocateFor(const v1::Tensor& proto) {
+absl::StatusOr<Tensor> AllocateFor(const v1::Tensor& proto,
+                                   FetchBytes make = Tensor::Allocate) {
   ASSIGN_OR_RETURN(const DType dtype, DTypeOfTensor(proto));
   ASSIGN_OR_RETURN(Shape shape, CheckedShape(proto.dims()));
   if (proto.chunked_bytes() > 0 && !proto.raw_data().empty()) {
@@ -48,8 +49,9 @@ absl::StatusOr<Tensor> AllocateFor(const v1::Tensor& proto) {
     return PlanError(bytes, " bytes do not make a ", dtype, " tensor of shape ",
                      ShapeText(shape));
   }
-  if (!is_text) return Tensor::Allocate(dtype, std::move(shape));
-  return Tensor::Allocate(DType::kUint8, {static_cast<int64_t>(bytes)});
+  if (!is_text) return make(dtype, std::move(shape));
+  ASSIGN_OR_RETURN(shape, CheckedShape({static_cast<int64_t>(bytes)}));
+  return make(DType::kUint8, std::move(shape));
 }
 
 // Turns filled wire bytes into the tensor.
@@ -197,6 +199,18 @@ absl::StatusOr<Value> DecodeInline(const v1::Value& value) {
   return decoded;
 }
 
+absl::StatusOr<std::vector<Value>> DecodeWith(const ValueProtos& values,
+                                              FetchBytes fetch) {
+  auto take = [&](const v1::Tensor& proto) -> absl::StatusOr<Tensor> {
+    if (proto.chunked_bytes() == 0) return DecodeInlineTensor(proto);
+    ASSIGN_OR_RETURN(Tensor wire, AllocateFor(proto, fetch));
+    return FromWire(proto, std::move(wire));
+  };
+  ASSIGN_OR_RETURN(std::vector<Value> decoded, Assembler(take).All(values, 0));
+  for (const Value& value : decoded) RETURN_IF_ERROR(CheckValue(value));
+  return decoded;
+}
+
 absl::StatusOr<ValueReader> ValueReader::Start(ValueProtos values) {
   ValueReader reader;
   auto reserve = [&](const v1::Tensor& proto) -> absl::StatusOr<Tensor> {
@@ -211,7 +225,8 @@ absl::StatusOr<ValueReader> ValueReader::Start(ValueProtos values) {
 }
 
 absl::Status ValueReader::AddChunk(std::string_view chunk) {
-  if (!needs_chunks() || std::ssize(chunk) > next_chunk_limit()) {
+  if (!needs_chunks() ||
+      std::ssize(chunk) > chunked_[next_].ByteSize() - offset_) {
     return PlanError("a chunk has more bytes than its tensor announced");
   }
   std::ranges::copy(chunk, chunked_[next_].mutable_data<char>() + offset_);
@@ -226,13 +241,8 @@ absl::Status ValueReader::AddChunk(std::string_view chunk) {
 absl::StatusOr<std::vector<Value>> ValueReader::Finish() && {
   if (needs_chunks()) return PlanError("the stream ended within a tensor");
   auto filled = chunked_.begin();
-  auto take = [&](const v1::Tensor& proto) {
-    return proto.chunked_bytes() > 0 ? FromWire(proto, std::move(*filled++))
-                                     : DecodeInlineTensor(proto);
-  };
-  ASSIGN_OR_RETURN(std::vector<Value> values, Assembler(take).All(values_, 0));
-  for (const Value& value : values) RETURN_IF_ERROR(CheckValue(value));
-  return values;
+  return DecodeWith(values_,
+                    [&](DType, const Shape&) { return std::move(*filled++); });
 }
 
 }  // namespace insitu

@@ -106,14 +106,21 @@ absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Shape shape) {
   }
   RETURN_IF_ERROR(CheckShapeLimits(shape));
   const int64_t bytes = ElementCount(shape) * SizeOf(dtype);
-  Tensor tensor;
   // Checked first, so that an absurd size cannot fail other threads' requests.
-  if (bytes <= SpareBytes()) tensor.storage_ = AllocateStorage(dtype, bytes);
-  if (tensor.storage_ == nullptr) return OutOfMemoryError();
+  std::shared_ptr<void> storage =
+      bytes <= SpareBytes() ? AllocateStorage(dtype, bytes) : nullptr;
+  if (storage == nullptr) return OutOfMemoryError();
+  Tensor tensor = Borrow(dtype, std::move(shape), storage.get());
+  tensor.storage_ = std::move(storage);
+  return tensor;
+}
+
+Tensor Tensor::Borrow(DType dtype, Shape shape, void* elements) {
+  Tensor tensor;
   tensor.dtype_ = dtype;
   tensor.strides_ = RowMajorStrides(shape);
   tensor.shape_ = std::move(shape);
-  tensor.data_ = tensor.storage_.get();
+  tensor.data_ = elements;
   return tensor;
 }
 

@@ -30,6 +30,10 @@ class Tensor {
   static absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape);
   static absl::StatusOr<Tensor> Zeros(DType dtype, Shape shape);
 
+  // Row-major, in memory that must outlive the tensor and its views. For a type
+  // other than string, and a shape within the limits.
+  static Tensor Borrow(DType dtype, Shape shape, void* elements);
+
   // For small, trusted sizes: `elements` must fill `shape` exactly.
   template <typename T>
   static Tensor Of(Shape shape, absl::Span<const T> elements) {

@@ -211,14 +211,14 @@ void CountUses(Plan& plan) {
 absl::StatusOr<Plan> MakePlan(const v1::Program& program,
                               const Constants& constants,
                               const ClusterSnapshot& cluster, Wanted wanted,
-                              const OpLibrary& library) {
+                              const OpLibrary& library, const StopToken* stop) {
   auto resolve = [&](const std::string& dataset, const Strings& sites,
                      const Strings& exclude) {
     return ResolveSource(cluster, dataset, sites, exclude);
   };
   Plan plan;
-  ASSIGN_OR_RETURN(plan.program,
-                   LowerProgram(program, constants, resolve, wanted, library));
+  ASSIGN_OR_RETURN(plan.program, LowerProgram(program, constants, resolve,
+                                              wanted, library, stop));
   if (wanted == Wanted::kTypes) return plan;
   const Graph& graph = plan.program.graph;
   const std::vector<std::vector<ValueId>> fetches = AssignRounds(plan);

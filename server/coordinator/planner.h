@@ -60,7 +60,8 @@ absl::StatusOr<Plan> MakePlan(const v1::Program& program,
                               const Constants& constants,
                               const ClusterSnapshot& cluster,
                               Wanted wanted = Wanted::kResults,
-                              const OpLibrary& library = {});
+                              const OpLibrary& library = {},
+                              const StopToken* stop = nullptr);
 
 }  // namespace insitu
 

@@ -44,7 +44,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanFor(
     if (plan != nullptr) return plan;
 
     absl::StatusOr<Plan> made =
-        MakePlan(program, constants, *cluster, wanted, library_);
+        MakePlan(program, constants, *cluster, wanted, library_, &context.stop);
     if (made.ok()) {
       plan = std::make_shared<const Plan>(*std::move(made));
       if (!plan->program.depends_on_constants)

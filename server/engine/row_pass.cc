@@ -120,7 +120,8 @@ absl::StatusOr<RowPass> RowPass::Compile(const Graph& graph,
       ASSIGN_OR_RETURN(
           const ModelTypes inside,
           node.model->Infer({InputTypes(graph, node),
-                             node.attributes.Get<bool>("row_by_row")}));
+                             node.attributes.Get<bool>("row_by_row")},
+                            StopToken()));
       row_bytes = std::max(row_bytes, inside.row_bytes);
       if (pass.first_model_ == nullptr) pass.first_model_ = &node;
     }

@@ -22,6 +22,7 @@ struct PlainUse {
   // What that stands for, if there is one.
   std::optional<int64_t> rows;
   bool row_by_row = false;
+  std::string_view dataset;
 
   internal::RuntimeRequest Request(internal::RuntimeRequest::Task task) const {
     internal::RuntimeRequest request;
@@ -35,7 +36,8 @@ struct PlainUse {
 
 absl::StatusOr<PlainUse> PlainUseOf(const ModelUse& use) {
   PlainUse plain = {.inputs = {use.inputs.begin(), use.inputs.end()},
-                    .row_by_row = use.row_by_row};
+                    .row_by_row = use.row_by_row,
+                    .dataset = use.dataset};
   for (TensorType& type : plain.inputs) {
     const int axis = RowAxisOf(type.shape);
     if (axis >= 0) plain.rows = std::exchange(type.shape[axis], RowDim(0));
@@ -85,9 +87,10 @@ class Runtime::BoundModel : public Model {
   const std::string& id() const override { return file_.id; }
   absl::StatusOr<Tensor> Bytes() const override { return file_.read(); }
 
-  absl::StatusOr<ModelTypes> Infer(const ModelUse& use) const override {
+  absl::StatusOr<ModelTypes> Infer(const ModelUse& use,
+                                   const StopToken& stop) const override {
     ASSIGN_OR_RETURN(const PlainUse plain, PlainUseOf(use));
-    ASSIGN_OR_RETURN(const auto traced, Trace(plain, StopToken()));
+    ASSIGN_OR_RETURN(const auto traced, Trace(plain, stop));
     ModelTypes types = *traced;
     for (TensorType& type : types.outputs) {
       std::ranges::replace_if(type.shape, IsRowDim, plain.rows.value_or(0));
@@ -172,7 +175,7 @@ class Runtime::BoundModel : public Model {
     ASSIGN_OR_RETURN(
         const RuntimeAnswer answer,
         runtime_.Call(file_, use.Request(internal::RuntimeRequest::RUN_ARRAYS),
-                      std::move(values), stop));
+                      std::move(values), stop, use.dataset));
     RETURN_IF_ERROR(CheckOutputs(output_types, sent, answer.values));
     std::vector<Tensor> outputs;
     for (size_t i = 0; i < output_types.size(); ++i) {

@@ -10,6 +10,8 @@
 #include <bit>
 #include <cerrno>
 #include <cstring>
+#include <deque>
+#include <functional>
 
 namespace insitu {
 namespace {
@@ -19,6 +21,17 @@ constexpr int64_t kInlineBytes = 4096;
 constexpr uint32_t kMaxFrameBytes = 64 << 20;
 // What the shared memory keeps between calls: enough for blocks of rows.
 constexpr int64_t kResidentBytes = 32 << 20;
+
+// Each tensor starts on a cache line.
+int64_t SpaceFor(int64_t bytes) { return (bytes + 63) / 64 * 64; }
+
+absl::StatusOr<Tensor> CopyOf(const Tensor& tensor) {
+  ASSIGN_OR_RETURN(Tensor copy,
+                   Tensor::Allocate(tensor.dtype(), tensor.shape()));
+  std::copy_n(tensor.data<char>(), tensor.ByteSize(),
+              copy.mutable_data<char>());
+  return copy;
+}
 
 absl::Status GoneError() {
   return absl::UnavailableError("the other process has gone");
@@ -61,16 +74,15 @@ bool RuntimeChannel::IsOpen() const {
   return poll(&socket, 1, 0) == 0;
 }
 
-absl::Status RuntimeChannel::Map(int64_t bytes, bool may_grow) {
-  if (bytes <= mapped_bytes_) return absl::OkStatus();
+absl::Status RuntimeChannel::Map(int64_t bytes) {
   struct stat file = {};
   if (fstat(memory_.get(), &file) != 0) return OutOfMemoryError();
   int64_t size = file.st_size;
   if (size < bytes) {
     size = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(bytes)));
-    if (!may_grow || ftruncate(memory_.get(), size) != 0)
-      return OutOfMemoryError();
+    if (ftruncate(memory_.get(), size) != 0) return OutOfMemoryError();
   }
+  if (size == mapped_bytes_) return absl::OkStatus();
   void* mapped =
       mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory_.get(), 0);
   if (mapped == MAP_FAILED) return OutOfMemoryError();
@@ -84,35 +96,49 @@ absl::Status RuntimeChannel::PutValues(absl::Span<const Value> values,
                                        ValueProtos& out) {
   ValueWriter writer(kInlineBytes);
   RETURN_IF_ERROR(writer.AddAll(values, out));
+  std::deque<Tensor> tensors = writer.pending();
   int64_t total = 0;
-  for (const Tensor& tensor : writer.pending()) total += tensor.ByteSize();
+  for (Tensor& tensor : tensors) {
+    total += SpaceFor(tensor.ByteSize());
+    // An output that is one of the child's inputs would be overwritten.
+    if (std::greater_equal<>()(tensor.data<char>(), mapped_) &&
+        std::less<>()(tensor.data<char>(), mapped_ + mapped_bytes_)) {
+      ASSIGN_OR_RETURN(tensor, CopyOf(tensor));
+    }
+  }
   if (total > Tensor::SpareBytes()) return OutOfMemoryError();
-  RETURN_IF_ERROR(Map(total, /*may_grow=*/true));
-  char* next = mapped_;
-  for (const Tensor& tensor : writer.pending()) {
-    next = std::copy_n(tensor.data<char>(), tensor.ByteSize(), next);
+  if (total > mapped_bytes_) {
+    RETURN_IF_ERROR(Map(total));
+  }
+  used_bytes_ = 0;
+  for (const Tensor& tensor : tensors) {
+    std::copy_n(tensor.data<char>(), tensor.ByteSize(), mapped_ + used_bytes_);
+    used_bytes_ += SpaceFor(tensor.ByteSize());
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Value>> RuntimeChannel::TakeValues(
-    ValueProtos announced) {
-  ASSIGN_OR_RETURN(ValueReader reader,
-                   ValueReader::Start(std::move(announced)));
+    const ValueProtos& announced) {
+  RETURN_IF_ERROR(Map(0));
   int64_t offset = 0;
-  while (reader.needs_chunks()) {
-    const int64_t bytes = reader.next_chunk_limit();
-    RETURN_IF_ERROR(Map(offset + bytes, /*may_grow=*/false));
-    RETURN_IF_ERROR(
-        reader.AddChunk({mapped_ + offset, static_cast<size_t>(bytes)}));
-    offset += bytes;
-  }
-  if (offset > kResidentBytes) {
-    // If this fails, the pages merely stay.
+  auto values = DecodeWith(
+      announced, [&](DType dtype, Shape shape) -> absl::StatusOr<Tensor> {
+        const int64_t bytes = ElementCount(shape) * SizeOf(dtype);
+        if (bytes > mapped_bytes_ - offset)
+          return absl::InternalError("a tensor lies outside the shared memory");
+        Tensor shared =
+            Tensor::Borrow(dtype, std::move(shape), mapped_ + offset);
+        offset += SpaceFor(bytes);
+        return end_ == End::kChild ? shared : CopyOf(shared);
+      });
+  // The call is over, so the pages of a large one can go. If not, they merely
+  // stay.
+  if (end_ == End::kDaemon && std::max(used_bytes_, offset) > kResidentBytes) {
     fallocate(memory_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               kResidentBytes, mapped_bytes_ - kResidentBytes);
   }
-  return std::move(reader).Finish();
+  return values;
 }
 
 absl::Status RuntimeChannel::Transfer(int16_t event, char* bytes, size_t count,
@@ -130,7 +156,7 @@ absl::Status RuntimeChannel::Transfer(int16_t event, char* bytes, size_t count,
     if (moved == 0 || (errno != EAGAIN && errno != EINTR)) return GoneError();
     RETURN_IF_ERROR(keep_waiting());
     pollfd socket = {.fd = socket_.get(), .events = event};
-    poll(&socket, 1, poll_milliseconds_);
+    poll(&socket, 1, end_ == End::kDaemon ? kStopCheckMilliseconds : -1);
   }
   return absl::OkStatus();
 }

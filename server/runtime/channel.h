@@ -24,26 +24,28 @@ inline constexpr int kChildSocket = 3;
 inline constexpr int kChildMemory = 4;
 inline constexpr int kOutOfMemoryExit = 3;
 
+inline constexpr int kStopCheckMilliseconds = 20;
+
 using ArrayTypes = google::protobuf::RepeatedPtrField<internal::ArrayType>;
 
 ArrayTypes ToArrayTypes(absl::Span<const TensorType> types);
 absl::StatusOr<TensorTypes> FromArrayTypes(const ArrayTypes& types);
 
-// Trusts nothing that the other end writes. Not thread-safe. UNAVAILABLE means
-// that the other end has gone; after any error the channel is of no more use.
+// The daemon's end trusts nothing that the other writes. Not thread-safe.
+// UNAVAILABLE means that the other end has gone; after any error the channel is
+// of no more use.
 class RuntimeChannel {
  public:
   // Its error ends a wait.
   using KeepWaiting = absl::FunctionRef<absl::Status()>;
 
-  // `memory` is a memfd that is sealed against shrinking. A wait asks whether
-  // to go on every `poll_milliseconds`, or if that is negative only at its
-  // start.
-  RuntimeChannel(FileDescriptor socket, FileDescriptor memory,
-                 int poll_milliseconds)
-      : socket_(std::move(socket)),
-        memory_(std::move(memory)),
-        poll_milliseconds_(poll_milliseconds) {}
+  // The daemon copies what it receives, and asks often whether to keep waiting.
+  // The child's values share the memory, and last only until it next sends.
+  enum class End : uint8_t { kDaemon, kChild };
+
+  // `memory` is a memfd that is sealed against shrinking.
+  RuntimeChannel(End end, FileDescriptor socket, FileDescriptor memory)
+      : end_(end), socket_(std::move(socket)), memory_(std::move(memory)) {}
   ~RuntimeChannel();
   RuntimeChannel(const RuntimeChannel&) = delete;
   RuntimeChannel& operator=(const RuntimeChannel&) = delete;
@@ -59,7 +61,7 @@ class RuntimeChannel {
   absl::StatusOr<std::vector<Value>> Receive(Message& message,
                                              KeepWaiting keep_waiting) {
     RETURN_IF_ERROR(Read(message, keep_waiting));
-    return TakeValues(std::move(*message.mutable_values()));
+    return TakeValues(message.values());
   }
 
   // Between calls: whether the other end is still there.
@@ -67,9 +69,9 @@ class RuntimeChannel {
 
  private:
   absl::Status PutValues(absl::Span<const Value> values, ValueProtos& out);
-  absl::StatusOr<std::vector<Value>> TakeValues(ValueProtos announced);
-  // Maps at least `bytes`. Only a writer may grow the memory.
-  absl::Status Map(int64_t bytes, bool may_grow);
+  absl::StatusOr<std::vector<Value>> TakeValues(const ValueProtos& announced);
+  // Grows the memory to at least `bytes`, and maps all of it.
+  absl::Status Map(int64_t bytes);
 
   absl::Status Write(const google::protobuf::MessageLite& message,
                      KeepWaiting keep_waiting);
@@ -79,11 +81,12 @@ class RuntimeChannel {
   absl::Status Transfer(int16_t event, char* bytes, size_t count,
                         KeepWaiting keep_waiting);
 
+  const End end_;
   FileDescriptor socket_;
   FileDescriptor memory_;
-  const int poll_milliseconds_;
   char* mapped_ = nullptr;
   int64_t mapped_bytes_ = 0;
+  int64_t used_bytes_ = 0;  // By what this end sent last.
 };
 
 }  // namespace insitu

@@ -13,10 +13,8 @@
 
 namespace insitu {
 
-inline constexpr int kStopCheckMilliseconds = 20;
-
 struct RuntimeAnswer {
-  internal::RuntimeReply reply;  // Without its values.
+  internal::RuntimeReply reply;
   std::vector<Value> values;
 };
 
@@ -44,8 +42,8 @@ class RuntimeProcess {
                  const RuntimeLimits& limits)
       : pid_(pid),
         limits_(limits),
-        channel_(std::move(socket), std::move(memory), kStopCheckMilliseconds) {
-  }
+        channel_(RuntimeChannel::End::kDaemon, std::move(socket),
+                 std::move(memory)) {}
 
   // Returns the status that waitpid gives.
   int KillAndWait();

@@ -11,7 +11,9 @@ namespace insitu {
 namespace {
 
 // Beside those that score rows, so that slow models leave room for others.
-constexpr int kSpareProcesses = 8;
+constexpr int kSpareProcesses = 16;
+// Likewise among those that stay ready: for callers, and for other datasets.
+constexpr int kSpareIdleProcesses = 4;
 // Each loaded model has threads of its own.
 constexpr int kMaxThreadsPerModel = 16;
 
@@ -24,7 +26,8 @@ Runtime::Runtime(const RuntimeLimits& limits, int threads)
 
 Runtime::~Runtime() = default;
 
-absl::StatusOr<Runtime::Process> Runtime::Acquire(const StopToken& stop) {
+absl::StatusOr<Runtime::Process> Runtime::Acquire(std::string_view dataset,
+                                                  const StopToken& stop) {
   absl::MutexLock lock(mutex_);
   const absl::Condition has_place(
       +[](int* places) { return *places > 0; }, &free_places_);
@@ -33,28 +36,35 @@ absl::StatusOr<Runtime::Process> Runtime::Acquire(const StopToken& stop) {
     RETURN_IF_ERROR(stop.Check());
   }
   --free_places_;
-  if (idle_.empty()) return nullptr;
-  Process process = std::move(idle_.back());
-  idle_.pop_back();
+  auto last =
+      std::ranges::find(idle_.rbegin(), idle_.rend(), dataset, &Idle::dataset);
+  if (last == idle_.rend()) return nullptr;
+  Process process = std::move(last->process);
+  idle_.erase(std::next(last).base());
   return process;
 }
 
-void Runtime::Release(Process process) {
+void Runtime::Release(std::string_view dataset, Process process) {
+  Process oldest;  // It is waited for outside the lock.
   absl::MutexLock lock(mutex_);
   ++free_places_;
-  if (process != nullptr && std::ssize(idle_) <= threads_) {
-    idle_.push_back(std::move(process));
+  if (process != nullptr)
+    idle_.push_back({std::string(dataset), std::move(process)});
+  if (std::ssize(idle_) > threads_ + kSpareIdleProcesses) {
+    oldest = std::move(idle_.front().process);
+    idle_.erase(idle_.begin());
   }
 }
 
 absl::StatusOr<RuntimeAnswer> Runtime::Call(const ModelFile& file,
                                             internal::RuntimeRequest request,
                                             std::vector<Value> values,
-                                            const StopToken& stop) {
+                                            const StopToken& stop,
+                                            std::string_view dataset) {
   RETURN_IF_ERROR(stop.Check());
-  ASSIGN_OR_RETURN(Process process, Acquire(stop));
+  ASSIGN_OR_RETURN(Process process, Acquire(dataset, stop));
   Process reusable;
-  const absl::Cleanup release = [&] { Release(std::move(reusable)); };
+  const absl::Cleanup release = [&] { Release(dataset, std::move(reusable)); };
   if (process == nullptr || !process->IsAlive()) {
     ASSIGN_OR_RETURN(process, RuntimeProcess::Start(limits_));
   }

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
@@ -27,9 +28,14 @@ struct RuntimeAnswer;
 // call has a process to itself, which is killed if the call is stopped or
 // passes a limit, so no model can crash, hang or exhaust the daemon.
 // Thread-safe; calls block.
+//
+// Some of ONNX Runtime's kernels return memory that they never wrote. So a
+// process that has held a dataset's rows serves that dataset alone, and never a
+// caller.
 class Runtime {
  public:
-  // Keeps up to `threads` processes ready. A named model runs on that many.
+  // `threads` is how many score rows at once, and how many a named model runs
+  // on.
   Runtime(const RuntimeLimits& limits, int threads);
   ~Runtime();
 
@@ -54,21 +60,27 @@ class Runtime {
  private:
   class BoundModel;
   using Process = std::unique_ptr<RuntimeProcess>;
+  struct Idle {
+    std::string dataset;  // Whose rows it has held; empty for none.
+    Process process;
+  };
 
   absl::StatusOr<RuntimeAnswer> Call(const ModelFile& file,
                                      internal::RuntimeRequest request,
                                      std::vector<Value> values,
-                                     const StopToken& stop);
+                                     const StopToken& stop,
+                                     std::string_view dataset = "");
   // Waits while too many are busy. Null means that the caller starts one.
-  absl::StatusOr<Process> Acquire(const StopToken& stop);
+  absl::StatusOr<Process> Acquire(std::string_view dataset,
+                                  const StopToken& stop);
   // Null for one that has ended.
-  void Release(Process process);
+  void Release(std::string_view dataset, Process process);
 
   const RuntimeLimits limits_;
   const int threads_;
   absl::Mutex mutex_;
   // The last was used last, and so is the likeliest to have a model loaded.
-  std::vector<Process> idle_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Idle> idle_ ABSL_GUARDED_BY(mutex_);
   int free_places_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -11,7 +11,7 @@ absl::Status RunForCaller(
   absl::Status status;
   absl::Notification done;
   StopToken stop;
-  if (!site.tasks().TrySchedule([&] {
+  if (!site.calls().TrySchedule([&] {
         status = work(stop);
         done.Notify();
       })) {

@@ -9,7 +9,7 @@
 
 namespace insitu {
 
-// Runs an RPC's work among the site's tasks, off gRPC's threads, and blocks
+// Runs an RPC's work among the site's calls, off gRPC's threads, and blocks
 // until it has ended. The work is told to stop if the caller leaves or its
 // deadline passes.
 absl::Status RunForCaller(

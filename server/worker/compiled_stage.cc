@@ -135,9 +135,10 @@ class StageCompiler {
 
 absl::StatusOr<std::shared_ptr<const CompiledStage>> CompileStage(
     const v1::Stage& stage, const std::string& site, const Schemas& schemas,
-    absl::Span<const ModelRef> models) {
+    absl::Span<const ModelRef> models, const StopToken& stop) {
   auto compiled = std::make_shared<CompiledStage>();
   for (const ModelRef& model : models) compiled->graph.AddModel(model);
+  compiled->graph.SetStop(&stop);
   StageCompiler compiler(*compiled, site, schemas);
   for (const v1::Stage::Input& input : stage.inputs()) {
     RETURN_IF_ERROR(compiler.AddInput(input));
@@ -147,6 +148,7 @@ absl::StatusOr<std::shared_ptr<const CompiledStage>> CompileStage(
     RETURN_IF_ERROR(WithDetail(compiler.AddInstruction(stage.instructions(i)),
                                {.instruction = i}));
   }
+  compiled->graph.SetStop(nullptr);
   RETURN_IF_ERROR(compiler.AddPasses(stage));
   return compiled;
 }

@@ -36,7 +36,7 @@ struct CompiledStage {
 // and run only these models.
 absl::StatusOr<std::shared_ptr<const CompiledStage>> CompileStage(
     const v1::Stage& stage, const std::string& site, const Schemas& schemas,
-    absl::Span<const ModelRef> models);
+    absl::Span<const ModelRef> models, const StopToken& stop);
 
 // The position of an instruction, to name in a refusal.
 std::optional<int64_t> FirstToRunModel(const v1::Stage& stage);

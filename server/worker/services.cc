@@ -21,7 +21,7 @@ absl::Status Answer(absl::StatusOr<Message> result, Message& response) {
 }
 
 // For the RPCs whose requests have `inputs` and whose responses have `outputs`.
-// `compute` runs among the site's tasks, and may fill in the rest of the
+// `compute` runs among the site's calls, and may fill in the rest of the
 // response.
 template <typename Response, typename Request, typename Compute>
 absl::Status ExchangeValues(Site& site, grpc::ServerContext& call,

@@ -55,6 +55,7 @@ absl::StatusOr<std::vector<ValueId>> BuildGraph(
   Operands operands;
   for (const TensorType& type : types)
     operands.push_back({graph.AddParameter(type)});
+  graph.SetStop(&op.stop);
   Lowering lowering(graph, NoDatasets, std::move(values), op.runtime.Factory());
   ASSIGN_OR_RETURN(operands, LowerAnyOp(lowering, op.instruction, operands,
                                         static_cast<int>(op.output_count)));

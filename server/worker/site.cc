@@ -44,10 +44,12 @@ Site::Site(const WorkerConfig& config)
       models_(store_, runtime_),
       stages_(kStageCacheBytes),
       partitions_(config.threads, kMaxQueuedPartitions),
-      tasks_(kConcurrentTasks, kMaxQueuedTasks) {}
+      tasks_(kConcurrentTasks, kMaxQueuedTasks),
+      calls_(kConcurrentTasks, kMaxQueuedTasks) {}
 
 absl::StatusOr<std::shared_ptr<const CompiledStage>> Site::Compile(
-    const v1::RunStage& request, const OpenDatasets& datasets) {
+    const v1::RunStage& request, const OpenDatasets& datasets,
+    const StopToken& stop) {
   std::string key = StageCacheKey(request);
   if (auto cached = stages_.Find(key)) return cached;
   Schemas schemas;
@@ -61,7 +63,7 @@ absl::StatusOr<std::shared_ptr<const CompiledStage>> Site::Compile(
       return absl::AbortedError("a model has just left the worker's store");
     models.push_back(runtime_.Bind(*std::move(file)));
   }
-  auto compiled = CompileStage(request.stage(), name_, schemas, models);
+  auto compiled = CompileStage(request.stage(), name_, schemas, models, stop);
   RETURN_IF_ERROR(AsRefusalIfAboutRows(compiled.status()));
   stages_.Insert(std::move(key), *compiled,
                  (*compiled)->graph.nodes().size() * kBytesPerNode);
@@ -121,7 +123,7 @@ absl::StatusOr<std::vector<Release>> Site::RunStage(
   RETURN_IF_ERROR(stop.Check());
   ASSIGN_OR_RETURN(OpenDatasets datasets, OpenDatasetsOf(request));
   ASSIGN_OR_RETURN(const std::shared_ptr<const CompiledStage> stage,
-                   Compile(request, datasets));
+                   Compile(request, datasets, stop));
   RETURN_IF_ERROR(CheckInputs(*stage, inputs));
   for (const CompiledStage::Pass& pass : stage->passes) {
     const OpenDataset& dataset = datasets[pass.dataset];

@@ -36,9 +36,11 @@ class Site {
   DatasetRegistry& datasets() { return datasets_; }
   Runtime& runtime() { return runtime_; }
   ModelHost& models() { return models_; }
-  // For a caller's work. It is not gRPC's, and apart from the threads that run
-  // partitions, so that a task may wait for those.
+  // For a coordinator's work. It is not gRPC's, and apart from the threads that
+  // run partitions, so that a task may wait for those.
   ThreadPool& tasks() { return tasks_; }
+  // For direct calls, so that slow ones hold up no stage.
+  ThreadPool& calls() { return calls_; }
 
   // Comes before RunStage. Stores the `attached` files, and returns the ids of
   // the stage's models that the site still lacks. A site whose datasets allow
@@ -56,7 +58,8 @@ class Site {
 
   absl::StatusOr<OpenDatasets> OpenDatasetsOf(const v1::RunStage& request);
   absl::StatusOr<std::shared_ptr<const CompiledStage>> Compile(
-      const v1::RunStage& request, const OpenDatasets& datasets);
+      const v1::RunStage& request, const OpenDatasets& datasets,
+      const StopToken& stop);
 
   const std::string name_;
   DatasetRegistry datasets_;
@@ -67,9 +70,10 @@ class Site {
   LruCache<CompiledStage> stages_;
   ThreadPool partitions_;
   ThreadPool tasks_;
+  ThreadPool calls_;
 };
 
-// The answer when tasks() is full.
+// The answer when tasks() or calls() is full.
 absl::Status BusyError();
 
 }  // namespace insitu

@@ -112,7 +112,10 @@ BAD_MODELS = {
     "external and sparse": (changed(hide_external_in_sparse_initializer), "external data"),
     "custom op": (changed(use_domain("com.example", "Mul")), "`com.example`.*custom-op library"),
     "vendor op": (changed(use_domain("com.microsoft", "EPContext")), "custom-op library"),
-    "our own kernel": (changed(use_domain("insitu.float64", "Function")), "custom-op library"),
+    "our own kernel": (
+        changed(use_domain("insitu.kernels", "Function_float64")),
+        "custom-op library",
+    ),
     "recursion": (changed(call_itself), "(?i)cycle"),
     "too few bytes": (changed(set_weights([2], b"1234")), r"4 bytes.*float32\(2,\), needs 8"),
     "too few entries": (changed(lambda m: m.graph.initializer[0].float_data.pop()), "1 entries"),
@@ -227,12 +230,35 @@ def test_a_callers_deadline_kills_the_process(patient):
 
 def test_a_jobs_timeout_kills_the_process_at_the_site(patient):
     worker = patient.workers["east"]
-    (pid,) = runtime_pids(worker)
+    idle = runtime_pids(worker)
+    with patient.connect() as session, ThreadPoolExecutor(1) as pool:
+        rows = session.table("visits")[["age", "id"]].to_array().astype("float32")
+        job = pool.submit(session.load_model(parse_model(LOOPS))(rows, row_by_row=True).compute, 5)
+        wait_until(lambda: len(runtime_pids(worker)) == 2)
+        with pytest.raises(insitu.Error, match="timeout"):
+            job.result()
+    wait_until(lambda: runtime_pids(worker) == idle)
+
+
+def test_a_jobs_timeout_also_ends_a_trial_run_while_planning(patient):
+    unshaped = LOOPS.replace("[N, 2] y", "[?, ?] y").replace("[N, 2] w", "[?, ?] w")
     with patient.connect() as session:
         rows = session.table("visits")[["age", "id"]].to_array().astype("float32")
+        model = session.load_model(parse_model(unshaped))
+        (pid,) = runtime_pids(patient._coordinator)
         with pytest.raises(insitu.Error, match="timeout"):
-            session.load_model(parse_model(LOOPS))(rows, row_by_row=True).compute(timeout=3)
+            model(rows, row_by_row=True).compute(timeout=1)
     wait_until(lambda: not is_running(pid))
+
+
+def test_looping_calls_hold_up_no_job(patient):
+    worker = patient.workers["east"]
+    with ThreadPoolExecutor(8) as pool, worker.connect() as client, patient.connect() as session:
+        for _ in range(8):
+            pool.submit(client.run_model, "loops", {"x": X})
+        wait_until(lambda: len(runtime_pids(worker)) == 8)
+        rows = session.table("visits")[["age", "id"]].to_array().astype("float32")
+        assert session.load_model(WHOLE)(rows).compute(timeout=120).shape == (47, 2)
 
 
 def test_a_crash_fails_its_own_call_and_no_other(patient):
@@ -247,7 +273,7 @@ def test_a_crash_fails_its_own_call_and_no_other(patient):
             call.result()
         (idle,) = runtime_pids(worker)
         os.kill(idle, signal.SIGKILL)
-        wait_until(lambda: not is_running(idle))
+        wait_until(lambda: not is_running(idle) and len(os.listdir(f"/proc/{idle}/task")) == 1)
         assert client.execute("Relu", X)[0].tolist() == [[1, 0]]
 
 

@@ -176,6 +176,12 @@ def test_random_ops_are_refused_on_rows(public, row_by_row):
         model(features(public.table("visits")), row_by_row=row_by_row).compute()
 
 
+def test_two_calls_of_a_random_model_are_two_draws(public):
+    text = "g (float[N] x) => (float[N] y) { r = RandomNormalLike(x) y = Neg(r) }"
+    model, x = public.load_model(parse_model(text)), lift(public, np.zeros(4, np.float32))
+    assert (model(x) - model(x)).compute().all()
+
+
 def test_sites_of_no_rows_or_one_give_the_same_scores(public):
     """On one row, this Squeeze would take the row axis too."""
     text = "g (float[N, 1] x) => (float[N] y) { y = Squeeze(x) }"

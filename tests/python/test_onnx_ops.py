@@ -100,7 +100,7 @@ def test_float64_works_inside_models_and_their_subgraphs(worker):
         wide = Cast<to = 11>(x)
         cosine = Cos(wide)
         y = If(c) <then_branch = a () => (double[N] t) { t = Erf(cosine) },
-                   else_branch = b () => (double[N] e) { narrow = Tan(x) e = Cast<to = 11>(narrow) }>
+                   else_branch = b () => (double[N] e) { n = Tan(x) e = Cast<to = 11>(n) }>
     }"""
     worker.load_model("float64", parse_model(text))
     x = X.astype(np.float32)
@@ -132,6 +132,14 @@ def test_a_seed_repeats_a_draw_and_no_seed_does_not(worker):
         return {worker.execute("RandomNormal", shape=[4], **seed)[0].tobytes() for _ in range(3)}
 
     assert (len(draws(seed=7)), len(draws())) == (1, 3)
+
+
+@pytest.mark.parametrize(("seed", "draws"), [("<seed = 7.0>", 1), ("", 3)])
+def test_the_same_holds_inside_a_model(worker, seed, draws):
+    text = f"g (float[N] x) => (float[N] y) {{ r = RandomNormalLike{seed}(x) y = Neg(r) }}"
+    worker.load_model("random", parse_model(text))
+    x = np.zeros(4, np.float32)
+    assert len({worker.run_model("random", {"x": x})[0].tobytes() for _ in range(3)}) == draws
 
 
 def test_descriptions_are_onnxs_schemas(worker):
@@ -263,6 +271,15 @@ def test_every_kind_of_value_goes_in_and_out(worker, type_proto, value):
     metadata = worker.model_metadata("kinds")
     assert (metadata.inputs, metadata.outputs) == (model.graph.input, model.graph.output)
     np.testing.assert_equal(worker.run_model("kinds", {"x": value}), [value])
+
+
+def test_large_values_that_only_pass_through_stay_whole(worker):
+    text = """g (float[N] a, float[M] b) => (float[N] n, float[M] b, float[N] c) {
+        n = Neg(a)
+        c = Identity(a) }"""
+    worker.load_model("copies", parse_model(text))
+    a, b = np.arange(10_000_000, dtype=np.float32), np.arange(5001, dtype=np.float32)
+    np.testing.assert_equal(worker.run_model("copies", {"a": a, "b": b}), [-a, b, a])
 
 
 def test_sparse_tensors_go_in_and_out(worker):

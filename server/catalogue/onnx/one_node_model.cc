@@ -180,12 +180,7 @@ absl::StatusOr<Operands> LowerAsModel(Lowering& lowering, const OnnxCall& call,
     described[i].type = ToTypeProto(type);
     if (!described[i].value) fed.push_back(inputs[i]);
   }
-  OnnxCall named = call;
-  // Two random draws must not be taken for one repeated call.
-  if (call.schema->attributes().contains("seed")) {
-    named.node.set_name(absl::StrCat("draw-", lowering.graph().nodes().size()));
-  }
-  ASSIGN_OR_RETURN(std::string model, OneNodeModel(named, described));
+  ASSIGN_OR_RETURN(std::string model, OneNodeModel(call, described));
   return lowering.ApplyModel(std::move(model), fed);
 }
 

@@ -8,6 +8,7 @@
 #include "common/base/errors.h"
 #include "server/engine/kernel.h"
 #include "server/engine/kernels/loops.h"
+#include "server/engine/kernels/simd.h"
 
 namespace insitu {
 namespace {
@@ -35,6 +36,11 @@ To Convert(From x) {
 
 template <typename To, typename From>
 void ConvertLoop(Stretch s) {
+  // Tables are read as float64, and most models take float32.
+  if constexpr (std::is_same_v<From, double> && std::is_same_v<To, float>) {
+    if (s.steps[0] == 1)
+      return simd::Narrow(s.in<From>(0), s.out<To>(), s.length);
+  }
   for (int64_t i = 0; i < s.length; ++i) {
     s.out<To>()[i] = Convert<To>(s.in<From>(0)[i * s.steps[0]]);
   }

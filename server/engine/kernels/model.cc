@@ -22,7 +22,10 @@ absl::Status WithoutRowContents(const absl::Status& error) {
 
 absl::StatusOr<Tensors> RunModel(const KernelCall& call) {
   const bool has_rows = call.node.row_set != kNone;
+  std::string_view dataset;
   if (has_rows) {
+    dataset =
+        call.graph.sources()[call.graph.SourceOf(call.node.outputs[0])].dataset;
     const Shape& first = call.graph.type(call.node.outputs[0]).shape;
     if (call.outputs[0].shape[RowAxisOf(first)] == 0) {
       Tensors empty;
@@ -35,7 +38,7 @@ absl::StatusOr<Tensors> RunModel(const KernelCall& call) {
   const StopToken never;
   const auto outputs =
       call.node.model->Run({InputTypes(call.graph, call.node),
-                            call.attributes.Get<bool>("row_by_row")},
+                            call.attributes.Get<bool>("row_by_row"), dataset},
                            call.inputs, call.stop ? *call.stop : never);
   if (outputs.ok()) return Tensors(outputs->begin(), outputs->end());
   return has_rows ? WithoutRowContents(outputs.status()) : outputs.status();

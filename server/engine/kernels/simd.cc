@@ -168,6 +168,18 @@ HWY_INLINE void PrefetchAhead(D d, const T* group, size_t column) {
   }
 }
 
+void Narrow(const double* HWY_RESTRICT x, float* HWY_RESTRICT out,
+            size_t count) {
+  const hn::ScalableTag<double> wide;
+  const hn::Rebind<float, decltype(wide)> narrow;
+  size_t i = 0;
+  for (; i + hn::Lanes(wide) <= count; i += hn::Lanes(wide)) {
+    PrefetchAhead<1>(wide, x, i);
+    hn::StoreU(hn::DemoteTo(narrow, hn::LoadU(wide, x + i)), narrow, out + i);
+  }
+  for (; i < count; ++i) out[i] = static_cast<float>(x[i]);
+}
+
 // Several rows at once share each load of `vector`.
 template <size_t kRows, typename T>
 HWY_INLINE void AddRowDots(const T* x, size_t columns, const T* vector,
@@ -280,6 +292,12 @@ void AddMatrixVector(const float* x, int64_t rows, int64_t columns,
                      bool transposed, const float* vector, float* out) {
   HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(MatrixVector<float>)
   (x, rows, columns, transposed, vector, out);
+}
+
+HWY_EXPORT(Narrow);
+
+void Narrow(const double* x, float* out, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(Narrow)(x, out, count);
 }
 
 HWY_EXPORT(AddColumnSums);

@@ -20,6 +20,9 @@ void Apply(BinaryOp op, const double* x, int64_t x_step, const double* y,
 void Apply(BinaryOp op, const float* x, int64_t x_step, const float* y,
            int64_t y_step, float* out, int64_t count);
 
+// Rounds to float32, as a cast does.
+void Narrow(const double* x, float* out, int64_t count);
+
 // Adds the column sums of a row-major matrix to `sums`.
 void AddColumnSums(const double* x, int64_t rows, int64_t columns,
                    double* sums);

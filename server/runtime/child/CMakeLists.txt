@@ -6,11 +6,14 @@ insitu_program(
   insitu-runtime
   SOURCES array_session.cc
           exceptions.cc
+          extreme_ops.cc
           float64_ops.cc
           main.cc
           model_check.cc
           onnx_walk.cc
           ort_values.cc
+          own_ops.cc
+          repairs.cc
           session.cc
           signature.cc
           tasks.cc
@@ -20,4 +23,4 @@ get_target_property(ort_include onnxruntime::onnxruntime INTERFACE_INCLUDE_DIREC
 target_include_directories(insitu-runtime SYSTEM PRIVATE ${ort_include}/core/session)
 # It starts again after every model that is stopped, and makes no RPC.
 target_link_options(insitu-runtime PRIVATE LINKER:--as-needed)
-set_target_properties(insitu-runtime PROPERTIES UNITY_BUILD_BATCH_SIZE 5)
+set_target_properties(insitu-runtime PROPERTIES UNITY_BUILD_BATCH_SIZE 7)

@@ -19,7 +19,8 @@ namespace insitu {
 namespace {
 
 constexpr std::string_view kRowByRowHint =
-    ". To run the model on one row at a time, pass row_by_row=True";
+    ". To run the model on one row at a time, set row_by_row (in Python, "
+    "row_by_row=True)";
 
 // The lengths that the inputs give to the model's symbolic ones.
 using Symbols = std::map<std::string, int64_t>;

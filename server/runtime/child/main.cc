@@ -55,9 +55,9 @@ bool Confine(int64_t memory_bytes) {
 
 [[noreturn]] void Serve(int64_t memory_bytes) {
   const std::jthread watcher(EndWithDaemon);
-  RuntimeChannel channel{FileDescriptor(kChildSocket),
-                         FileDescriptor(kChildMemory),
-                         /*poll_milliseconds=*/-1};
+  RuntimeChannel channel{RuntimeChannel::End::kChild,
+                         FileDescriptor(kChildSocket),
+                         FileDescriptor(kChildMemory)};
   Tasks tasks(memory_bytes);
   auto for_ever = [] { return absl::OkStatus(); };
   while (true) {

@@ -15,6 +15,7 @@
 #include "server/runtime/child/exceptions.h"
 #include "server/runtime/child/model_check.h"
 #include "server/runtime/child/signature.h"
+#include "server/runtime/trace/determinism.h"
 
 namespace insitu {
 namespace {
@@ -47,21 +48,27 @@ absl::StatusOr<onnx::ModelProto> ModelIn(const Tensor& file) {
       {file.data<char>(), static_cast<size_t>(file.size())});
 }
 
-// A call of a random op must repeat if it has a seed, and not otherwise. But a
-// loaded op goes on where it stopped, and all start from one default seed.
-// Returns whether the model is such a call, and so must not stay loaded.
-bool SeedIfRandomOp(onnx::GraphProto& graph) {
-  if (graph.node_size() != 1) return false;
-  onnx::NodeProto& node = *graph.mutable_node(0);
-  const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op_type());
-  if (schema == nullptr || !schema->attributes().contains("seed")) return false;
-  if (std::ranges::count(node.attribute(), "seed",
-                         &onnx::AttributeProto::name) == 0 &&
-      schema->attributes().at("seed").type == onnx::AttributeProto::FLOAT) {
-    *node.add_attribute() = onnx::MakeAttribute(
-        "seed", static_cast<float>(std::random_device()() >> 1));
+// ONNX Runtime starts every random op that has no seed from one number, so two
+// models would draw alike. Returns whether any op had a seed of its own.
+bool SeedRandomOps(onnx::GraphProto& graph) {
+  bool had_seed = false;
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) had_seed |= SeedRandomOps(*attribute.mutable_g());
+    }
+    const onnx::OpSchema* schema =
+        onnx::OpSchemaRegistry::Schema(node.op_type());
+    if (schema == nullptr || !schema->attributes().contains("seed")) continue;
+    if (std::ranges::count(node.attribute(), "seed",
+                           &onnx::AttributeProto::name) > 0) {
+      had_seed = true;
+    } else if (schema->attributes().at("seed").type ==
+               onnx::AttributeProto::FLOAT) {
+      *node.add_attribute() = onnx::MakeAttribute(
+          "seed", static_cast<float>(std::random_device()() >> 1));
+    }
   }
-  return true;
+  return had_seed;
 }
 
 absl::Status InferOutputTypes(const Tensor& file,
@@ -92,7 +99,10 @@ Tasks::Tasks(int64_t memory_bytes)
 absl::StatusOr<std::shared_ptr<const Tasks::Loaded>> Tasks::Load(
     const Request& request, const Tensor& file) {
   ASSIGN_OR_RETURN(onnx::ModelProto model, ModelIn(file));
-  const bool is_random = SeedIfRandomOp(*model.mutable_graph());
+  // A loaded op goes on where it stopped, but a seed must give the same
+  // numbers.
+  const bool must_repeat =
+      !CheckDeterministic(model).ok() && SeedRandomOps(*model.mutable_graph());
   auto loaded = std::make_shared<Loaded>();
   if (TakesArrays(request)) {
     ASSIGN_OR_RETURN(const TensorTypes types,
@@ -104,7 +114,7 @@ absl::StatusOr<std::shared_ptr<const Tasks::Loaded>> Tasks::Load(
     ASSIGN_OR_RETURN(loaded->values,
                      Session::Load(std::move(model), request.threads()));
   }
-  if (is_random) return loaded;
+  if (must_repeat) return loaded;
   std::string key = KeyOf(request);
   const int64_t least =
       cache_bytes_ / (request.threads() > 1 ? kMaxThreadedModels : kMaxModels);

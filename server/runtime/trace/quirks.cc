@@ -274,8 +274,8 @@ std::optional<Quirk> FindQuirk(const Step& step) {
       step[0].shape->back() != 1) {
     return Quirk{"a complex signal"};
   }
-  if (op == "ReverseSequence") {
-    const auto lengths = step[1].Integers();
+  if (op == "ReverseSequence" || (op == "RNN" && step.Has(4))) {
+    const auto lengths = step[op == "RNN" ? 4 : 1].Integers();
     if (!lengths || std::ranges::count(*lengths, 0) > 0) {
       return Quirk{"sequence lengths that may be 0"};
     }

@@ -99,6 +99,26 @@ def test_no_call_sees_what_another_left_in_memory(tmp_path):
         assert set(runtime_pids(north)) == processes[-1]
 
 
+@pytest.mark.parametrize("cells", [8, 2000, 5000, 10_000])
+def test_a_models_constants_cannot_pick_up_rows(tmp_path, cells):
+    """The same op on constants runs while the model loads, and its result is added to each row."""
+    secret = pd.DataFrame({"id": 700_000.0 + np.arange(5000), "bmi": 25.5})
+    copy = "g (float[N, 2] x) => (float[N, 2] y) { t = Neg(x) y = Neg(t) }"
+    folded = f"""g (float[1, 1] x) => (float[{cells}, 1] y)
+        <int64[2] shape = {{{cells}, 1}}, int64[1] none = {{0}}> {{
+        zeros = ConstantOfShape(shape)
+        unwritten = ReverseSequence(zeros, none)
+        y = Add(unwritten, x) }}"""
+    sites = write_sites(tmp_path, "secret", {"north": secret})
+    with insitu.local_cluster(sites, policy={"allow": ["models"], "min_cell": 0}) as cluster:
+        session = cluster.connect()
+        table = session.table("secret")
+        session.load_model(parse_model(copy))(table.to_array().astype("float32")).mean().compute()
+        nothing = (table[table["id"] < 700_020][["bmi"]].to_array() * 0).astype("float32")
+        model = session.load_model(parse_model(folded), row_by_row=True)
+        assert not model(nothing).mean(axis=0).compute().any()
+
+
 def test_a_recurrence_of_no_steps_is_not_proved(public):
     text = """g (float[1, N, 1] x, int32[N] steps) => (float[1, N, 1] h) <float[1, 1, 1] w = {1}> {
         y, h = RNN<hidden_size = 1>(x, w, w, "", steps) }"""

@@ -17,6 +17,7 @@ insitu_program(
           session.cc
           signature.cc
           tasks.cc
+          zeroed_memory.cc
   PRIVATE insitu_runtime_channel insitu_trace ONNX::onnx onnxruntime::onnxruntime
           re2::re2 utf8_range::utf8_validity)
 get_target_property(ort_include onnxruntime::onnxruntime INTERFACE_INCLUDE_DIRECTORIES)
@@ -24,3 +25,4 @@ target_include_directories(insitu-runtime SYSTEM PRIVATE ${ort_include}/core/ses
 # It starts again after every model that is stopped, and makes no RPC.
 target_link_options(insitu-runtime PRIVATE LINKER:--as-needed)
 set_target_properties(insitu-runtime PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
+target_link_options(insitu-runtime PRIVATE LINKER:--export-dynamic-symbol=posix_memalign)

@@ -1,8 +1,6 @@
 #include "server/runtime/child/session.h"
 
 #include <algorithm>
-#include <cstring>
-#include <new>
 #include <utility>
 
 #include "absl/base/no_destructor.h"
@@ -18,38 +16,10 @@
 namespace insitu {
 namespace {
 
-// Some kernels leave part of an output unwritten, and it must not hold what an
-// earlier call left there.
-OrtAllocator* ZeroingAllocator() {
-  constexpr size_t kAlignment = 64;
-  static const absl::NoDestructor<Ort::MemoryInfo> kCpu(
-      Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault));
-  static OrtAllocator allocator = {
-      .version = ORT_API_VERSION,
-      .Alloc =
-          [](OrtAllocator*, size_t bytes) {
-            // Its vector kernels may read a little past a tensor's end.
-            if (__builtin_add_overflow(bytes, kAlignment, &bytes))
-              throw std::bad_alloc();
-            return std::memset(operator new(bytes,
-                                            std::align_val_t{kAlignment}),
-                               0, bytes);
-          },
-      .Free =
-          [](OrtAllocator*, void* memory) {
-            operator delete(memory, std::align_val_t{kAlignment});
-          },
-      .Info = [](const OrtAllocator*) -> const OrtMemoryInfo* {
-        return *kCpu;
-      }};
-  return &allocator;
-}
-
 Ort::Env& Environment() {
   static absl::NoDestructor<Ort::Env> environment([] {
     Ort::Env created(ORT_LOGGING_LEVEL_FATAL, "insitu");
     created.DisableTelemetryEvents();
-    created.RegisterAllocator(ZeroingAllocator());
     return created;
   }());
   return *environment;
@@ -75,8 +45,8 @@ std::unique_ptr<Ort::Session> NewOrtSession(onnx::ModelProto model,
   options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
   options.AddConfigEntry("session.force_spinning_stop", "1");
   options.AddConfigEntry("session.load_model_format", "ONNX");
-  options.AddConfigEntry("session.use_env_allocators", "1");
-  // An arena would keep each loaded model's peak out of the others' reach.
+  // An arena would hand out memory that is not zeroed, and would keep each
+  // loaded model's peak out of the others' reach.
   options.DisableCpuMemArena();
   options.DisableMemPattern();
   SupplyLocale(*model.mutable_graph());

@@ -80,8 +80,10 @@ function(insitu_protocol name file)
   endif()
   file(MAKE_DIRECTORY ${out})
   add_custom_command(
-    OUTPUT ${outputs}
+    OUTPUT ${outputs} ${PROJECT_BINARY_DIR}/proto/${name}.binpb
     COMMAND protobuf::protoc -I. --cpp_out=${out} ${service}
+            --descriptor_set_out=${PROJECT_BINARY_DIR}/proto/${name}.binpb
+            --include_imports --include_source_info
             --descriptor_set_in=${PROJECT_BINARY_DIR}/proto/onnx.binpb ${file}.proto
     WORKING_DIRECTORY ${in}
     DEPENDS ${in}/${file}.proto insitu_proto)

@@ -30,7 +30,8 @@ def find_units(build: Path) -> list[Unit]:
         compiled = Path(entry["file"])
         sources = [compiled]
         if compiled.parent.name == "Unity":
-            sources = [ROOT / name for name in INCLUDE.findall(compiled.read_text())]
+            names = INCLUDE.findall(compiled.read_text())
+            sources = [(ROOT / name).resolve() for name in names]
         for source in sources:
             if source.suffix == ".cc" and ROOT in source.parents and build not in source.parents:
                 flags = tuple(clang_flags(shlex.split(entry["command"])))

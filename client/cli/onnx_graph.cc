@@ -29,6 +29,11 @@ absl::StatusOr<std::vector<Ref>> BindInputs(const v1::ModelMetadata& model,
   const Strings names = NamesOf(model.inputs());
   for (const std::string& bound : bindings.Names()) {
     if (std::ranges::count(names, bound) > 0) continue;
+    if (std::ranges::count(NamesOf(model.inputs_with_defaults()), bound) > 0) {
+      return PlanError(
+          "the input `", bound,
+          "` has a default value, which only `model run` can override");
+    }
     return PlanError("the graph has no input `", bound,
                      "` to bind; it has: ", absl::StrJoin(names, ", "));
   }

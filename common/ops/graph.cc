@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
+#include "common/base/resources.h"
 #include "common/ops/catalogue.h"
 #include "common/ops/shape_rules.h"
 
@@ -58,8 +59,8 @@ ValueId Graph::AddLiteral(const Tensor& value) {
 }
 
 void Graph::AddModel(ModelRef model) {
-  const std::string id = model->id();
-  models_.try_emplace(id, std::move(model));
+  ModelRef& known = models_[model->id()];
+  if (known == nullptr) known = std::move(model);
 }
 
 int Graph::AddSource(Source source) {
@@ -105,6 +106,15 @@ absl::StatusOr<std::vector<ValueId>> Graph::AddNode(const OpDef& op,
                                                     std::vector<ValueId> inputs,
                                                     Attributes attributes) {
   if (op.infer == nullptr) return PlanError("is not a primitive op");
+  // One instruction can become thousands of nodes.
+  if (nodes_.size() * kBytesPerNode >
+      static_cast<size_t>(AvailableMemoryBytes() / 4)) {
+    return absl::ResourceExhaustedError(
+        "the program's plan would take over a quarter of the memory");
+  }
+  if (stop_ != nullptr) {
+    RETURN_IF_ERROR(stop_->Check());
+  }
   RETURN_IF_ERROR(CheckSignature(op, inputs.size(), attributes));
   std::string key = absl::StrCat(op.name, "(", absl::StrJoin(inputs, ","), ")",
                                  attributes.Text());

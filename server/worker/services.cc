@@ -30,14 +30,15 @@ absl::Status ExchangeValues(Site& site, grpc::ServerContext& call,
   Request request;
   if (!stream.Read(&request)) return PlanError("there is no request");
   ASSIGN_OR_RETURN(
-      std::vector<Value> values,
+      std::vector<Value> inputs,
       ReadValues<Request>(std::move(*request.mutable_inputs()), stream));
   Response response;
+  std::vector<Value> outputs;
   RETURN_IF_ERROR(RunForCaller(site, call, [&](const StopToken& stop) {
-    return Answer(compute(request, std::move(values), stop, response), values);
+    return Answer(compute(request, std::move(inputs), stop, response), outputs);
   }));
   ValueWriter writer;
-  RETURN_IF_ERROR(writer.AddAll(values, *response.mutable_outputs()));
+  RETURN_IF_ERROR(writer.AddAll(outputs, *response.mutable_outputs()));
   return WriteValues(response, writer, stream);
 }
 

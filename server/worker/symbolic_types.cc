@@ -11,15 +11,18 @@
 namespace insitu {
 namespace {
 
+constexpr int64_t kFallingFrom = 6;
+
 struct Trial {
   std::map<std::string, int64_t> symbols;
   TensorTypes outputs;
 };
 
-// Symbols get `first` and its multiples. Lengths with no name count as one
-// symbol, which lets them line up with each other.
+// Symbols get multiples of `unit`, rising or, for a negative one, falling.
+// Lengths with no name count as one symbol, which lets them line up with each
+// other.
 absl::StatusOr<TensorTypes> WithLengths(
-    absl::Span<const onnx::TypeProto> inputs, int64_t first, Trial& trial) {
+    absl::Span<const onnx::TypeProto> inputs, int64_t unit, Trial& trial) {
   TensorTypes types;
   for (onnx::TypeProto type : inputs) {
     if (!type.tensor_type().has_shape())
@@ -27,7 +30,10 @@ absl::StatusOr<TensorTypes> WithLengths(
     for (auto& dim :
          *type.mutable_tensor_type()->mutable_shape()->mutable_dim()) {
       if (dim.has_dim_value() && dim.dim_value() >= 0) continue;
-      const int64_t next = first * (1 + std::ssize(trial.symbols));
+      const int64_t count = std::ssize(trial.symbols);
+      const int64_t next =
+          unit > 0 ? unit * (1 + count)
+                   : -unit * std::max<int64_t>(kFallingFrom - count, 1);
       dim.set_dim_value(
           trial.symbols.try_emplace(dim.dim_param(), next).first->second);
     }
@@ -64,20 +70,26 @@ absl::StatusOr<std::vector<onnx::TypeProto>> InferSymbolically(
   absl::Status failure;
   // A trial may fail for being too short or too long. Each large one is a
   // multiple of many numbers, for the sake of reshapes.
-  for (int64_t first : {2, 60, 5040, 720720, 735134400}) {
+  bool has_symbols = false;
+  for (int64_t unit : {2, -2, 60, -60, 5040, 720720, 735134400}) {
     Trial trial;
-    absl::StatusOr<TensorTypes> types = WithLengths(inputs, first, trial);
+    absl::StatusOr<TensorTypes> types = WithLengths(inputs, unit, trial);
     if (types.ok()) types = infer(*types);
     failure.Update(types.status());
     if (types.ok()) {
       trial.outputs = *std::move(types);
       trials.push_back(trial);
     }
-    if (trial.symbols.empty()) break;
+    has_symbols = !trial.symbols.empty();
+    if (!has_symbols) break;
   }
-  if (trials.empty() || (trials.size() == 1 && !trials[0].symbols.empty())) {
-    return failure;
+  if (has_symbols && trials.size() < 2) {
+    return WithPrefix(
+        failure,
+        "it does not hold for all symbolic lengths, so give those that must be "
+        "fixed or equal; with 2, 4, ... for them");
   }
+  if (trials.empty()) return failure;
   std::vector<onnx::TypeProto> outputs;
   for (size_t i = 0; i < trials[0].outputs.size(); ++i) {
     const TensorType& first = trials[0].outputs[i];

@@ -5,6 +5,7 @@ import random
 import re
 
 import numpy as np
+import onnx
 import pytest
 import scipy.special
 import scipy.stats
@@ -338,3 +339,28 @@ def test_any_call_gets_an_answer_or_a_refusal(worker, descriptors):
             execute(worker, unnamed(op, arguments), inputs)
             answered.add(op)
     assert len(answered) > 60
+
+
+def test_a_dtype_given_as_a_number_is_onnxs(worker):
+    x = np.float32([0.25, 300])
+    assert_same(worker.execute("cast", x, dtype=onnx.TensorProto.DOUBLE)[0], x.astype("f8"))
+    assert_same(
+        worker.execute("fill", [2], value=0.5, dtype=onnx.TensorProto.DOUBLE)[0], [0.5, 0.5]
+    )
+    with pytest.raises(insitu.PlanError, match="must be a DATA_TYPE"):
+        worker.execute("add", x, x, domain="nd4j", dataType=11)
+
+
+def test_the_slow_lstsq_takes_collinear_columns(worker):
+    random = np.random.default_rng(1)
+    a, b = random.normal(size=(6, 2)), random.normal(size=(6, 1))
+    a = np.column_stack([a, a @ [0.3, 0.7]])
+    (result,) = worker.execute("lstsq", a, b, fastFlag=False)
+    np.testing.assert_allclose(result, np.linalg.lstsq(a, b)[0], rtol=1e-10)
+
+
+def test_numbers_that_do_not_fit_are_refused(worker):
+    with pytest.raises(insitu.PlanError, match="out of bounds for int8"):
+        worker.execute("matmul", np.int8([[1]]), np.int8([[1]]), alpha=300.0)
+    with pytest.raises(insitu.PlanError, match="less than 2"):
+        worker.execute("range", np.uint64(2**63 - 3), np.uint64(2**63 + 3))

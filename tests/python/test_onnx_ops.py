@@ -108,6 +108,20 @@ def test_float64_works_inside_models_and_their_subgraphs(worker):
     assert_same(result, special.erf(np.cos(x.astype(float))))
 
 
+def test_without_an_opset_the_attributes_choose_the_form(worker):
+    x = X.reshape(4, 8)
+    assert_same(worker.execute("ReduceMean", x, axes=[1], keepdims=0)[0], x.mean(axis=1), ulps=64)
+    assert_same(worker.execute("Unsqueeze", x, axes=[0])[0], x[None])
+
+
+def test_python_numbers_take_the_ops_types(worker):
+    x = np.float32([0, 1.5, 3])
+    assert_same(worker.execute("Clip", x, 1.0, 2)[0], np.float32([1, 1.5, 2]))
+    assert_same(worker.execute("Reshape", x[:1], [])[0], np.float32(0))
+    with pytest.raises(insitu.PlanError):
+        worker.execute("Add", np.int32([1]), 0.5)
+
+
 def test_case_changes_on_a_machine_without_locales(worker):
     words = np.array(["Größe", "ÉTÉ"])
     (result,) = worker.execute("StringNormalizer", words, case_change_action="LOWER")
@@ -211,6 +225,7 @@ def test_the_whole_list_has_each_name_once(worker):
             [tensor(FLOAT, [None, "M"])],
         ),
         ("reduce_sum", [tensor(FLOAT, ["N", 2]), np.array([1])], {}, [tensor(FLOAT, ["N"])]),
+        ("diag", [tensor(FLOAT, ["N", "M"])], {}, [tensor(FLOAT, [None])]),
         # Far too large to run.
         ("outer", [tensor(FLOAT, [2**21])] * 2, {}, [tensor(FLOAT, [2**21, 2**21])]),
     ],
@@ -233,7 +248,7 @@ def test_types_are_inferred_without_running(worker, op, inputs, attributes, expe
         ("Elu", [X], {"alpha": "one"}, "`alpha` must be of ONNX's type FLOAT"),
         ("Elu", [X], {"alpha": [1.0, 2.0]}, "`alpha` takes one value"),
         ("Cast", [X], {}, "needs the attribute `to`"),
-        ("ReduceSum", [X], {"axes": [0]}, "in this opset that is an input"),
+        ("ReduceSum", [X], {"axes": [0], "opset": 21}, "in this opset that is an input"),
         ("Add", [X, X.astype(np.float32)], {}, "(?i)type"),
         ("MatMul", [X, X[:3]], {}, "(?i)dimension"),
         pytest.param("x" * 100_000, [X], {}, r"x{100}\.\.\.", id="long name"),

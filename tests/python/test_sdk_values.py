@@ -156,8 +156,9 @@ def test_an_array_is_never_cast(client):
 
 
 def test_a_list_is_a_sequence_only_where_the_op_wants_one(client, calls):
-    assert_same(client.execute("add", [1, 2], [3, 4])[0], [4, 6])
+    assert_same(client.execute("add", X, X)[0], X + X)
     assert [method for method, _ in calls] == ["ExecuteOp"]
+    assert_same(client.execute("add", [1, 2], [3, 4])[0], [4, 6])
     assert_same(client.execute("transpose", [X, X])[0], np.stack([X, X]).T)
     assert_same(client.execute("Neg", [X, X])[0], -np.stack([X, X]))
     assert_same(client.execute("Identity", [[1, 2]])[0], [[1, 2]])

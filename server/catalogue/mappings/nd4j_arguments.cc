@@ -101,6 +101,14 @@ absl::Status Record(const Slot& slot, const Given& given,
 
 absl::Status RecordNamed(const Op& op, std::string_view name,
                          const Given& given, Arguments& arguments) {
+  auto lists = [&](const Slots& slots) {
+    return std::ranges::count(slots, name, &Slot::name) > 0;
+  };
+  // libnd4j and ONNX number the types differently.
+  if (lists(op.types) && !lists(op.integers) && !lists(op.doubles) &&
+      given.size() == 1 && WholeNumber(given[0])) {
+    return PlanError("`", name, "` must be a DATA_TYPE, not a number");
+  }
   for (const Slots* slots :
        {&op.types, &op.integers, &op.doubles, &op.flags, &op.inputs}) {
     for (const Slot& slot : *slots) {

@@ -1,6 +1,7 @@
 // ND4J's ops that make an array from numbers.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "common/ops/shape_rules.h"
@@ -86,6 +87,11 @@ Expr Range(Call& c) {
   const std::optional<Operand> end = c.Number("to");
   if (!end) return PlanError("needs `to`");
   if (RealOf(c, "step", 1) == 0) return PlanError("`step` cannot be zero");
+  // A larger uint64 arrives as this.
+  for (const char* name : {"from", "to", "step"}) {
+    if (c.Get<int64_t>(name) == std::numeric_limits<int64_t>::max())
+      return PlanError("`", name, "` must be less than 2^63 - 1");
+  }
   const bool is_whole = !c.Find<double>("from") && !c.Find<double>("to") &&
                         !c.Find<double>("step");
   const double steps = StepsOfRange(c, is_whole);

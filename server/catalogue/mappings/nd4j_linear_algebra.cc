@@ -1,6 +1,7 @@
 // ND4J's matrix ops. Leading axes stack matrices.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "common/ops/catalogue.h"
 #include "common/ops/shape_rules.h"
@@ -32,11 +33,15 @@ Expr Matmul(Call& c) {
       c.Op("matmul", {Transposed(c, c.in[0], c.Get<bool>("transX")),
                       Transposed(c, c.in[1], c.Get<bool>("transY"))}),
       c.Get<bool>("transZ"));
-  const std::optional<Operand> alpha = c.Number("alpha");
+  std::optional<Operand> alpha = c.Number("alpha");
   const auto real = c.Get<double>("alpha");
   if (!alpha || real == 1) return product;
-  if (!IsFloat(c.type().dtype) && std::trunc(real) != real)
-    return PlanError("for integers, `alpha` must be whole");
+  if (!IsFloat(c.type().dtype) && c.Find<double>("alpha") != nullptr) {
+    if (std::trunc(real) != real || std::abs(real) >= 0x1p63)
+      return PlanError("for integers, `alpha` must be whole");
+    // As an integer, it fails to convert if it does not fit.
+    alpha = c.lowering.Integer(static_cast<int64_t>(real));
+  }
   return c.Op("multiply", {product, c.lowering.Cast(*alpha, c.type().dtype)});
 }
 
@@ -114,6 +119,27 @@ Expr SolveGram(const Call& c, const Expr& tall, const Operand& ridge,
       /*lower=*/true, /*adjoint=*/true);
 }
 
+// As NumPy does it: singular values within rounding of zero count as zero.
+Expr SolveBySvd(const Call& c, const Expr& a, const Expr& b, int64_t longest) {
+  ASSIGN_OR_RETURN(const Operands svd,
+                   Factors(c, "linalg.svd", a, {{"full_matrices", false}}));
+  const double epsilon = c.type().dtype == DType::kFloat32
+                             ? std::numeric_limits<float>::epsilon()
+                             : std::numeric_limits<double>::epsilon();
+  const Expr largest =
+      c.Op("slice", {svd[1]}, {{"axis", int64_t{-1}}, {"stop", int64_t{1}}});
+  const Expr cutoff =
+      c.Op("multiply",
+           {largest, c.lowering.Float(epsilon * static_cast<double>(longest))});
+  const Expr inverses =
+      c.Op("where", {c.Op("less_equal", {svd[1], cutoff}), c.lowering.Float(0),
+                     c.Op("reciprocal", {svd[1]})});
+  const Expr scaled =
+      c.Op("multiply", {Transposed(c, svd[2]),
+                        c.Op("expand_dims", {inverses}, {{"axis", Ints{-2}}})});
+  return c.Op("matmul", {scaled, c.Op("matmul", {Transposed(c, svd[0]), b})});
+}
+
 // The fast way uses the normal equations, so it works on a site's rows. With
 // fewer equations than unknowns, both give the solution of least norm.
 Expr LeastSquares(Call& c) {
@@ -133,12 +159,7 @@ Expr LeastSquares(Call& c) {
   }
   if (c.Get<double>("l2_factor") != 0 || c.Get<int64_t>("l2_factor") != 0)
     return PlanError("`l2_factor` needs `fastFlag`");
-  ASSIGN_OR_RETURN(const Operands qr, Factors(c, "linalg.qr", tall));
-  if (is_wide)
-    return c.Op("matmul", {qr[0], SolveTriangle(c, qr[1], b, /*lower=*/false,
-                                                /*adjoint=*/true)});
-  return SolveTriangle(c, qr[1], c.Op("matmul", {Transposed(c, qr[0]), b}),
-                       /*lower=*/false, /*adjoint=*/false);
+  return SolveBySvd(c, a, b, std::max(equations, type.shape.back()));
 }
 
 // s, u and v, where NumPy has u, s and v's transpose.

@@ -137,13 +137,41 @@ class NodeAttributes {
   std::map<std::string, AttributeProto> given_;
 };
 
+bool HasAttributesOf(const onnx::OpSchema& schema,
+                     const v1::Instruction& instruction) {
+  auto is_known = [&](const auto& given) {
+    return schema.attributes().contains(given.name());
+  };
+  return std::ranges::all_of(instruction.attributes(), is_known) &&
+         std::ranges::all_of(
+             instruction.op().argdescriptor(), [&](const ArgList::Arg& arg) {
+               return arg.argtype() == ArgList::Arg::INPUT_TENSOR ||
+                      arg.argtype() == ArgList::Arg::OUTPUT_TENSOR ||
+                      is_known(arg);
+             });
+}
+
+// Without an opset, the newest form that has the call's attributes: many, such
+// as `axes`, have since become inputs.
+absl::StatusOr<OnnxOp> FormOf(const v1::Instruction& instruction) {
+  auto find = [&](int64_t opset) {
+    return FindOnnxOp(instruction.op().name(), instruction.domain(), opset);
+  };
+  absl::StatusOr<OnnxOp> newest = find(instruction.opset());
+  if (instruction.opset() != 0) return newest;
+  for (absl::StatusOr<OnnxOp> op = newest; op.ok();
+       op = find(op->schema->SinceVersion() - 1)) {
+    if (HasAttributesOf(*op->schema, instruction)) return op;
+    if (op->schema->SinceVersion() == 1) break;
+  }
+  return newest;
+}
+
 }  // namespace
 
 absl::StatusOr<OnnxCall> DecodeOnnxCall(const v1::Instruction& instruction,
                                         int output_count) {
-  ASSIGN_OR_RETURN(const OnnxOp op,
-                   FindOnnxOp(instruction.op().name(), instruction.domain(),
-                              instruction.opset()));
+  ASSIGN_OR_RETURN(const OnnxOp op, FormOf(instruction));
   OnnxCall call = {
       .schema = op.schema, .opset = op.opset, .output_count = output_count};
   call.node.set_op_type(op.schema->Name());

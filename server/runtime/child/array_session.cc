@@ -158,8 +158,8 @@ absl::StatusOr<TensorTypes> CompleteByTrial(
     const Session& session, const TensorTypes& inputs,
     const std::vector<std::optional<TensorType>>& known, bool needs_lengths) {
   auto is_enough = [&](const std::optional<TensorType>& type) {
-    return type &&
-           !(needs_lengths && std::ranges::count(type->shape, kUnknownDim) > 0);
+    return type && (!needs_lengths ||
+                    std::ranges::count(type->shape, kUnknownDim) == 0);
   };
   TensorTypes types(known.size());
   if (!std::ranges::all_of(known, is_enough)) {

@@ -106,7 +106,7 @@ void RepairKernels(onnx::ModelProto& model, Ort::SessionOptions& options) {
     output.clear_type();
   try {
     onnx::shape_inference::InferShapes(typed);
-  } catch (const std::runtime_error&) {
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
     // The types found so far still hold, and ONNX Runtime says what is wrong.
   }
   if (!RepairGraph(*model.mutable_graph(), typed.graph(), {},

@@ -85,6 +85,9 @@ def _onnx_attribute(name: str, elements: Sequence[Any], is_list: bool) -> Attrib
 
 def _fields(name: str, value: Any, as_float: bool) -> dict[str, Any]:
     is_integer = isinstance(value, int | np.integer)
+    # As a plain integer, ND4J's ops would take it for one of libnd4j's numbers.
+    if name == "dtype" and is_integer and TensorProto.FLOAT <= value <= TensorProto.BFLOAT16:
+        return {"argType": ArgDescriptor.DATA_TYPE, "dataTypeValue": int(value)}
     if (name in ("dtype", "to") and not is_integer) or isinstance(value, np.dtype | type):
         data_type = to_data_type(value)
         # ND4J's enum ends there.

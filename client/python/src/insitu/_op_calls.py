@@ -9,6 +9,7 @@ from onnx import TensorProto, TypeProto, helper
 
 from insitu._errors import plan_error
 from insitu._instructions import describe, to_tensor_proto
+from insitu._tensors import to_data_type
 from insitu.v1.program_pb2 import Instruction
 from insitu.v1.worker_pb2 import DescribeOpResponse
 
@@ -37,8 +38,9 @@ class OpCall:
         instruction.omitted_inputs.extend(i for i in range(end) if inputs[i] is None)
         return instruction
 
-    def hint(self, position: int, value: object) -> TypeProto | None:
-        """As much of an input's type as tells a sequence, a map or an optional from an array."""
+    def hint(self, position: int, inputs: Sequence[object]) -> TypeProto | None:
+        """As much of an input's type as its Python value leaves open."""
+        value = inputs[position]
         # Only the older forms of an op insist on an optional.
         if self._opset and (allowed := self._allowed_types(position)):  # noqa: SIM102
             if all(each.startswith("optional(") for each in allowed):
@@ -53,6 +55,26 @@ class OpCall:
             is_sequence = ["seq(" in each for each in self._allowed_types(position)]
             if any(is_sequence) and (all(is_sequence) or _holds_values(value)):
                 return _ANY_SEQUENCE
+        if type(value) in (int, float, list, tuple) and not _holds_values(value):
+            return self._type_of_numbers(position, inputs)
+        return None
+
+    def _type_of_numbers(self, position: int, inputs: Sequence[object]) -> TypeProto | None:
+        """For an ONNX op: the only type allowed, or that of an array which must have the same."""
+        declared = self._declared_type(position)
+        if not declared:
+            return None
+        if list(self._allowed_types(position)) == ["tensor(int64)"]:
+            return helper.make_tensor_type_proto(TensorProto.INT64, None)
+        # A loop's inputs share a constraint, and yet may differ.
+        if any(each.type == "GRAPH" for each in self._signature().attributes):
+            return None
+        for other, array in enumerate(inputs):
+            if (
+                isinstance(array, np.ndarray | np.generic)
+                and self._declared_type(other) == declared
+            ):
+                return helper.make_tensor_type_proto(to_data_type(array.dtype), None)
         return None
 
     def _attribute(self, name: str, value: object) -> object:
@@ -63,13 +85,15 @@ class OpCall:
             return to_tensor_proto(value)
         return value
 
-    def _allowed_types(self, position: int) -> Sequence[str]:
-        signature = self._signature()
-        if not signature.inputs:
-            return ()
+    def _declared_type(self, position: int) -> str:
+        """A constraint's name, or a type. Empty for an op that is not ONNX's."""
+        inputs = self._signature().inputs
         # The last parameter may be variadic.
-        declared = signature.inputs[min(position, len(signature.inputs) - 1)].type
-        for constraint in signature.type_constraints:
+        return inputs[min(position, len(inputs) - 1)].type if inputs else ""
+
+    def _allowed_types(self, position: int) -> Sequence[str]:
+        declared = self._declared_type(position)
+        for constraint in self._signature().type_constraints:
             if constraint.name == declared:
                 return constraint.allowed_types
         return (declared,)

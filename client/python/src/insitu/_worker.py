@@ -71,7 +71,7 @@ class WorkerClient:
                 data_type = to_data_type(value.dtype)
                 request.inputs.add(type=helper.make_tensor_type_proto(data_type, value.shape))
             elif value is not None:
-                writer.write(value, call.hint(position, value), request.inputs.add().value)
+                writer.write(value, call.hint(position, inputs), request.inputs.add().value)
         response = self._channel.call("InferOp", request, pb.InferOpResponse, QUERY_SECONDS)
         return list(response.outputs)
 
@@ -106,7 +106,7 @@ class WorkerClient:
         writer = ValueWriter()
         for position, value in enumerate(inputs):
             if value is not None:
-                writer.write(value, call.hint(position, value), request.inputs.add())
+                writer.write(value, call.hint(position, inputs), request.inputs.add())
         results = self._exchange("ExecuteOp", request, writer, pb.ExecuteOpResponse, seconds)
         # Rank 0 is a scalar, as from NumPy's own functions.
         return [x[()] if isinstance(x, np.ndarray) and not x.ndim else x for x in results]

@@ -10,6 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "client/cli/text.h"
 #include "client/cpp/lazy/read_file.h"
+#include "common/base/byte_order_mark.h"
 #include "common/base/errors.h"
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/text_format.h"
@@ -37,19 +38,6 @@ bool HasExtension(const std::string& file,
              extensions,
              absl::AsciiStrToLower(
                  std::filesystem::path(file).extension().string())) > 0;
-}
-
-// Takes a byte-order mark off, and names its encoding.
-const char* ConsumeByteOrderMark(std::string_view& bytes) {
-  using std::string_view_literals::operator""sv;
-  for (const auto& [mark, encoding] : {std::pair{"\xef\xbb\xbf"sv, "UTF-8"},
-                                       {"\xff\xfe\0\0"sv, "UTF-32LE"},
-                                       {"\0\0\xfe\xff"sv, "UTF-32BE"},
-                                       {"\xff\xfe"sv, "UTF-16LE"},
-                                       {"\xfe\xff"sv, "UTF-16BE"}}) {
-    if (absl::ConsumePrefix(&bytes, mark)) return encoding;
-  }
-  return nullptr;
 }
 
 absl::Status CheckText(std::string_view text) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/base/errors.h"
+#include "common/types/packing.h"
 
 namespace insitu::cli {
 namespace {
@@ -52,9 +53,9 @@ absl::StatusOr<Tensor> FromOnnxTensor(const onnx::TensorProto& proto) {
   const std::string typed =
       is_text || proto.has_raw_data() ? "" : TypedBytes(proto, dtype);
   const std::string& bytes = proto.has_raw_data() ? proto.raw_data() : typed;
-  const int bits = BitsOf(dtype);
+
   if (is_text ? proto.string_data_size() != count
-              : std::ssize(bytes) != (count * bits + 7) / 8) {
+              : std::ssize(bytes) != PackedBytes(dtype, count)) {
     return PlanError("its data does not fill its shape ", ShapeText(shape));
   }
   ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(dtype, shape));
@@ -62,13 +63,10 @@ absl::StatusOr<Tensor> FromOnnxTensor(const onnx::TensorProto& proto) {
     std::ranges::copy(proto.string_data(), tensor.mutable_data<std::string>());
   } else if (dtype == DType::kBool) {
     std::ranges::copy(bytes, tensor.mutable_data<bool>());
-  } else if (bits >= 8) {
+  } else if (BitsOf(dtype) >= 8) {
     std::ranges::copy(bytes, tensor.mutable_data<char>());
   } else {
-    for (int64_t i = 0; i < count; ++i) {
-      tensor.mutable_data<uint8_t>()[i] =
-          (bytes[i * bits / 8] >> (i * bits % 8)) & ((1 << bits) - 1);
-    }
+    Unpack(reinterpret_cast<const uint8_t*>(bytes.data()), tensor);
   }
   return tensor;
 }

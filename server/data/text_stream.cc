@@ -11,6 +11,7 @@
 #include "arrow/memory_pool.h"
 #include "arrow/result.h"
 #include "arrow/util/compression.h"
+#include "common/base/byte_order_mark.h"
 #include "common/base/errors.h"
 #include "server/data/problem.h"
 
@@ -21,28 +22,15 @@ constexpr int64_t kChunkBytes = 512 << 10;
 // No encoding grows by more on its way to UTF-8.
 constexpr size_t kMaxGrowth = 4;
 
-// Takes a byte-order mark off `bytes`, and names its encoding.
-std::string ConsumeByteOrderMark(std::string& bytes) {
-  using std::string_view_literals::operator""sv;
-  for (const auto& [mark, encoding] : {std::pair{"\xef\xbb\xbf"sv, "UTF-8"},
-                                       {"\xff\xfe\0\0"sv, "UTF-32LE"},
-                                       {"\0\0\xfe\xff"sv, "UTF-32BE"},
-                                       {"\xff\xfe"sv, "UTF-16LE"},
-                                       {"\xfe\xff"sv, "UTF-16BE"}}) {
-    if (!bytes.starts_with(mark)) continue;
-    bytes.erase(0, mark.size());
-    return encoding;
-  }
-  return "";
-}
-
 class FileText final : public TextStream {
  public:
   absl::Status Start(const std::filesystem::path& path, std::string encoding) {
     RETURN_IF_ERROR(OpenBytes(path));
     RETURN_IF_ERROR(ReadBytes());
-    if (std::string marked = ConsumeByteOrderMark(bytes_); !marked.empty()) {
-      encoding = std::move(marked);
+    std::string_view rest = bytes_;
+    if (const char* marked = ConsumeByteOrderMark(rest)) {
+      bytes_.erase(0, bytes_.size() - rest.size());
+      encoding = marked;
     }
     if (encoding.empty() || encoding == "UTF-8") return absl::OkStatus();
     iconv_t converter = iconv_open("UTF-8", encoding.c_str());

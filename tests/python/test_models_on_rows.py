@@ -5,8 +5,7 @@ import onnxruntime
 import pytest
 
 import insitu
-from insitu._graph import Output
-from insitu._lazy import record
+from foreign_ops import record
 from support import (
     assert_same,
     lift,
@@ -33,11 +32,6 @@ g (float[N, 2] x) => (float[N, 2] y) {
 def locally(model, *inputs):
     session = onnxruntime.InferenceSession(model.SerializeToString())
     return session.run(None, {x.name: v for x, v in zip(session.get_inputs(), inputs, strict=True)})
-
-
-def call_op(op, *inputs):
-    coordinator, call = record(op, inputs, {})
-    return insitu.Array(coordinator, Output(call, 0))
 
 
 def features(table):
@@ -108,7 +102,7 @@ def test_one_datasets_permission_does_not_cover_another(allowing, use):
     elif use == "filter":
         forbidden = np.size(closed[model(X)[:, 0] > 0]["age"])
     else:
-        forbidden = call_op("Hardmax", X).sum()
+        forbidden = record(allowing, "Hardmax", X, domain="ai.onnx")[0].sum()
     with pytest.raises(insitu.PolicyError) as refusal:
         insitu.compute(permitted, forbidden)
     assert refusal.value.rule == "models"

@@ -113,7 +113,7 @@ void Specialise(onnx::ModelProto& model, absl::Span<const TracedInput> inputs) {
   }
   // A model of ML ops alone need not have imported the standard ones.
   if (std::ranges::none_of(model.opset_import(), [](const auto& opset) {
-        return opset.domain().empty() || opset.domain() == kOnnxDomain;
+        return IsStandardDomain(opset.domain());
       })) {
     model.add_opset_import()->set_version(kNewestOnnxOpset);
   }

@@ -36,12 +36,6 @@ Tensor FirstInput(const Ort::KernelContext& context) {
                         const_cast<T*>(x.GetTensorData<T>()));
 }
 
-template <typename T>
-bool IsNan(T x) {
-  if constexpr (std::is_floating_point_v<T>) return std::isnan(x);
-  return false;
-}
-
 Shape WithOnesAt(Shape shape, const Ints& axes) {
   for (int64_t axis : axes) shape[axis] = 1;
   return shape;
@@ -61,7 +55,8 @@ void FindExtremes(const Tensor& x, bool largest, Tensor& out) {
     for (int64_t i = 0; i < length; ++i) {
       T& best = out.mutable_data<T>()[offsets[0] + i * steps[0]];
       const T next = x.data<T>()[offsets[1] + i * steps[1]];
-      if (IsNan(next) || (largest ? next > best : next < best)) best = next;
+      if (std::isnan(next) || (largest ? next > best : next < best))
+        best = next;
     }
   });
 }
@@ -132,8 +127,8 @@ class SpreadNanKernel {
     ForEachRun({&spread, &x}, [&](Dims offsets, Dims steps, int64_t length) {
       for (int64_t i = 0; i < length; ++i) {
         const T extreme = spread.data<T>()[offsets[0] + i * steps[0]];
-        *out++ =
-            IsNan(extreme) ? extreme : x.data<T>()[offsets[1] + i * steps[1]];
+        *out++ = std::isnan(extreme) ? extreme
+                                     : x.data<T>()[offsets[1] + i * steps[1]];
       }
     });
   }

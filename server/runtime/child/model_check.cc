@@ -6,6 +6,7 @@
 #include "common/base/errors.h"
 #include "common/program/onnx_limits.h"
 #include "common/program/value_codec.h"
+#include "common/types/packing.h"
 #include "onnx/checker.h"
 #include "onnx/defs/schema.h"
 #include "onnx/inliner/inliner.h"
@@ -29,8 +30,7 @@ absl::Status CheckVersions(const onnx::ModelProto& model) {
   for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
     const bool is_ml = opset.domain() == kOnnxMlDomain;
     // Exporters list domains that they do not use.
-    if (!is_ml && !opset.domain().empty() && opset.domain() != kOnnxDomain)
-      continue;
+    if (!is_ml && !IsStandardDomain(opset.domain())) continue;
     const int64_t newest = is_ml ? kNewestOnnxMlOpset : kNewestOnnxOpset;
     if (opset.version() >= 1 && opset.version() <= newest) continue;
     return PlanError("the model uses opset ", opset.version(), " of `",
@@ -50,7 +50,7 @@ std::pair<int64_t, int64_t> TypedEntries(const onnx::TensorProto& tensor,
                         tensor.string_data_size();
   if (dtype == DType::kComplex64 || dtype == DType::kComplex128)
     return {given, 2 * count};
-  return {given, BitsOf(dtype) < 8 ? (count * BitsOf(dtype) + 7) / 8 : count};
+  return {given, BitsOf(dtype) < 8 ? PackedBytes(dtype, count) : count};
 }
 
 absl::Status CheckStoredTensor(const onnx::TensorProto& tensor) {
@@ -69,7 +69,7 @@ absl::Status CheckStoredTensor(const onnx::TensorProto& tensor) {
   const bool is_raw = tensor.has_raw_data() && dtype != DType::kString;
   const auto [given, needed] =
       is_raw ? std::pair<int64_t, int64_t>(std::ssize(tensor.raw_data()),
-                                           (count * BitsOf(dtype) + 7) / 8)
+                                           PackedBytes(dtype, count))
              : TypedEntries(tensor, dtype, count);
   if (given == needed) return absl::OkStatus();
   return PlanError("has ", given, is_raw ? " bytes" : " entries",
@@ -122,15 +122,15 @@ absl::Status CheckOp(const google::protobuf::Message& part) {
   const std::string subject = node->name().empty()
                                   ? "a node"
                                   : absl::StrCat("node `", node->name(), "`");
-  if (!IsStandardOp(*node) && node->domain() != kOnnxMlDomain) {
+  if (!IsStandardDomain(node->domain()) && node->domain() != kOnnxMlDomain) {
     return PlanError(
         subject, " is `", node->op_type(), "` of the domain `", node->domain(),
         "`, which needs a custom-op library. None is ever loaded: only ",
         "the ops of `", kOnnxDomain, "` and `", kOnnxMlDomain, "` run");
   }
   if (onnx::OpSchemaRegistry::Schema(
-          node->op_type(), IsStandardOp(*node) ? "" : node->domain()) !=
-      nullptr) {
+          node->op_type(),
+          IsStandardDomain(node->domain()) ? "" : node->domain()) != nullptr) {
     return absl::OkStatus();
   }
   return PlanError(subject, " has the unknown op `", node->op_type(), "`");

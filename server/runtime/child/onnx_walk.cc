@@ -52,8 +52,8 @@ absl::flat_hash_set<std::string> InitializedNames(
   return names;
 }
 
-bool IsStandardOp(const onnx::NodeProto& node) {
-  return node.domain().empty() || node.domain() == kOnnxDomain;
+bool IsStandardDomain(std::string_view domain) {
+  return domain.empty() || domain == kOnnxDomain;
 }
 
 }  // namespace insitu

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <string>
+#include <string_view>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
@@ -24,7 +25,8 @@ absl::flat_hash_set<std::string> ConsumedNames(const onnx::GraphProto& graph);
 absl::flat_hash_set<std::string> InitializedNames(
     const onnx::GraphProto& graph);
 
-bool IsStandardOp(const onnx::NodeProto& node);
+// It has two spellings.
+bool IsStandardDomain(std::string_view domain);
 
 // Keeps the order of the rest.
 template <typename T, typename Predicate>

@@ -7,27 +7,10 @@
 #include <vector>
 
 #include "common/base/errors.h"
+#include "common/types/packing.h"
 
 namespace insitu {
 namespace {
-
-// ONNX puts the first of the elements that share a byte in its lowest bits.
-void Pack(const Tensor& tensor, uint8_t* packed) {
-  const int bits = BitsOf(tensor.dtype());
-  std::fill_n(packed, (tensor.size() * bits + 7) / 8, 0);
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    packed[i * bits / 8] |= (tensor.data<uint8_t>()[i] & ((1 << bits) - 1))
-                            << (i * bits % 8);
-  }
-}
-
-void Unpack(const uint8_t* packed, Tensor& tensor) {
-  const int bits = BitsOf(tensor.dtype());
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    tensor.mutable_data<uint8_t>()[i] =
-        (packed[i * bits / 8] >> (i * bits % 8)) & ((1 << bits) - 1);
-  }
-}
 
 absl::StatusOr<Ort::Value> TensorToOrt(const Tensor& tensor) {
   if (tensor.dtype() == DType::kFloat8E8M0) {

@@ -39,8 +39,8 @@ const onnx::AttributeProto& AttributeOf(const onnx::NodeProto& node,
       std::ranges::find(node.attribute(), name, &onnx::AttributeProto::name);
   if (given != node.attribute().end()) return *given;
   const auto& declared =
-      onnx::OpSchemaRegistry::Schema(node.op_type(),
-                                     IsStandardOp(node) ? "" : node.domain())
+      onnx::OpSchemaRegistry::Schema(
+          node.op_type(), IsStandardDomain(node.domain()) ? "" : node.domain())
           ->attributes();
   auto found = declared.find(std::string(name));
   return found == declared.end() ? onnx::AttributeProto::default_instance()

@@ -89,8 +89,7 @@ bool MayNeedRepair(const onnx::ModelProto& model) {
 
 int64_t StandardOpset(const onnx::ModelProto& model) {
   for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
-    if (opset.domain().empty() || opset.domain() == kOnnxDomain)
-      return opset.version();
+    if (IsStandardDomain(opset.domain())) return opset.version();
   }
   return kNewestOnnxOpset;
 }

@@ -82,7 +82,7 @@ Ort::Value EmptySequence(const onnx::TypeProto& element) {
 }
 
 bool IsIdentity(const onnx::NodeProto& node) {
-  return node.op_type() == "Identity" && IsStandardOp(node) &&
+  return node.op_type() == "Identity" && IsStandardDomain(node.domain()) &&
          node.input_size() == 1 && node.output_size() == 1;
 }
 

@@ -2,6 +2,8 @@ find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
 add_custom_target(insitu_tests)
+file(GLOB common_tests CONFIGURE_DEPENDS common/*.cc)
+file(GLOB daemon_tests CONFIGURE_DEPENDS server/coordinator/*.cc server/worker/*.cc)
 
 # insitu_test(NAME SOURCES a_test.cc ... PRIVATE lib ...)
 function(insitu_test name)
@@ -18,9 +20,8 @@ endfunction()
 
 insitu_test(
   insitu_common_test
-  SOURCES common/base_test.cc common/net_test.cc common/program_test.cc
-          common/tensor_test.cc common/value_codec_test.cc
-  PRIVATE insitu_net)
+  SOURCES ${common_tests}
+  PRIVATE insitu_approvals insitu_audit insitu_config OpenSSL::Crypto)
 insitu_test(
   insitu_engine_test
   SOURCES server/engine/random_calls_test.cc server/engine/row_pass_test.cc
@@ -33,9 +34,7 @@ insitu_test(insitu_cuda_host_test
 set_target_properties(insitu_cuda_host_test PROPERTIES UNITY_BUILD OFF)
 insitu_test(
   insitu_daemons_test
-  SOURCES server/coordinator/planner_test.cc
-          server/coordinator/scheduler_test.cc
-          server/coordinator/sessions_test.cc server/worker/config_test.cc
+  SOURCES ${daemon_tests}
   PRIVATE insitu_coordinator insitu_worker)
 insitu_test(
   insitu_trace_test

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "client/cli/command_set.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/text.h"
@@ -125,6 +126,10 @@ class CommandLine {
                       "Show the plan of `run`, and what would leave each site",
                       Explain);
     AddLocal();
+    AddPkiCommands(app_, actions_);
+    AddDoctorCommand(app_, actions_);
+    AddApproveCommand(app_, actions_);
+    AddAuditCommands(app_, actions_);
   }
 
   int Main(int argc, char** argv) {
@@ -317,7 +322,7 @@ class CommandLine {
 
   CLI::App app_{"Runs programs and models on insitu's daemons, and looks in.",
                 "insitu"};
-  std::map<const CLI::App*, std::function<absl::Status()>> actions_;
+  Actions actions_;
   CommonOptions common_;
   OpsOptions ops_;
   std::string model_;

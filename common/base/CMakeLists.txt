@@ -1,1 +1,4 @@
-insitu_library(insitu_base SOURCES durable_file.cc errors.cc resources.cc thread_pool.cc)
+insitu_library(
+  insitu_base
+  SOURCES durable_file.cc errors.cc resources.cc sha256.cc thread_pool.cc
+  PRIVATE OpenSSL::Crypto)

@@ -1,5 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
 insitu_library(
   insitu_net
-  SOURCES endpoints.cc link.cc
-  PUBLIC insitu_program
+  SOURCES ${sources}
+  PUBLIC insitu_pki insitu_program
   PRIVATE gRPC::grpc++_reflection)

@@ -41,7 +41,7 @@ bool IsLoopback(std::string_view host) {
 }
 
 // gRPC does not say why it could not listen, so this tries the same.
-absl::Status CheckCanBind(const LoopbackAddress& address) {
+absl::Status CheckCanBind(const Address& address) {
   const std::string host(
       absl::StripSuffix(absl::StripPrefix(address.host, "["), "]"));
   const addrinfo hints = {.ai_flags = AI_NUMERICHOST,
@@ -69,9 +69,9 @@ absl::Status CheckCanBind(const LoopbackAddress& address) {
 
 }  // namespace
 
-absl::StatusOr<LoopbackAddress> LoopbackAddress::Parse(std::string_view text) {
+absl::StatusOr<Address> Address::Parse(std::string_view text) {
   const size_t colon = text.rfind(':');
-  LoopbackAddress address;
+  Address address;
   if (colon == std::string_view::npos ||
       !absl::SimpleAtoi(text.substr(colon + 1), &address.port) ||
       address.port < 0 || address.port > kMaxPort) {
@@ -89,11 +89,11 @@ absl::StatusOr<LoopbackAddress> LoopbackAddress::Parse(std::string_view text) {
   return address;
 }
 
-std::string LoopbackAddress::Text() const {
-  return absl::StrCat(host, ":", port);
-}
+std::string Address::Text() const { return absl::StrCat(host, ":", port); }
 
-std::shared_ptr<grpc::Channel> OpenChannel(const LoopbackAddress& address) {
+absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const Target& target,
+                                                           const Security&) {
+  const Address& address = target.address;
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -108,16 +108,20 @@ std::shared_ptr<grpc::Channel> OpenChannel(const LoopbackAddress& address) {
       scheme + address.Text(), grpc::InsecureChannelCredentials(), arguments);
 }
 
-absl::StatusOr<RunningServer> StartServer(
-    const LoopbackAddress& address, absl::Span<grpc::Service* const> services) {
+absl::StatusOr<RunningServer> StartServer(const ServerOptions& options) {
+  const Address address = options.listen.value_or(Address());
   const std::string failure = "cannot listen on " + address.Text();
   RETURN_IF_ERROR(WithPrefix(CheckCanBind(address), failure));
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-  RunningServer running = {.address = address};
+  RunningServer running = {.address = options.listen};
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(address.Text(), grpc::InsecureServerCredentials(),
-                           &running.address.port);
+  if (running.address) {
+    builder.AddListeningPort(address.Text(), grpc::InsecureServerCredentials(),
+                             &running.address->port);
+  }
+  if (options.generic_service != nullptr)
+    builder.RegisterCallbackGenericService(options.generic_service);
   // By default, two daemons could share a port and each get some of the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
@@ -129,7 +133,8 @@ absl::StatusOr<RunningServer> StartServer(
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   builder.SetResourceQuota(
       grpc::ResourceQuota().SetMaxThreads(kMaxServerThreads));
-  for (grpc::Service* service : services) builder.RegisterService(service);
+  for (grpc::Service* service : options.services)
+    builder.RegisterService(service);
   running.server = builder.BuildAndStart();
   if (running.server == nullptr) return absl::UnavailableError(failure);
   return running;

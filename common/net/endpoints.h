@@ -3,12 +3,14 @@
 #define COMMON_NET_ENDPOINTS_H_
 
 #include <memory>
+#include <optional>
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "absl/types/span.h"
+#include "common/net/address.h"
+#include "common/net/security.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/server.h"
 
@@ -20,30 +22,41 @@ inline constexpr int kMaxMessageBytes = 64 << 20;
 // How often a handler that waits looks whether its caller has left.
 inline constexpr absl::Duration kCallerCheckInterval = absl::Milliseconds(100);
 
-// A numeric address on this machine. Connections are not encrypted, so no other
-// is accepted, to listen on or to dial.
-struct LoopbackAddress {
-  // Takes "127.0.0.1:7000", "[::1]:7000" or "localhost:7000".
-  static absl::StatusOr<LoopbackAddress> Parse(std::string_view text);
-
-  std::string Text() const;
-
-  std::string host = "127.0.0.1";  // In brackets if IPv6.
-  int port = 0;
+// A daemon to dial, and what its certificate must say.
+struct Target {
+  Address address;
+  std::vector<Role> roles;  // One of these.
+  // If given, it stands in for the check that the certificate covers the host.
+  std::string name;
+  // No other proxy is used, whatever the environment says.
+  std::optional<Proxy> proxy;
+  // How often to ping while a call is open. A second is the least.
+  absl::Duration keepalive = absl::Seconds(10);
 };
 
-// Connects on first use, and never through a proxy.
-std::shared_ptr<grpc::Channel> OpenChannel(const LoopbackAddress& address);
+// Connects on first use, with the identity's files as they are now. Fails for
+// plain text beyond loopback, unless that is allowed.
+absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(
+    const Target& target, const Security& security);
+
+struct ServerOptions {
+  // Without it, the server has only its in-process channel.
+  std::optional<Address> listen;
+  Security security;
+  std::vector<AccessRule> access;
+  // These must outlive the server. The generic one gets all other methods.
+  std::vector<grpc::Service*> services;
+  grpc::CallbackGenericService* generic_service = nullptr;
+};
 
 struct RunningServer {
   std::unique_ptr<grpc::Server> server;
-  LoopbackAddress address;  // With the real port, if 0 was asked for.
+  std::optional<Address> address;  // With the real port, if 0 was asked for.
 };
 
-// Also serves gRPC's health check and reflection. The services must outlive the
-// server.
-absl::StatusOr<RunningServer> StartServer(
-    const LoopbackAddress& address, absl::Span<grpc::Service* const> services);
+// Also serves gRPC's health check and reflection. Each call is checked against
+// the CA, the revocation list and `access` as they are at that time.
+absl::StatusOr<RunningServer> StartServer(const ServerOptions& options);
 
 grpc::Status ToGrpc(const absl::Status& status);
 absl::Status FromGrpc(const grpc::Status& status);

@@ -205,7 +205,9 @@ void DeclareLinearAlgebraOps(std::vector<OpDef>& ops) {
       .axis_rule = MatmulRule,
       .disclosure =
           [](const OpCall&) {
-            return Disclosure{.support = true, .product = true};
+            return Disclosure{.support = true,
+                              .product = true,
+                              .additive = AdditiveForm::kSums};
           },
   });
   ops.push_back({.name = "dot", .inputs = {"a", "b"}, .lower = LowerDot});

@@ -66,6 +66,13 @@ struct AxisRule {
   }
 };
 
+// How a combiner's state is written so that sites' states add up.
+enum class AdditiveForm : uint8_t {
+  kNone,
+  kSums,     // One tensor, which adds element by element.
+  kMoments,  // Counts, means and sums of squared deviations.
+};
+
 // What a site must check before it releases a reduction over its rows, beyond
 // the number of rows. docs/policy.md has the rules.
 struct Disclosure {
@@ -81,10 +88,13 @@ struct Disclosure {
   bool product = false;
   // The result has cells, which are withheld one by one.
   bool cells = false;
+  // Secure aggregation needs one.
+  AdditiveForm additive = AdditiveForm::kNone;
 };
 
 inline constexpr std::string_view kExtremesPermission = "extremes";
 inline constexpr std::string_view kModelsPermission = "models";
+inline constexpr std::string_view kSecureAggregationRule = "secure_aggregation";
 
 // Which input elements an output element comes from. Used to name a column.
 enum class ElementFlow : uint8_t {

@@ -212,8 +212,11 @@ AxisRule ProductRule(const OpCall& call, int input, int axis) {
   return rule.RemovesAxis() ? AxisRule{} : std::move(rule);
 }
 
+template <AdditiveForm kForm>
 Disclosure NeedsSupport(const OpCall& call) {
-  return {.support = true, .skips_nan = call.attributes.Get<bool>("skip_nan")};
+  return {.support = true,
+          .skips_nan = call.attributes.Get<bool>("skip_nan"),
+          .additive = kForm};
 }
 
 Disclosure NeedsExtremes(const OpCall&) {
@@ -245,7 +248,10 @@ OpDef SizeOp() {
         if (!Has(call.attributes.Get<Ints>("axis"), axis)) return {};
         return {AxisRule::Kind::kExtent, {axis}};
       },
-      .disclosure = [](const OpCall&) { return Disclosure{}; },
+      .disclosure =
+          [](const OpCall&) {
+            return Disclosure{.additive = AdditiveForm::kSums};
+          },
   };
 }
 
@@ -270,8 +276,9 @@ void DeclareReductionOps(std::vector<OpDef>& ops) {
     return op;
   };
 
-  primitive(declare("sum", Sum(false)), InferSameType, NeedsSupport);
-  primitive(declare("any", Any), InferAny, NeedsSupport);
+  primitive(declare("sum", Sum(false)), InferSameType,
+            NeedsSupport<AdditiveForm::kSums>);
+  primitive(declare("any", Any), InferAny, NeedsSupport<AdditiveForm::kSums>);
   for (std::string_view name : {"min", "max"}) {
     primitive(declare(name, Extreme(name, false)), InferSameType, NeedsExtremes)
         .attributes.push_back(skip_nan);
@@ -282,7 +289,7 @@ void DeclareReductionOps(std::vector<OpDef>& ops) {
   primitive(ops.emplace_back(OpDef{.name = "moments",
                                    .attributes = {axis, skip_nan},
                                    .outputs = {"count", "squared_deviations"}}),
-            InferMoments, NeedsSupport);
+            InferMoments, NeedsSupport<AdditiveForm::kMoments>);
   ops.push_back(SizeOp());
   OpDef& product = declare("prod", Product);
   product.infer = InferProduct;

@@ -1,17 +1,8 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/main.cc$")
 insitu_library(
   insitu_coordinator
-  SOURCES column_names.cc
-          config.cc
-          dispatcher.cc
-          explain.cc
-          membership.cc
-          plan_runner.cc
-          planner.cc
-          scheduler.cc
-          service.cc
-          sessions.cc
-          site_dialer.cc
-          worker_link.cc
+  SOURCES ${sources}
   PUBLIC insitu_daemon insitu_engine insitu_runtime
   PRIVATE insitu_catalogue)
 

@@ -23,6 +23,7 @@ struct ClusterSnapshot {
     // False until it has been reached once; it may then have any dataset.
     bool registered = false;
     std::map<std::string, v1::Dataset> datasets;
+    v1::KeyShare key_share;
   };
 
   // Rises whenever `sites` changes.

@@ -1,7 +1,7 @@
 #include "server/coordinator/config.h"
 
 #include "common/base/errors.h"
-#include "server/daemon/config_file.h"
+#include "common/config/config_file.h"
 #include "server/daemon/runtime_config.h"
 
 namespace insitu {
@@ -15,12 +15,13 @@ constexpr int64_t kMaxSiteWaitSeconds = 86'400;
 absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
     const std::filesystem::path& file) {
   ASSIGN_OR_RETURN(const ConfigNode root, ConfigNode::Load(file));
-  RETURN_IF_ERROR(
-      root.CheckKeys({"version", "listen", "sites", "site_wait_seconds",
-                      "model_timeout_seconds", "model_memory_mb"}));
+  RETURN_IF_ERROR(root.CheckKeys({"version", "identity", "plaintext",
+                                  "plaintext_beyond_loopback", "listen",
+                                  "advertise", "sites", "site_wait_seconds",
+                                  "model_timeout_seconds", "model_memory_mb"}));
   CoordinatorConfig config;
-  RETURN_IF_ERROR(root["listen"].Require());
-  RETURN_IF_ERROR(root["listen"].Read(config.listen));
+  ASSIGN_OR_RETURN(config.network,
+                   NetworkConfig::Read(root, Role::kCoordinator));
   int64_t seconds = kDefaultSiteWaitSeconds;
   RETURN_IF_ERROR(
       root["site_wait_seconds"].Read(seconds, 0, kMaxSiteWaitSeconds));

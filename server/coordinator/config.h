@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "common/net/endpoints.h"
+#include "common/config/network_config.h"
 #include "server/runtime/runtime_limits.h"
 
 namespace insitu {
@@ -17,8 +17,8 @@ struct CoordinatorConfig {
   static absl::StatusOr<CoordinatorConfig> Load(
       const std::filesystem::path& file);
 
-  LoopbackAddress listen;
-  std::map<std::string, LoopbackAddress> sites;
+  NetworkConfig network;
+  std::map<std::string, Address> sites;
   // For jobs without a timeout of their own.
   absl::Duration site_wait;
   RuntimeLimits runtime;

@@ -130,6 +130,7 @@ class Dispatcher::RoundInFlight {
     Envelope envelope;
     v1::RunStage& request = *envelope.message.mutable_run_stage();
     request.set_protocol_version(kProtocolVersion);
+    request.set_analyst(context_.analyst);
     v1::StageKey& key = *request.mutable_key();
     key.set_session(context_.session);
     key.set_job(context_.job);

@@ -25,6 +25,8 @@ struct JobContext {
   uint64_t job = 0;
   // How long a site may be offline before the job fails.
   absl::Duration site_wait;
+  // From the caller's certificate; empty in plain text.
+  std::string analyst;
 };
 
 // How often a waiting job looks for a site that is back, or for a reason to

@@ -20,8 +20,14 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
   Membership membership(names);
   const auto service =
       NewCoordinatorService(membership, config.site_wait, config.runtime);
-  ASSIGN_OR_RETURN(RunningServer running,
-                   StartServer(config.listen, {service.get()}));
+  ASSIGN_OR_RETURN(
+      RunningServer running,
+      StartServer({.listen = config.network.listen,
+                   .security = config.network.security,
+                   .access = {{"/insitu.v1.Coordinator/", {Role::kAnalyst}},
+                              {"/insitu.v1.Coordinator/ListSites",
+                               {Role::kAnalyst, Role::kAdmin}}},
+                   .services = {service.get()}}));
   std::list<SiteDialer> dialers;
   for (const auto& [name, address] : config.sites) {
     dialers.emplace_back(membership, name, address);

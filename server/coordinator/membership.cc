@@ -44,7 +44,8 @@ absl::Status Membership::Register(const std::string& site,
   member.last_registration = std::move(serialised);
   auto snapshot = std::make_shared<ClusterSnapshot>(*snapshot_);
   ++snapshot->generation;
-  ClusterSnapshot::Site& known = snapshot->sites[site] = {.registered = true};
+  ClusterSnapshot::Site& known = snapshot->sites[site] = {
+      .registered = true, .key_share = registration.key_share()};
   for (const v1::Dataset& dataset : registration.datasets()) {
     known.datasets[dataset.name()] = dataset;
   }

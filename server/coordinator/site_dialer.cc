@@ -16,7 +16,7 @@ constexpr absl::Duration kLongestPause = absl::Milliseconds(500);
 }  // namespace
 
 SiteDialer::SiteDialer(Membership& membership, std::string site,
-                       LoopbackAddress address)
+                       Address address)
     : membership_(membership),
       site_(std::move(site)),
       address_(std::move(address)),
@@ -53,7 +53,8 @@ void SiteDialer::DialOnce() {
     if (stopping_) return;
     call_ = &context;
   }
-  const auto stub = v1::Link::NewStub(OpenChannel(address_));
+  const auto stub =
+      v1::Link::NewStub(*OpenChannel({address_}, {.plaintext = true}));
   const auto stream = stub->Open(&context);
   GrpcTransport transport(*stream, context);
   membership_.ServeLink(site_, transport, [&](absl::Status reason) {

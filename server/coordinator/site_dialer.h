@@ -16,7 +16,7 @@ namespace insitu {
 // whenever the link ends.
 class SiteDialer {
  public:
-  SiteDialer(Membership& membership, std::string site, LoopbackAddress address);
+  SiteDialer(Membership& membership, std::string site, Address address);
   ~SiteDialer();
 
   SiteDialer(const SiteDialer&) = delete;
@@ -28,7 +28,7 @@ class SiteDialer {
 
   Membership& membership_;
   const std::string site_;
-  const LoopbackAddress address_;
+  const Address address_;
   absl::Mutex mutex_;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
   grpc::ClientContext* call_ ABSL_GUARDED_BY(mutex_) = nullptr;

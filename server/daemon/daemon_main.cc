@@ -93,7 +93,7 @@ int DaemonMain(const std::string& name, const std::string& purpose, int argc,
   }
   StopWatcher watcher(parent);
   const absl::Status status = daemon(config, [&](RunningServer& running) {
-    std::cout << name << " listening on " << running.address.Text() << '\n'
+    std::cout << name << " listening on " << running.address->Text() << '\n'
               << std::flush;
     watcher.WaitUntilAsked();
     LOG(INFO) << "stopping";

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/base/errors.h"
-#include "server/daemon/config_file.h"
+#include "common/config/config_file.h"
 #include "server/runtime/runtime_limits.h"
 
 namespace insitu {

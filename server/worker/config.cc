@@ -5,7 +5,8 @@
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
 #include "common/base/resources.h"
-#include "server/daemon/config_file.h"
+#include "common/config/config_file.h"
+#include "common/config/state_folder.h"
 #include "server/daemon/runtime_config.h"
 
 namespace insitu {
@@ -41,12 +42,8 @@ absl::Status ReadPolicy(const ConfigNode& node, Policy& policy) {
                                             "`; the permissions are ",
                                             absl::StrJoin(kPermissions, ", ")));
   }
-  bool secure_aggregation = false;
-  RETURN_IF_ERROR(node["secure_aggregation"].Read(secure_aggregation));
-  if (secure_aggregation) {
-    return node["secure_aggregation"].Error("is not available yet");
-  }
-  return absl::OkStatus();
+
+  return node["secure_aggregation"].Read(policy.secure_aggregation);
 }
 
 absl::Status ReadMissing(const ConfigNode& node, DatasetOptions& options) {
@@ -84,16 +81,16 @@ absl::Status ReadDataset(const ConfigNode& node, DatasetConfig& dataset) {
 absl::StatusOr<WorkerConfig> WorkerConfig::Load(
     const std::filesystem::path& file) {
   ASSIGN_OR_RETURN(const ConfigNode root, ConfigNode::Load(file));
-  RETURN_IF_ERROR(
-      root.CheckKeys({"version", "name", "listen", "threads", "cache_mb",
-                      "state", "model_store_mb", "model_timeout_seconds",
-                      "model_memory_mb", "policy", "datasets"}));
+  RETURN_IF_ERROR(root.CheckKeys(
+      {"version", "name", "identity", "plaintext", "plaintext_beyond_loopback",
+       "listen", "advertise", "coordinator", "proxy", "keepalive_seconds",
+       "threads", "cache_mb", "state", "model_store_mb",
+       "model_timeout_seconds", "model_memory_mb", "policy", "datasets"}));
   WorkerConfig config;
   RETURN_IF_ERROR(root["name"].Require());
   RETURN_IF_ERROR(root["name"].Read(config.name));
   RETURN_IF_ERROR(root["name"].CheckName(config.name));
-  RETURN_IF_ERROR(root["listen"].Require());
-  RETURN_IF_ERROR(root["listen"].Read(config.listen));
+  ASSIGN_OR_RETURN(config.network, NetworkConfig::Read(root, Role::kSite));
 
   int64_t threads = AvailableCpus();
   RETURN_IF_ERROR(root["threads"].Read(threads, 1, kMaxThreads));
@@ -102,14 +99,13 @@ absl::StatusOr<WorkerConfig> WorkerConfig::Load(
   RETURN_IF_ERROR(root["cache_mb"].Read(cache_mb, 0, kMaxCount));
   config.cache_bytes = cache_mb * kMegabyte;
 
-  config.state = std::filesystem::path(file) += ".state";
-  RETURN_IF_ERROR(root["state"].Read(config.state));
+  ASSIGN_OR_RETURN(config.state, ReadStateFolder(root, file));
   int64_t store_mb = kDefaultModelStoreMegabytes;
   RETURN_IF_ERROR(root["model_store_mb"].Read(store_mb, 0, kMaxCount));
   config.model_store_bytes = store_mb * kMegabyte;
   ASSIGN_OR_RETURN(config.runtime, ReadRuntimeLimits(root));
 
-  Policy site_policy;
+  Policy& site_policy = config.policy;
   RETURN_IF_ERROR(ReadPolicy(root["policy"], site_policy));
   ASSIGN_OR_RETURN(const std::vector<ConfigNode> datasets,
                    root["datasets"].Entries());

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "common/net/endpoints.h"
+#include "common/config/network_config.h"
 #include "server/data/dataset.h"
 #include "server/runtime/runtime_limits.h"
 #include "server/worker/policy.h"
@@ -24,12 +24,13 @@ struct WorkerConfig {
   static absl::StatusOr<WorkerConfig> Load(const std::filesystem::path& file);
 
   std::string name;
-  LoopbackAddress listen;
+  NetworkConfig network;
   int threads = 1;
   int64_t cache_bytes = 0;
   std::filesystem::path state;
   int64_t model_store_bytes = 0;
   RuntimeLimits runtime;
+  Policy policy;  // The site's own block.
   std::map<std::string, DatasetConfig> datasets;
 };
 

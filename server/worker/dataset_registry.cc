@@ -59,6 +59,7 @@ google::protobuf::RepeatedPtrField<v1::Dataset> DatasetRegistry::Describe() {
     shown.set_mode(policy.ModeName());
     shown.set_min_rows(policy.min_rows);
     shown.set_min_cell(policy.min_cell);
+    shown.set_secure_aggregation(policy.secure_aggregation);
     shown.mutable_allow()->Assign(policy.allow.begin(), policy.allow.end());
     if (!now.data.ok()) {
       dataset.set_problem(ToProto(now.data.status()).message());

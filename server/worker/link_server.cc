@@ -7,10 +7,9 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/log/log.h"
 #include "common/base/errors.h"
 #include "common/base/resources.h"
-#include "common/program/diagnostics.h"
+#include "server/worker/stage_answer.h"
 
 namespace insitu {
 namespace {
@@ -29,7 +28,8 @@ JobId JobOf(const v1::RunStage& request) {
 // Inputs that jobs keep here between their steps. For the reading thread only.
 class KeptInputs {
  public:
-  // The stage's inputs in order, from `sent` and from earlier steps.
+  // The stage's inputs in order, from `sent` and from earlier steps. A
+  // proposal's open inputs are empty.
   absl::StatusOr<std::vector<Tensor>> Bind(const v1::RunStage& request,
                                            absl::Span<const Value> sent) {
     const JobId job = JobOf(request);
@@ -37,11 +37,19 @@ class KeptInputs {
                                               request.reuse().end());
     const absl::flat_hash_set<uint64_t> keep(request.keep().begin(),
                                              request.keep().end());
+    absl::flat_hash_set<uint64_t> unsent;
+    for (const v1::OpenInput& input : request.open_inputs()) {
+      if (request.propose()) unsent.insert(input.id());
+    }
     std::vector<Tensor> inputs;
     const Value* next = sent.begin();
     for (const v1::Stage::Input& input : request.stage().inputs()) {
       const Key key = {job, input.id()};
       const Tensor* tensor = nullptr;
+      if (unsent.contains(input.id())) {
+        inputs.emplace_back();
+        continue;
+      }
       if (!reuse.contains(input.id())) {
         if (next != sent.end()) tensor = (next++)->As<Tensor>();
       } else if (auto kept = tensors_.find(key); kept != tensors_.end()) {
@@ -92,12 +100,6 @@ class KeptInputs {
   int64_t bytes_ = 0;
 };
 
-// A stage's inputs in order, and the model files that came with it.
-struct StageValues {
-  std::vector<Tensor> inputs;
-  std::vector<Tensor> models;
-};
-
 absl::StatusOr<StageValues> SplitValues(const v1::RunStage& request,
                                         absl::Span<const Value> sent,
                                         KeptInputs& kept) {
@@ -117,42 +119,12 @@ absl::StatusOr<StageValues> SplitValues(const v1::RunStage& request,
   return values;
 }
 
-Envelope RequestForModels(const v1::StageKey& key, const Strings& ids) {
-  Envelope envelope;
-  v1::StageResult& result = *envelope.message.mutable_stage_result();
-  *result.mutable_key() = key;
-  result.mutable_missing_models()->Assign(ids.begin(), ids.end());
-  return envelope;
-}
-
-Envelope ResultOf(const v1::StageKey& key,
-                  const absl::StatusOr<std::vector<Release>>& releases) {
-  Envelope envelope;
-  v1::StageResult& result = *envelope.message.mutable_stage_result();
-  *result.mutable_key() = key;
-  if (!releases.ok()) {
-    *result.mutable_error() = ToProto(releases.status());
-    const ErrorDetail detail = DetailOf(releases.status());
-    if (detail.instruction) result.set_instruction(*detail.instruction);
-    if (detail.operand) result.set_operand(*detail.operand);
-    if (detail.column) result.set_column(*detail.column);
-    return envelope;
-  }
-  for (const Release& release : *releases) {
-    v1::StageResult::Output& output = *result.add_outputs();
-    output.set_tensor_count(release.tensors.size());
-    output.set_rows(release.rows);
-    output.set_withheld(release.withheld);
-    envelope.values.insert(envelope.values.end(), release.tensors.begin(),
-                           release.tensors.end());
-  }
-  return envelope;
-}
-
 class LinkServer {
  public:
-  LinkServer(Site& site, LinkTransport& transport)
-      : site_(site), link_(transport) {}
+  LinkServer(Site& site, LinkTransport& transport, OnOpenRelay on_open_relay)
+      : site_(site),
+        on_open_relay_(std::move(on_open_relay)),
+        link_(transport) {}
 
   ~LinkServer() {
     link_.Close();
@@ -173,6 +145,8 @@ class LinkServer {
         StartStage(std::move(*message.mutable_run_stage()), envelope.values);
       } else if (message.has_end_job()) {
         EndJob({message.end_job().session(), message.end_job().job()});
+      } else if (message.has_open_relay() && on_open_relay_) {
+        on_open_relay_(message.open_relay());
       } else if (message.has_refresh()) {
         // If the queue is full, the coordinator goes on with what it knows.
         Start({}, absl::InfiniteFuture(),
@@ -215,7 +189,10 @@ class LinkServer {
   void StartStage(v1::RunStage request, const std::vector<Value>& sent) {
     JobId job = JobOf(request);
     if (std::ranges::count(ended_jobs_, job) > 0) return;
-    const v1::StageKey key = request.key();
+    v1::RunStage heading;
+    *heading.mutable_key() = request.key();
+    heading.set_analyst(request.analyst());
+    heading.set_program(request.program());
     const absl::Time deadline =
         absl::Now() +
         std::min(absl::Milliseconds(request.deadline_ms()), kLongestStage);
@@ -227,27 +204,20 @@ class LinkServer {
           [this, request = std::move(request), values = *std::move(values)](
               const StopToken& stop) { RunStage(request, values, stop); });
     }
-    if (!status.ok()) Send(ResultOf(key, status));
+    if (!status.ok()) Send(AnswerUnstarted(site_, heading, status));
   }
 
   void RunStage(const v1::RunStage& request, const StageValues& values,
                 const StopToken& stop) {
-    const absl::StatusOr<Strings> missing =
-        site_.AdmitModels(request, values.models);
-    if (missing.ok() && !missing->empty())
-      return Send(RequestForModels(request.key(), *missing));
-    const absl::StatusOr<std::vector<Release>> releases =
-        missing.ok() ? site_.RunStage(request, values.inputs, stop)
-                     : missing.status();
-    if (absl::IsPermissionDenied(releases.status())) {
-      LOG(INFO) << "refused step " << request.key().step() << " of job "
-                << request.key().job() << " ("
-                << DetailOf(releases.status()).rule << ")";
+    Envelope answer = AnswerStage(site_, request, values, stop);
+    // So that the coordinator can plan again for a changed file or key share.
+    if (answer.message.stage_result().error().code() ==
+            static_cast<int>(absl::StatusCode::kAborted) ||
+        site_.aggregator().HasUnannouncedShare()) {
+      Register(/*refresh=*/0);
     }
-    // So that the coordinator can plan again for the changed file.
-    if (absl::IsAborted(releases.status())) Register(/*refresh=*/0);
-    const absl::Status sent = SendOrAbort(ResultOf(request.key(), releases));
-    if (absl::IsResourceExhausted(sent)) Send(ResultOf(request.key(), sent));
+    const absl::Status sent = SendOrAbort(std::move(answer));
+    if (absl::IsResourceExhausted(sent)) Send(FailureOf(request.key(), sent));
   }
 
   void EndJob(JobId job) {
@@ -271,6 +241,9 @@ class LinkServer {
     registration.set_name(site_.name());
     registration.set_refresh(refresh);
     *registration.mutable_datasets() = site_.datasets().Describe();
+    if (std::optional<v1::KeyShare> share = site_.aggregator().Announce()) {
+      *registration.mutable_key_share() = *std::move(share);
+    }
     Send(std::move(envelope));
   }
 
@@ -287,6 +260,7 @@ class LinkServer {
   }
 
   Site& site_;
+  const OnOpenRelay on_open_relay_;
   Link link_;
   KeptInputs kept_;
   std::deque<JobId> ended_jobs_;
@@ -297,8 +271,9 @@ class LinkServer {
 
 }  // namespace
 
-absl::Status ServeLink(Site& site, LinkTransport& transport) {
-  return LinkServer(site, transport).Serve();
+absl::Status ServeLink(Site& site, LinkTransport& transport,
+                       OnOpenRelay on_open_relay) {
+  return LinkServer(site, transport, std::move(on_open_relay)).Serve();
 }
 
 }  // namespace insitu

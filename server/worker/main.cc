@@ -16,8 +16,14 @@ absl::Status RunWorker(const std::filesystem::path& file,
   const auto worker = NewWorkerService(site);
   const auto link = NewLinkService(site);
   const auto inference = NewInferenceService(site);
-  auto running =
-      StartServer(config.listen, {worker.get(), link.get(), inference.get()});
+  auto running = StartServer(
+      {.listen = config.network.listen,
+       .security = config.network.security,
+       .access = {{"/insitu.v1.Worker/", {Role::kAnalyst, Role::kAdmin}},
+                  {"/inference.GRPCInferenceService/",
+                   {Role::kAnalyst, Role::kAdmin}},
+                  {"/insitu.v1.Link/", {Role::kCoordinator}}},
+       .services = {worker.get(), link.get(), inference.get()}});
   RETURN_IF_ERROR(WithPrefix(running.status(), config.name));
   serve(*running);
   return absl::OkStatus();

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,9 @@ struct Policy {
   int64_t min_rows = 10;
   int64_t min_cell = 3;
   std::vector<std::string> allow;  // Some of kPermissions.
+  bool secure_aggregation = false;
+  // Who may use the dataset; anyone if absent.
+  std::optional<std::vector<std::string>> analysts;
 
   std::string_view ModeName() const {
     return mode == Mode::kPublic ? "public" : "aggregate";

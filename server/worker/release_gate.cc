@@ -129,10 +129,16 @@ int64_t SupportThreshold(const Policy& policy) {
 
 absl::StatusOr<Release> Gate(const Graph& graph, ValueId output,
                              PassOutput result, const Policy& policy) {
-  Release release = {.rows = result.rows};
+  const Node& node = graph.ProducerOf(output);
+  Release release = {.rows = result.rows,
+                     .dataset = graph.sources()[graph.SourceOf(output)].dataset,
+                     .additive = node.ReducesRows() && node.disclosure
+                                     ? node.disclosure->additive
+                                     : AdditiveForm::kNone,
+                     .op = node.op->name,
+                     .instruction = node.origin};
   if (policy.mode != Policy::Mode::kPublic) {
-    RETURN_IF_ERROR(CheckAggregate(graph, graph.ProducerOf(output), result,
-                                   policy, release));
+    RETURN_IF_ERROR(CheckAggregate(graph, node, result, policy, release));
   }
   if (result.combiner != nullptr) {
     ASSIGN_OR_RETURN(release.tensors, result.combiner->TakeState());
@@ -141,6 +147,16 @@ absl::StatusOr<Release> Gate(const Graph& graph, ValueId output,
                      JoinRows(graph.type(output), result.blocks));
   }
   return release;
+}
+
+absl::Status CheckMasked(const Release& release, const Policy& policy) {
+  if (release.masked || !policy.secure_aggregation) return absl::OkStatus();
+  return WithDetail(absl::PermissionDeniedError(absl::StrCat(
+                        "results may leave only under secure aggregation, "
+                        "which the coordinator did not use (",
+                        kSecureAggregationRule, ").")),
+                    {.rule = std::string(kSecureAggregationRule),
+                     .instruction = release.instruction});
 }
 
 absl::Status AsRefusalIfAboutRows(const absl::Status& compile_error) {

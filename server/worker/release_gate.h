@@ -22,6 +22,12 @@ struct Release {
   Tensors tensors;
   int64_t rows = 0;
   bool withheld = false;
+  bool masked = false;
+  // What secure aggregation must know of it.
+  std::string dataset;
+  AdditiveForm additive = AdditiveForm::kNone;
+  std::string_view op;
+  int instruction = kNone;
 };
 
 // The refusals that are certain before a pass, so that a request for rows reads
@@ -40,6 +46,9 @@ int64_t SupportThreshold(const Policy& policy);
 // The only way from a pass's output to tensors. Makes every check of a result.
 absl::StatusOr<Release> Gate(const Graph& graph, ValueId output,
                              PassOutput result, const Policy& policy);
+
+// The last check, once secure aggregation has had its turn.
+absl::Status CheckMasked(const Release& release, const Policy& policy);
 
 // A stage that misuses a row axis, or says something false of one, does not
 // compile. This reports that as the refusal that it is.

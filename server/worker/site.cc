@@ -37,6 +37,9 @@ absl::Status BusyError() {
 
 Site::Site(const WorkerConfig& config)
     : name_(config.name),
+      policy_(config.policy),
+      audit_(config),
+      aggregator_(config.name, config.network.security.identity),
       datasets_(config.datasets),
       inputs_(InputCache::Create(config.cache_bytes)),
       store_(config.state / "models", config.model_store_bytes),
@@ -46,6 +49,11 @@ Site::Site(const WorkerConfig& config)
       partitions_(config.threads, kMaxQueuedPartitions),
       tasks_(kConcurrentTasks, kMaxQueuedTasks),
       calls_(kConcurrentTasks, kMaxQueuedTasks) {}
+
+absl::Status Site::OpenState() {
+  RETURN_IF_ERROR(store_.Open());
+  return audit_.Open();
+}
 
 absl::StatusOr<std::shared_ptr<const CompiledStage>> Site::Compile(
     const v1::RunStage& request, const OpenDatasets& datasets,
@@ -152,6 +160,10 @@ absl::StatusOr<std::vector<Release>> Site::RunStage(
                             std::move(results[i]), dataset.policy));
       for (int position : pass.positions[i]) releases[position] = release;
     }
+  }
+  RETURN_IF_ERROR(aggregator_.Mask(request, inputs, releases));
+  for (const Release& release : releases) {
+    RETURN_IF_ERROR(CheckMasked(release, datasets[release.dataset].policy));
   }
   return releases;
 }

@@ -13,12 +13,14 @@
 #include "insitu/v1/link.pb.h"
 #include "server/data/input_cache.h"
 #include "server/runtime/runtime.h"
+#include "server/worker/aggregator.h"
 #include "server/worker/compiled_stage.h"
 #include "server/worker/config.h"
 #include "server/worker/dataset_registry.h"
 #include "server/worker/model_host.h"
 #include "server/worker/model_store.h"
 #include "server/worker/release_gate.h"
+#include "server/worker/site_audit.h"
 
 namespace insitu {
 
@@ -30,12 +32,16 @@ class Site {
   explicit Site(const WorkerConfig& config);
 
   // Reads what earlier runs stored. Call it first.
-  absl::Status OpenState() { return store_.Open(); }
+  absl::Status OpenState();
 
   const std::string& name() const { return name_; }
   DatasetRegistry& datasets() { return datasets_; }
   Runtime& runtime() { return runtime_; }
   ModelHost& models() { return models_; }
+  SiteAudit& audit() { return audit_; }
+  Aggregator& aggregator() { return aggregator_; }
+  // The site's own block, which direct calls pass.
+  const Policy& policy() const { return policy_; }
   // For a coordinator's work. It is not gRPC's, and apart from the threads that
   // run partitions, so that a task may wait for those.
   ThreadPool& tasks() { return tasks_; }
@@ -62,6 +68,9 @@ class Site {
       const StopToken& stop);
 
   const std::string name_;
+  const Policy policy_;
+  SiteAudit audit_;
+  Aggregator aggregator_;
   DatasetRegistry datasets_;
   const std::unique_ptr<InputCache> inputs_;
   ModelStore store_;

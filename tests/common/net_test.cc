@@ -64,15 +64,14 @@ TEST(Link, AStrayChunkIsAnError) {
               StatusIs(StatusCode::kInvalidArgument, HasSubstr("no transfer")));
 }
 
-TEST(LoopbackAddress, TakesOnlyLoopback) {
-  EXPECT_EQ(LoopbackAddress::Parse("localhost:7000").value().Text(),
-            "127.0.0.1:7000");
-  EXPECT_EQ(LoopbackAddress::Parse("[::1]:0").value().Text(), "[::1]:0");
-  EXPECT_EQ(LoopbackAddress::Parse("127.8.9.1:1").value().host, "127.8.9.1");
+TEST(Address, TakesOnlyLoopback) {
+  EXPECT_EQ(Address::Parse("localhost:7000").value().Text(), "127.0.0.1:7000");
+  EXPECT_EQ(Address::Parse("[::1]:0").value().Text(), "[::1]:0");
+  EXPECT_EQ(Address::Parse("127.8.9.1:1").value().host, "127.8.9.1");
   for (const char* text : {"0.0.0.0:1", "[::]:1", ":1", "128.0.0.1:1", "[::1:1",
                            "127.0.0.1.example:1", "[127.0.0.1:1", "127.0.0.1",
                            "127.0.0.1:65536"}) {
-    EXPECT_THAT(LoopbackAddress::Parse(text).status(),
+    EXPECT_THAT(Address::Parse(text).status(),
                 StatusIs(StatusCode::kInvalidArgument))
         << text;
   }

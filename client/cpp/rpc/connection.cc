@@ -21,7 +21,7 @@ absl::StatusOr<CallLimits> CallLimits::Of(const RunOptions& options) {
                     options.stop};
 }
 
-Connection::Connection(LoopbackAddress address, std::string service)
+Connection::Connection(Address address, std::string service)
     : address_(std::move(address)), service_(std::move(service)) {}
 
 // A channel that has failed would wait out its back-off, and miss a restart.
@@ -29,7 +29,7 @@ std::shared_ptr<grpc::Channel> Connection::Channel() {
   absl::MutexLock lock(mutex_);
   if (channel_ == nullptr || channel_->GetState(/*try_to_connect=*/false) ==
                                  GRPC_CHANNEL_TRANSIENT_FAILURE) {
-    channel_ = OpenChannel(address_);
+    channel_ = *OpenChannel({address_}, {.plaintext = true});
   }
   return channel_;
 }

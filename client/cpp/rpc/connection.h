@@ -69,7 +69,7 @@ class Connection {
   };
 
   // `service` is its full name, for errors. Connects on first use.
-  Connection(LoopbackAddress address, std::string service);
+  Connection(Address address, std::string service);
 
   template <typename Stub, typename Request, typename Response>
   absl::StatusOr<Response> Ask(
@@ -103,7 +103,7 @@ class Connection {
                          grpc::ClientWriter<v1::LoadModelRequest>& stream);
   std::shared_ptr<grpc::Channel> Channel();
 
-  const LoopbackAddress address_;
+  const Address address_;
   const std::string service_;
   absl::Mutex mutex_;
   std::shared_ptr<grpc::Channel> channel_ ABSL_GUARDED_BY(mutex_);

@@ -41,7 +41,7 @@ int64_t InlineBytes(const insitu::Value& value) {
 
 class GrpcCoordinator final : public CoordinatorClient {
  public:
-  explicit GrpcCoordinator(const LoopbackAddress& address)
+  explicit GrpcCoordinator(const Address& address)
       : connection_(address, v1::Coordinator::service_full_name()) {}
   ~GrpcCoordinator() override {
     // A forked child that exits must not end its parent's session.
@@ -263,8 +263,7 @@ class GrpcCoordinator final : public CoordinatorClient {
 
 absl::StatusOr<std::unique_ptr<CoordinatorClient>> CoordinatorClient::Connect(
     std::string_view address, const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(const LoopbackAddress target,
-                   LoopbackAddress::Parse(address));
+  ASSIGN_OR_RETURN(const Address target, Address::Parse(address));
   auto client = std::make_unique<GrpcCoordinator>(target);
   // Closing a session that has not started does nothing, and only a coordinator
   // answers it.

@@ -51,8 +51,7 @@ absl::StatusOr<Request> Naming(std::string_view name) {
 
 absl::StatusOr<std::unique_ptr<WorkerClient>> WorkerClient::Open(
     std::string_view address) {
-  ASSIGN_OR_RETURN(const LoopbackAddress target,
-                   LoopbackAddress::Parse(address));
+  ASSIGN_OR_RETURN(const Address target, Address::Parse(address));
   return std::make_unique<WorkerClient>(
       std::make_unique<Connection>(target, v1::Worker::service_full_name()));
 }

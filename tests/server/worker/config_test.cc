@@ -54,7 +54,7 @@ TEST(WorkerConfig, ReadsAFileAsWindowsSavesIt) {
       "worker.yaml", "\xEF\xBB\xBFname: Zürich\r\nlisten: localhost:7001\r\n"));
   ASSERT_THAT(config, IsOk());
   EXPECT_EQ(config->name, "Zürich");
-  EXPECT_EQ(config->listen.port, 7001);
+  EXPECT_EQ(config->network.listen->port, 7001);
 }
 
 TEST(WorkerConfig, AMistakeNamesLineAndKey) {

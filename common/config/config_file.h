@@ -1,5 +1,5 @@
-#ifndef SERVER_DAEMON_CONFIG_FILE_H_
-#define SERVER_DAEMON_CONFIG_FILE_H_
+#ifndef COMMON_CONFIG_CONFIG_FILE_H_
+#define COMMON_CONFIG_CONFIG_FILE_H_
 
 #include <cstdint>
 #include <filesystem>
@@ -44,7 +44,7 @@ class ConfigNode {
   absl::Status Read(bool& out) const;
   absl::Status Read(int64_t& out, int64_t lowest, int64_t highest) const;
   absl::Status Read(std::vector<std::string>& out) const;
-  absl::Status Read(LoopbackAddress& out) const;
+  absl::Status Read(Address& out) const;
   // Relative to the configuration file's folder.
   absl::Status Read(std::filesystem::path& out) const;
 
@@ -65,4 +65,4 @@ class ConfigNode {
 
 }  // namespace insitu
 
-#endif  // SERVER_DAEMON_CONFIG_FILE_H_
+#endif  // COMMON_CONFIG_CONFIG_FILE_H_

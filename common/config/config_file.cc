@@ -1,4 +1,4 @@
-#include "server/daemon/config_file.h"
+#include "common/config/config_file.h"
 
 #include <algorithm>
 #include <fstream>
@@ -143,10 +143,10 @@ absl::Status ConfigNode::Read(std::vector<std::string>& out) const {
   return absl::OkStatus();
 }
 
-absl::Status ConfigNode::Read(LoopbackAddress& out) const {
+absl::Status ConfigNode::Read(Address& out) const {
   std::string text = out.Text();
   RETURN_IF_ERROR(Read(text));
-  absl::StatusOr<LoopbackAddress> address = LoopbackAddress::Parse(text);
+  absl::StatusOr<Address> address = Address::Parse(text);
   if (!address.ok()) {
     return Error(absl::StrCat("is wrong: ", address.status().message()));
   }

@@ -1,0 +1,8 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+insitu_library(
+  insitu_config
+  SOURCES ${sources}
+  PUBLIC insitu_net
+  PRIVATE yaml-cpp::yaml-cpp utf8_range::utf8_validity)
+# Nothing here is on a hot path.
+target_compile_options(insitu_config PRIVATE -O0 -U_FORTIFY_SOURCE)

@@ -1,0 +1,21 @@
+#ifndef COMMON_CONFIG_STATE_FOLDER_H_
+#define COMMON_CONFIG_STATE_FOLDER_H_
+
+#include <filesystem>
+
+#include "common/base/errors.h"
+#include "common/config/config_file.h"
+
+namespace insitu {
+
+// Where the worker whose configuration is `root`, from `file`, stores things.
+inline absl::StatusOr<std::filesystem::path> ReadStateFolder(
+    const ConfigNode& root, std::filesystem::path file) {
+  file += ".state";
+  RETURN_IF_ERROR(root["state"].Read(file));
+  return file;
+}
+
+}  // namespace insitu
+
+#endif  // COMMON_CONFIG_STATE_FOLDER_H_

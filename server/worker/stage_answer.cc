@@ -1,0 +1,71 @@
+#include "server/worker/stage_answer.h"
+
+#include "absl/log/log.h"
+#include "common/base/errors.h"
+#include "common/program/diagnostics.h"
+
+namespace insitu {
+namespace {
+
+Envelope RequestForModels(const v1::StageKey& key, const Strings& ids) {
+  Envelope envelope;
+  v1::StageResult& result = *envelope.message.mutable_stage_result();
+  *result.mutable_key() = key;
+  result.mutable_missing_models()->Assign(ids.begin(), ids.end());
+  return envelope;
+}
+
+Envelope ResultOf(const v1::StageKey& key,
+                  const absl::StatusOr<std::vector<Release>>& releases) {
+  Envelope envelope;
+  v1::StageResult& result = *envelope.message.mutable_stage_result();
+  *result.mutable_key() = key;
+  if (!releases.ok()) {
+    *result.mutable_error() = ToProto(releases.status());
+    const ErrorDetail detail = DetailOf(releases.status());
+    if (detail.instruction) result.set_instruction(*detail.instruction);
+    if (detail.operand) result.set_operand(*detail.operand);
+    if (detail.column) result.set_column(*detail.column);
+    return envelope;
+  }
+  for (const Release& release : *releases) {
+    v1::StageResult::Output& output = *result.add_outputs();
+    output.set_tensor_count(release.tensors.size());
+    output.set_rows(release.rows);
+    output.set_withheld(release.withheld);
+    output.set_masked(release.masked);
+    envelope.values.insert(envelope.values.end(), release.tensors.begin(),
+                           release.tensors.end());
+  }
+  return envelope;
+}
+
+}  // namespace
+
+Envelope AnswerStage(Site& site, const v1::RunStage& request,
+                     const StageValues& values, const StopToken& stop) {
+  const absl::StatusOr<Strings> missing =
+      site.AdmitModels(request, values.models);
+  if (missing.ok() && !missing->empty())
+    return RequestForModels(request.key(), *missing);
+  const absl::StatusOr<std::vector<Release>> releases =
+      missing.ok() ? site.RunStage(request, values.inputs, stop)
+                   : missing.status();
+  if (absl::IsPermissionDenied(releases.status())) {
+    LOG(INFO) << "refused step " << request.key().step() << " of job "
+              << request.key().job() << " (" << DetailOf(releases.status()).rule
+              << ")";
+  }
+  return ResultOf(request.key(), releases);
+}
+
+Envelope AnswerUnstarted(Site&, const v1::RunStage& request,
+                         const absl::Status& why) {
+  return FailureOf(request.key(), why);
+}
+
+Envelope FailureOf(const v1::StageKey& key, const absl::Status& why) {
+  return ResultOf(key, why);
+}
+
+}  // namespace insitu

@@ -69,7 +69,8 @@ class CoordinatorService : public v1::Coordinator::Service {
   grpc::Status Submit(grpc::ServerContext* call,
                       const v1::SubmitRequest* request,
                       v1::SubmitResponse* response) override {
-    const absl::StatusOr<std::shared_ptr<Job>> started = Start(*request);
+    const absl::StatusOr<std::shared_ptr<Job>> started =
+        Start(CallerOf(*call).name(), *request);
     if (!started.ok()) return ToGrpc(started.status());
     Job& job = **started;
     if (!WaitForJob(job, *call,
@@ -162,7 +163,8 @@ class CoordinatorService : public v1::Coordinator::Service {
     return constants;
   }
 
-  absl::StatusOr<std::shared_ptr<Job>> Start(const v1::SubmitRequest& request) {
+  absl::StatusOr<std::shared_ptr<Job>> Start(const std::string& analyst,
+                                             const v1::SubmitRequest& request) {
     if (request.timeout_ms() < 0) return PlanError("the timeout is negative");
     const bool has_timeout = request.timeout_ms() > 0;
     const absl::Duration timeout =
@@ -183,8 +185,10 @@ class CoordinatorService : public v1::Coordinator::Service {
     for (const std::string& id : request.model_frees())
       sessions_.FreeModel(request.session(), id);
     const JobContext context = {
-        cluster_,          clock_, job->stop,
-        request.session(), number, has_timeout ? timeout : default_site_wait_};
+        cluster_,  clock_,
+        job->stop, request.session(),
+        number,    has_timeout ? timeout : default_site_wait_,
+        analyst};
     absl::Status status = constants.status();
     if (status.ok() &&
         !jobs_.TrySchedule([this, job, context, program = request.program(),
@@ -231,8 +235,13 @@ class CoordinatorService : public v1::Coordinator::Service {
     ASSIGN_OR_RETURN(const Constants constants,
                      ConstantsOf(request.session(), request.program()));
     const StopToken stop(absl::FromChrono(call.deadline()));
-    const JobContext context = {cluster_,          clock_, stop,
-                                request.session(), 0,      default_site_wait_};
+    const JobContext context = {cluster_,
+                                clock_,
+                                stop,
+                                request.session(),
+                                0,
+                                default_site_wait_,
+                                CallerOf(call).name()};
     ASSIGN_OR_RETURN(
         const std::shared_ptr<const Plan> plan,
         scheduler_.PlanFor(

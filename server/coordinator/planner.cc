@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
+#include "common/base/sha256.h"
 #include "common/net/endpoints.h"
 #include "common/program/instruction.h"
 #include "common/program/type_proto.h"
@@ -193,6 +194,33 @@ absl::StatusOr<std::vector<PlannedStage>> CutRound(
   return stages;
 }
 
+// A source's results are masked at all of its sites if one requires it. The
+// sites refuse what cannot be.
+void ChooseSecureOutputs(const Graph& graph, const ClusterSnapshot& cluster,
+                         bool always, PlannedStage& stage) {
+  std::map<int, std::vector<ValueId>> outputs_by_source;
+  for (ValueId value : stage.outputs) {
+    outputs_by_source[graph.SourceOf(value)].push_back(value);
+  }
+  for (const auto& [index, outputs] : outputs_by_source) {
+    const Source& source = graph.sources()[index];
+    v1::SecureRun::Group group;
+    bool is_secure = always;
+    for (const Source::Site& site : source.sites) {
+      const v1::Dataset& dataset =
+          cluster.sites.at(site.name).datasets.at(source.dataset);
+      is_secure |= dataset.policy().secure_aggregation();
+      v1::SecureRun::Member& member = *group.add_members();
+      member.set_site(site.name);
+      member.set_dataset_version(dataset.version());
+    }
+    if (!is_secure) continue;
+    group.mutable_outputs()->Assign(outputs.begin(), outputs.end());
+    stage.secure.insert(outputs.begin(), outputs.end());
+    stage.secure_groups.push_back(std::move(group));
+  }
+}
+
 void CountUses(Plan& plan) {
   const Graph& graph = plan.program.graph;
   plan.uses.assign(graph.values().size(), 0);
@@ -226,7 +254,8 @@ absl::StatusOr<Plan> MakePlan(const v1::Program& program,
   for (int round = 0; round < std::ssize(fetches); ++round) {
     ASSIGN_OR_RETURN(plan.rounds[round].stages,
                      CutRound(graph, fetches[round], cluster));
-    for (const PlannedStage& stage : plan.rounds[round].stages) {
+    for (PlannedStage& stage : plan.rounds[round].stages) {
+      ChooseSecureOutputs(graph, cluster, program.secure_aggregation(), stage);
       for (ValueId input : stage.inputs) plan.last_round_sent[input] = round;
       plan.stage_instructions += stage.nodes.size();
     }
@@ -239,6 +268,7 @@ absl::StatusOr<Plan> MakePlan(const v1::Program& program,
     }
   }
   CountUses(plan);
+  plan.program_sha256 = Sha256Hex(ProgramKey(program, constants));
   return plan;
 }
 

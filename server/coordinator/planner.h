@@ -2,6 +2,7 @@
 #define SERVER_COORDINATOR_PLANNER_H_
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,9 @@ struct PlannedStage {
   std::vector<NodeId> nodes;  // Parallel to proto.instructions.
   std::vector<ValueId> outputs;
   std::map<std::string, ModelRef> models;  // By id.
+  // The outputs that leave masked, and the same by the sites that add them up.
+  std::set<ValueId> secure;
+  std::vector<v1::SecureRun::Group> secure_groups;
   v1::Stage proto;
 };
 
@@ -40,6 +44,8 @@ struct Plan {
   std::vector<int> uses;
   // In all stages together.
   size_t stage_instructions = 0;
+  // Of its ProgramKey, in hexadecimal: the sites' name for the program.
+  std::string program_sha256;
 
   int round_trips() const { return static_cast<int>(rounds.size()) - 1; }
 };

@@ -37,8 +37,11 @@ absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanFor(
   while (true) {
     const std::shared_ptr<const ClusterSnapshot> cluster =
         context.cluster.Snapshot();
-    std::string key =
-        absl::StrCat(cluster->generation, ":", wanted, ":", program_key);
+    // A plan holds its analyst's models, and a hit would tell of another's
+    // work.
+    std::string key = absl::StrCat(cluster->generation, ":", wanted, ":",
+                                   context.analyst.size(), ":", context.analyst,
+                                   program.secure_aggregation(), program_key);
     std::shared_ptr<const Plan> plan = plans_.Find(key);
     if (was_cached != nullptr) *was_cached = plan != nullptr;
     if (plan != nullptr) return plan;
@@ -90,6 +93,7 @@ absl::StatusOr<std::vector<Value>> Scheduler::Run(const v1::Program& program,
     }
     // The rounds and bytes did happen; the rest was about the old file.
     report.clear_warnings();
+    report.clear_total_rows();
     for (v1::SiteReport& site : *report.mutable_sites()) site.clear_rows();
   }
 }

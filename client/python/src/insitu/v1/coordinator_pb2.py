@@ -20,53 +20,53 @@ from insitu.v1 import value_pb2 as insitu_dot_v1_dot_value__pb2
 from onnx import onnx_ml_pb2 as onnx_dot_onnx__ml__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1binsitu/v1/coordinator.proto\x12\tinsitu.v1\x1a\x17insitu/v1/dataset.proto\x1a\x15insitu/v1/error.proto\x1a\x15insitu/v1/model.proto\x1a\x17insitu/v1/program.proto\x1a\x15insitu/v1/value.proto\x1a\x12onnx/onnx-ml.proto\"Z\n\nSiteReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\x03\x12\x16\n\x0e\x62ytes_released\x18\x03 \x01(\x04\x12\x18\n\x10model_bytes_sent\x18\x04 \x01(\x04\"l\n\tRunReport\x12\x0e\n\x06rounds\x18\x01 \x01(\r\x12$\n\x05sites\x18\x02 \x03(\x0b\x32\x15.insitu.v1.SiteReport\x12\x17\n\x0fplan_was_cached\x18\x03 \x01(\x08\x12\x10\n\x08warnings\x18\x04 \x03(\t\"\xa6\x01\n\tJobStatus\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\"\n\x05state\x18\x02 \x01(\x0e\x32\x13.insitu.v1.JobState\x12$\n\x06report\x18\x03 \x01(\x0b\x32\x14.insitu.v1.RunReport\x12\x1f\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x10.insitu.v1.Error\x12!\n\x07results\x18\x05 \x03(\x0b\x32\x10.insitu.v1.Value\"\x9b\x01\n\rSubmitRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\x12#\n\x07program\x18\x03 \x01(\x0b\x32\x12.insitu.v1.Program\x12\x12\n\ntimeout_ms\x18\x04 \x01(\x03\x12\x0f\n\x07wait_ms\x18\x05 \x01(\x03\x12\r\n\x05\x66rees\x18\x06 \x03(\x04\x12\x13\n\x0bmodel_frees\x18\x07 \x03(\t\"6\n\x0eSubmitResponse\x12$\n\x06status\x18\x01 \x01(\x0b\x32\x14.insitu.v1.JobStatus\",\n\x0cWatchRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\"P\n\rWatchResponse\x12&\n\x06status\x18\x01 \x01(\x0b\x32\x14.insitu.v1.JobStatusH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04\x62ody\"-\n\rCancelRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\"\x10\n\x0e\x43\x61ncelResponse\"Z\n\x0e\x45xplainRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12#\n\x07program\x18\x02 \x01(\x0b\x32\x12.insitu.v1.Program\x12\x12\n\ntypes_only\x18\x03 \x01(\x08\"U\n\nOutputType\x12\x1d\n\x04type\x18\x01 \x01(\x0b\x32\x0f.onnx.TypeProto\x12(\n\x07\x63olumns\x18\x02 \x03(\x0b\x32\x17.insitu.v1.ColumnSchema\"\xa6\x01\n\x0f\x45xplainResponse\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.insitu.v1.Error\x12&\n\x07outputs\x18\x02 \x03(\x0b\x32\x15.insitu.v1.OutputType\x12\x0e\n\x06rounds\x18\x03 \x01(\r\x12,\n\x0cinstructions\x18\x04 \x03(\x0b\x32\x16.insitu.v1.Instruction\x12\x0c\n\x04text\x18\x05 \x01(\t\"\\\n\rUploadRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x04\x12\x1f\n\x05value\x18\x03 \x01(\x0b\x32\x10.insitu.v1.Value\x12\r\n\x05\x63hunk\x18\x04 \x01(\x0c\"\x10\n\x0eUploadResponse\"\x12\n\x10ListSitesRequest\"[\n\x04Site\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06online\x18\x02 \x01(\x08\x12$\n\x08\x64\x61tasets\x18\x03 \x03(\x0b\x32\x12.insitu.v1.Dataset\x12\x0f\n\x07problem\x18\x04 \x01(\t\"3\n\x11ListSitesResponse\x12\x1e\n\x05sites\x18\x01 \x03(\x0b\x32\x0f.insitu.v1.Site\"&\n\x13\x43loseSessionRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"\x16\n\x14\x43loseSessionResponse*k\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11JOB_STATE_RUNNING\x10\x01\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x02\x12\x14\n\x10JOB_STATE_FAILED\x10\x03\x32\xab\x04\n\x0b\x43oordinator\x12=\n\x06Submit\x12\x18.insitu.v1.SubmitRequest\x1a\x19.insitu.v1.SubmitResponse\x12<\n\x05Watch\x12\x17.insitu.v1.WatchRequest\x1a\x18.insitu.v1.WatchResponse0\x01\x12=\n\x06\x43\x61ncel\x12\x18.insitu.v1.CancelRequest\x1a\x19.insitu.v1.CancelResponse\x12@\n\x07\x45xplain\x12\x19.insitu.v1.ExplainRequest\x1a\x1a.insitu.v1.ExplainResponse\x12?\n\x06Upload\x12\x18.insitu.v1.UploadRequest\x1a\x19.insitu.v1.UploadResponse(\x01\x12\x44\n\tLoadModel\x12\x1b.insitu.v1.LoadModelRequest\x1a\x18.insitu.v1.ModelMetadata(\x01\x12\x46\n\tListSites\x12\x1b.insitu.v1.ListSitesRequest\x1a\x1c.insitu.v1.ListSitesResponse\x12O\n\x0c\x43loseSession\x12\x1e.insitu.v1.CloseSessionRequest\x1a\x1f.insitu.v1.CloseSessionResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1binsitu/v1/coordinator.proto\x12\tinsitu.v1\x1a\x17insitu/v1/dataset.proto\x1a\x15insitu/v1/error.proto\x1a\x15insitu/v1/model.proto\x1a\x17insitu/v1/program.proto\x1a\x15insitu/v1/value.proto\x1a\x12onnx/onnx-ml.proto\"Z\n\nSiteReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\x03\x12\x16\n\x0e\x62ytes_released\x18\x03 \x01(\x04\x12\x18\n\x10model_bytes_sent\x18\x04 \x01(\x04\"\x9c\x01\n\tRunReport\x12\x0e\n\x06rounds\x18\x01 \x01(\r\x12$\n\x05sites\x18\x02 \x03(\x0b\x32\x15.insitu.v1.SiteReport\x12\x17\n\x0fplan_was_cached\x18\x03 \x01(\x08\x12\x10\n\x08warnings\x18\x04 \x03(\t\x12\x12\n\ntotal_rows\x18\x05 \x01(\x03\x12\x1a\n\x12secure_aggregation\x18\x06 \x01(\x08\"\xa6\x01\n\tJobStatus\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\"\n\x05state\x18\x02 \x01(\x0e\x32\x13.insitu.v1.JobState\x12$\n\x06report\x18\x03 \x01(\x0b\x32\x14.insitu.v1.RunReport\x12\x1f\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x10.insitu.v1.Error\x12!\n\x07results\x18\x05 \x03(\x0b\x32\x10.insitu.v1.Value\"\x9b\x01\n\rSubmitRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\x12#\n\x07program\x18\x03 \x01(\x0b\x32\x12.insitu.v1.Program\x12\x12\n\ntimeout_ms\x18\x04 \x01(\x03\x12\x0f\n\x07wait_ms\x18\x05 \x01(\x03\x12\r\n\x05\x66rees\x18\x06 \x03(\x04\x12\x13\n\x0bmodel_frees\x18\x07 \x03(\t\"6\n\x0eSubmitResponse\x12$\n\x06status\x18\x01 \x01(\x0b\x32\x14.insitu.v1.JobStatus\",\n\x0cWatchRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\"P\n\rWatchResponse\x12&\n\x06status\x18\x01 \x01(\x0b\x32\x14.insitu.v1.JobStatusH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04\x62ody\"-\n\rCancelRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\"\x10\n\x0e\x43\x61ncelResponse\"Z\n\x0e\x45xplainRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12#\n\x07program\x18\x02 \x01(\x0b\x32\x12.insitu.v1.Program\x12\x12\n\ntypes_only\x18\x03 \x01(\x08\"U\n\nOutputType\x12\x1d\n\x04type\x18\x01 \x01(\x0b\x32\x0f.onnx.TypeProto\x12(\n\x07\x63olumns\x18\x02 \x03(\x0b\x32\x17.insitu.v1.ColumnSchema\"\xa6\x01\n\x0f\x45xplainResponse\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.insitu.v1.Error\x12&\n\x07outputs\x18\x02 \x03(\x0b\x32\x15.insitu.v1.OutputType\x12\x0e\n\x06rounds\x18\x03 \x01(\r\x12,\n\x0cinstructions\x18\x04 \x03(\x0b\x32\x16.insitu.v1.Instruction\x12\x0c\n\x04text\x18\x05 \x01(\t\"\\\n\rUploadRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x04\x12\x1f\n\x05value\x18\x03 \x01(\x0b\x32\x10.insitu.v1.Value\x12\r\n\x05\x63hunk\x18\x04 \x01(\x0c\"\x10\n\x0eUploadResponse\"\x12\n\x10ListSitesRequest\"m\n\x04Site\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06online\x18\x02 \x01(\x08\x12$\n\x08\x64\x61tasets\x18\x03 \x03(\x0b\x32\x12.insitu.v1.Dataset\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12\x10\n\x08\x64ials_in\x18\x05 \x01(\x08\"3\n\x11ListSitesResponse\x12\x1e\n\x05sites\x18\x01 \x03(\x0b\x32\x0f.insitu.v1.Site\"&\n\x13\x43loseSessionRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"\x16\n\x14\x43loseSessionResponse*k\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11JOB_STATE_RUNNING\x10\x01\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x02\x12\x14\n\x10JOB_STATE_FAILED\x10\x03\x32\xab\x04\n\x0b\x43oordinator\x12=\n\x06Submit\x12\x18.insitu.v1.SubmitRequest\x1a\x19.insitu.v1.SubmitResponse\x12<\n\x05Watch\x12\x17.insitu.v1.WatchRequest\x1a\x18.insitu.v1.WatchResponse0\x01\x12=\n\x06\x43\x61ncel\x12\x18.insitu.v1.CancelRequest\x1a\x19.insitu.v1.CancelResponse\x12@\n\x07\x45xplain\x12\x19.insitu.v1.ExplainRequest\x1a\x1a.insitu.v1.ExplainResponse\x12?\n\x06Upload\x12\x18.insitu.v1.UploadRequest\x1a\x19.insitu.v1.UploadResponse(\x01\x12\x44\n\tLoadModel\x12\x1b.insitu.v1.LoadModelRequest\x1a\x18.insitu.v1.ModelMetadata(\x01\x12\x46\n\tListSites\x12\x1b.insitu.v1.ListSitesRequest\x1a\x1c.insitu.v1.ListSitesResponse\x12O\n\x0c\x43loseSession\x12\x1e.insitu.v1.CloseSessionRequest\x1a\x1f.insitu.v1.CloseSessionResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'insitu.v1.coordinator_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_JOBSTATE']._serialized_start=1649
-  _globals['_JOBSTATE']._serialized_end=1756
+  _globals['_JOBSTATE']._serialized_start=1716
+  _globals['_JOBSTATE']._serialized_end=1823
   _globals['_SITEREPORT']._serialized_start=181
   _globals['_SITEREPORT']._serialized_end=271
-  _globals['_RUNREPORT']._serialized_start=273
-  _globals['_RUNREPORT']._serialized_end=381
-  _globals['_JOBSTATUS']._serialized_start=384
-  _globals['_JOBSTATUS']._serialized_end=550
-  _globals['_SUBMITREQUEST']._serialized_start=553
-  _globals['_SUBMITREQUEST']._serialized_end=708
-  _globals['_SUBMITRESPONSE']._serialized_start=710
-  _globals['_SUBMITRESPONSE']._serialized_end=764
-  _globals['_WATCHREQUEST']._serialized_start=766
-  _globals['_WATCHREQUEST']._serialized_end=810
-  _globals['_WATCHRESPONSE']._serialized_start=812
-  _globals['_WATCHRESPONSE']._serialized_end=892
-  _globals['_CANCELREQUEST']._serialized_start=894
-  _globals['_CANCELREQUEST']._serialized_end=939
-  _globals['_CANCELRESPONSE']._serialized_start=941
-  _globals['_CANCELRESPONSE']._serialized_end=957
-  _globals['_EXPLAINREQUEST']._serialized_start=959
-  _globals['_EXPLAINREQUEST']._serialized_end=1049
-  _globals['_OUTPUTTYPE']._serialized_start=1051
-  _globals['_OUTPUTTYPE']._serialized_end=1136
-  _globals['_EXPLAINRESPONSE']._serialized_start=1139
-  _globals['_EXPLAINRESPONSE']._serialized_end=1305
-  _globals['_UPLOADREQUEST']._serialized_start=1307
-  _globals['_UPLOADREQUEST']._serialized_end=1399
-  _globals['_UPLOADRESPONSE']._serialized_start=1401
-  _globals['_UPLOADRESPONSE']._serialized_end=1417
-  _globals['_LISTSITESREQUEST']._serialized_start=1419
-  _globals['_LISTSITESREQUEST']._serialized_end=1437
-  _globals['_SITE']._serialized_start=1439
-  _globals['_SITE']._serialized_end=1530
-  _globals['_LISTSITESRESPONSE']._serialized_start=1532
-  _globals['_LISTSITESRESPONSE']._serialized_end=1583
-  _globals['_CLOSESESSIONREQUEST']._serialized_start=1585
-  _globals['_CLOSESESSIONREQUEST']._serialized_end=1623
-  _globals['_CLOSESESSIONRESPONSE']._serialized_start=1625
-  _globals['_CLOSESESSIONRESPONSE']._serialized_end=1647
-  _globals['_COORDINATOR']._serialized_start=1759
-  _globals['_COORDINATOR']._serialized_end=2314
+  _globals['_RUNREPORT']._serialized_start=274
+  _globals['_RUNREPORT']._serialized_end=430
+  _globals['_JOBSTATUS']._serialized_start=433
+  _globals['_JOBSTATUS']._serialized_end=599
+  _globals['_SUBMITREQUEST']._serialized_start=602
+  _globals['_SUBMITREQUEST']._serialized_end=757
+  _globals['_SUBMITRESPONSE']._serialized_start=759
+  _globals['_SUBMITRESPONSE']._serialized_end=813
+  _globals['_WATCHREQUEST']._serialized_start=815
+  _globals['_WATCHREQUEST']._serialized_end=859
+  _globals['_WATCHRESPONSE']._serialized_start=861
+  _globals['_WATCHRESPONSE']._serialized_end=941
+  _globals['_CANCELREQUEST']._serialized_start=943
+  _globals['_CANCELREQUEST']._serialized_end=988
+  _globals['_CANCELRESPONSE']._serialized_start=990
+  _globals['_CANCELRESPONSE']._serialized_end=1006
+  _globals['_EXPLAINREQUEST']._serialized_start=1008
+  _globals['_EXPLAINREQUEST']._serialized_end=1098
+  _globals['_OUTPUTTYPE']._serialized_start=1100
+  _globals['_OUTPUTTYPE']._serialized_end=1185
+  _globals['_EXPLAINRESPONSE']._serialized_start=1188
+  _globals['_EXPLAINRESPONSE']._serialized_end=1354
+  _globals['_UPLOADREQUEST']._serialized_start=1356
+  _globals['_UPLOADREQUEST']._serialized_end=1448
+  _globals['_UPLOADRESPONSE']._serialized_start=1450
+  _globals['_UPLOADRESPONSE']._serialized_end=1466
+  _globals['_LISTSITESREQUEST']._serialized_start=1468
+  _globals['_LISTSITESREQUEST']._serialized_end=1486
+  _globals['_SITE']._serialized_start=1488
+  _globals['_SITE']._serialized_end=1597
+  _globals['_LISTSITESRESPONSE']._serialized_start=1599
+  _globals['_LISTSITESRESPONSE']._serialized_end=1650
+  _globals['_CLOSESESSIONREQUEST']._serialized_start=1652
+  _globals['_CLOSESESSIONREQUEST']._serialized_end=1690
+  _globals['_CLOSESESSIONRESPONSE']._serialized_start=1692
+  _globals['_CLOSESESSIONRESPONSE']._serialized_end=1714
+  _globals['_COORDINATOR']._serialized_start=1826
+  _globals['_COORDINATOR']._serialized_end=2381
 # @@protoc_insertion_point(module_scope)

@@ -36,16 +36,20 @@ class SiteReport(_message.Message):
     def __init__(self, name: _Optional[str] = ..., rows: _Optional[int] = ..., bytes_released: _Optional[int] = ..., model_bytes_sent: _Optional[int] = ...) -> None: ...
 
 class RunReport(_message.Message):
-    __slots__ = ("rounds", "sites", "plan_was_cached", "warnings")
+    __slots__ = ("rounds", "sites", "plan_was_cached", "warnings", "total_rows", "secure_aggregation")
     ROUNDS_FIELD_NUMBER: _ClassVar[int]
     SITES_FIELD_NUMBER: _ClassVar[int]
     PLAN_WAS_CACHED_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_ROWS_FIELD_NUMBER: _ClassVar[int]
+    SECURE_AGGREGATION_FIELD_NUMBER: _ClassVar[int]
     rounds: int
     sites: _containers.RepeatedCompositeFieldContainer[SiteReport]
     plan_was_cached: bool
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, rounds: _Optional[int] = ..., sites: _Optional[_Iterable[_Union[SiteReport, _Mapping]]] = ..., plan_was_cached: bool = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    total_rows: int
+    secure_aggregation: bool
+    def __init__(self, rounds: _Optional[int] = ..., sites: _Optional[_Iterable[_Union[SiteReport, _Mapping]]] = ..., plan_was_cached: bool = ..., warnings: _Optional[_Iterable[str]] = ..., total_rows: _Optional[int] = ..., secure_aggregation: bool = ...) -> None: ...
 
 class JobStatus(_message.Message):
     __slots__ = ("job", "state", "report", "error", "results")
@@ -166,16 +170,18 @@ class ListSitesRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Site(_message.Message):
-    __slots__ = ("name", "online", "datasets", "problem")
+    __slots__ = ("name", "online", "datasets", "problem", "dials_in")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ONLINE_FIELD_NUMBER: _ClassVar[int]
     DATASETS_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    DIALS_IN_FIELD_NUMBER: _ClassVar[int]
     name: str
     online: bool
     datasets: _containers.RepeatedCompositeFieldContainer[_dataset_pb2.Dataset]
     problem: str
-    def __init__(self, name: _Optional[str] = ..., online: bool = ..., datasets: _Optional[_Iterable[_Union[_dataset_pb2.Dataset, _Mapping]]] = ..., problem: _Optional[str] = ...) -> None: ...
+    dials_in: bool
+    def __init__(self, name: _Optional[str] = ..., online: bool = ..., datasets: _Optional[_Iterable[_Union[_dataset_pb2.Dataset, _Mapping]]] = ..., problem: _Optional[str] = ..., dials_in: bool = ...) -> None: ...
 
 class ListSitesResponse(_message.Message):
     __slots__ = ("sites",)

@@ -15,15 +15,17 @@ _sym_db = _symbol_database.Default()
 from insitu.v1 import value_pb2 as insitu_dot_v1_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17insitu/v1/dataset.proto\x12\tinsitu.v1\x1a\x15insitu/v1/value.proto\"I\n\x06Policy\x12\x0c\n\x04mode\x18\x01 \x01(\t\x12\x10\n\x08min_rows\x18\x02 \x01(\x03\x12\x10\n\x08min_cell\x18\x03 \x01(\x03\x12\r\n\x05\x61llow\x18\x04 \x03(\t\"\x86\x01\n\x07\x44\x61taset\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12(\n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x17.insitu.v1.ColumnSchema\x12!\n\x06policy\x18\x04 \x01(\x0b\x32\x11.insitu.v1.Policy\x12\x0f\n\x07problem\x18\x05 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17insitu/v1/dataset.proto\x12\tinsitu.v1\x1a\x15insitu/v1/value.proto\"\x9c\x01\n\x06Policy\x12\x0c\n\x04mode\x18\x01 \x01(\t\x12\x10\n\x08min_rows\x18\x02 \x01(\x03\x12\x10\n\x08min_cell\x18\x03 \x01(\x03\x12\r\n\x05\x61llow\x18\x04 \x03(\t\x12\x1a\n\x12secure_aggregation\x18\x05 \x01(\x08\x12\x0f\n\x07\x65xpires\x18\x06 \x01(\t\x12\x12\n\nrestricted\x18\x07 \x01(\x08\x12\x10\n\x08\x61nalysts\x18\x08 \x03(\t\"\x86\x01\n\x07\x44\x61taset\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12(\n\x07\x63olumns\x18\x03 \x03(\x0b\x32\x17.insitu.v1.ColumnSchema\x12!\n\x06policy\x18\x04 \x01(\x0b\x32\x11.insitu.v1.Policy\x12\x0f\n\x07problem\x18\x05 \x01(\t\"s\n\x08KeyShare\x12\x0c\n\x04site\x18\x01 \x01(\t\x12\x12\n\npublic_key\x18\x02 \x01(\x0c\x12\x1c\n\x14\x65xpires_unix_seconds\x18\x03 \x01(\x03\x12\x14\n\x0c\x63\x65rtificates\x18\x04 \x01(\t\x12\x11\n\tsignature\x18\x05 \x01(\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'insitu.v1.dataset_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_POLICY']._serialized_start=61
-  _globals['_POLICY']._serialized_end=134
-  _globals['_DATASET']._serialized_start=137
-  _globals['_DATASET']._serialized_end=271
+  _globals['_POLICY']._serialized_start=62
+  _globals['_POLICY']._serialized_end=218
+  _globals['_DATASET']._serialized_start=221
+  _globals['_DATASET']._serialized_end=355
+  _globals['_KEYSHARE']._serialized_start=357
+  _globals['_KEYSHARE']._serialized_end=472
 # @@protoc_insertion_point(module_scope)

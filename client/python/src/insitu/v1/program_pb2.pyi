@@ -48,29 +48,33 @@ class Instruction(_message.Message):
     def __init__(self, op: _Optional[_Union[_op_pb2.OpDescriptor, _Mapping]] = ..., domain: _Optional[str] = ..., opset: _Optional[int] = ..., inputs: _Optional[_Iterable[int]] = ..., outputs: _Optional[_Iterable[int]] = ..., attributes: _Optional[_Iterable[_Union[_onnx_ml_pb2.AttributeProto, _Mapping]]] = ..., output_types: _Optional[_Iterable[_Union[_onnx_ml_pb2.TypeProto, _Mapping]]] = ..., type: _Optional[_Union[InstructionType, str]] = ..., location: _Optional[str] = ..., omitted_inputs: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Constant(_message.Message):
-    __slots__ = ("id", "value", "uploaded", "weak")
+    __slots__ = ("id", "value", "uploaded", "weak", "parameter")
     ID_FIELD_NUMBER: _ClassVar[int]
     VALUE_FIELD_NUMBER: _ClassVar[int]
     UPLOADED_FIELD_NUMBER: _ClassVar[int]
     WEAK_FIELD_NUMBER: _ClassVar[int]
+    PARAMETER_FIELD_NUMBER: _ClassVar[int]
     id: int
     value: _value_pb2.Value
     uploaded: int
     weak: bool
-    def __init__(self, id: _Optional[int] = ..., value: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., uploaded: _Optional[int] = ..., weak: bool = ...) -> None: ...
+    parameter: str
+    def __init__(self, id: _Optional[int] = ..., value: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., uploaded: _Optional[int] = ..., weak: bool = ..., parameter: _Optional[str] = ...) -> None: ...
 
 class Program(_message.Message):
-    __slots__ = ("format_version", "constants", "instructions", "outputs", "debug_info", "models")
+    __slots__ = ("format_version", "constants", "instructions", "outputs", "debug_info", "models", "secure_aggregation")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     CONSTANTS_FIELD_NUMBER: _ClassVar[int]
     INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     DEBUG_INFO_FIELD_NUMBER: _ClassVar[int]
     MODELS_FIELD_NUMBER: _ClassVar[int]
+    SECURE_AGGREGATION_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     constants: _containers.RepeatedCompositeFieldContainer[Constant]
     instructions: _containers.RepeatedCompositeFieldContainer[Instruction]
     outputs: _containers.RepeatedScalarFieldContainer[int]
     debug_info: _debug_info_pb2.GraphDebugInfo
     models: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, format_version: _Optional[int] = ..., constants: _Optional[_Iterable[_Union[Constant, _Mapping]]] = ..., instructions: _Optional[_Iterable[_Union[Instruction, _Mapping]]] = ..., outputs: _Optional[_Iterable[int]] = ..., debug_info: _Optional[_Union[_debug_info_pb2.GraphDebugInfo, _Mapping]] = ..., models: _Optional[_Iterable[str]] = ...) -> None: ...
+    secure_aggregation: bool
+    def __init__(self, format_version: _Optional[int] = ..., constants: _Optional[_Iterable[_Union[Constant, _Mapping]]] = ..., instructions: _Optional[_Iterable[_Union[Instruction, _Mapping]]] = ..., outputs: _Optional[_Iterable[int]] = ..., debug_info: _Optional[_Union[_debug_info_pb2.GraphDebugInfo, _Mapping]] = ..., models: _Optional[_Iterable[str]] = ..., secure_aggregation: bool = ...) -> None: ...

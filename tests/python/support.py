@@ -6,6 +6,7 @@ import time
 import warnings
 from pathlib import Path
 
+import grpc
 import numpy as np
 import onnx
 import pytest
@@ -96,6 +97,29 @@ def raises_at_next_line(error, *words):
         yield caught
     for word in (place, *words):
         assert word in str(caught.value)
+
+
+def identity_of(cluster, name="analyst", role="analyst"):
+    """None for a cluster without TLS."""
+    return cluster.identity(name, role) if cluster._tls else None
+
+
+def raw_channel(address, identity=None):
+    """A gRPC channel that bypasses the SDK. Without an identity's folder it is plain text."""
+    options = [
+        ("grpc.enable_http_proxy", 0),
+        ("grpc.max_receive_message_length", -1),
+        ("grpc.use_local_subchannel_pool", 1),
+    ]
+    if identity is None:
+        return grpc.insecure_channel(address, options)
+    files = (Path(identity, name).read_bytes() for name in ("ca.pem", "key.pem", "cert.pem"))
+    return grpc.secure_channel(address, grpc.ssl_channel_credentials(*files), options)
+
+
+def authority_of(cluster):
+    """The folder of the cluster's CA, for `insitu pki sign` and `revoke`."""
+    return cluster._authority.folder
 
 
 def is_running(pid):

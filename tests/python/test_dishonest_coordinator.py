@@ -1,105 +1,20 @@
-"""A worker refuses requests for rows by itself, whatever a coordinator claims.
+"""A worker refuses requests for rows by itself, whatever a coordinator claims."""
 
-The tests play the coordinator, and send hand-made stages down a real worker's link.
-"""
-
-import hashlib
-import itertools
-import queue
-
-import grpc
 import numpy as np
 import pytest
-from onnx import TensorProto, helper
 
 import insitu
-import link_pb2 as link
-from insitu._instructions import describe
+from fake_coordinator import (
+    PARTIAL,
+    SHARDED,
+    assert_nothing_left,
+    assert_refused,
+    fake_coordinator,
+)
 from insitu._tensors import pack, unpack
-from insitu.v1 import program_pb2
 from support import parse_model
 
 ROWS = 47  # At the site `east`, whose ids run from 1000.
-PARTIAL, SHARDED = link.PLACEMENT_PARTIAL, link.PLACEMENT_SHARDED
-PERMISSION_DENIED = grpc.StatusCode.PERMISSION_DENIED.value[0]
-
-
-class HandMadeStage:
-    """Each method adds to the stage, and returns the id of the new value."""
-
-    def __init__(self):
-        self.message = link.LinkMessage()
-        self.stage = self.message.run_stage.stage
-        self._ids = itertools.count(1)
-
-    def constant(self, value):
-        tensor = pack(value)
-        tensor.write(self.message.values.add().tensor, inline=True)
-        declared = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)
-        return self.stage.inputs.add(id=next(self._ids), type=declared).id
-
-    def op(self, name, *inputs, **attributes):
-        instruction = self.stage.instructions.add(
-            inputs=inputs, outputs=[next(self._ids)], type=program_pb2.FEDERATED
-        )
-        instruction.MergeFrom(describe(name, attributes))
-        return instruction.outputs[0]
-
-    def matrix(self):
-        return self.op("read", dataset="visits", form="matrix", columns=["age", "id"])
-
-    def vector(self, column="age"):
-        return self.op("read", dataset="visits", form="vector", columns=[column])
-
-    def is_one_row(self):
-        return self.op("equal", self.vector("id"), self.constant(1005.0))
-
-    def sum(self, value, axis=0):
-        return self.op("sum", value, axis=[axis])
-
-    def model(self, text, value, attached=None):
-        """Comes last, since its file follows the constants."""
-        file = parse_model(text).SerializeToString()
-        self.stage.models.append(hashlib.sha256(file).hexdigest())
-        self.message.run_stage.attached_models += 1
-        sent = pack(np.frombuffer(attached or file, np.uint8))
-        sent.write(self.message.values.add().tensor, inline=True)
-        return self.op("model", value, model=self.stage.models[-1])
-
-    def claim_type(self, value, shape):
-        claimed = helper.make_tensor_type_proto(TensorProto.DOUBLE, shape)
-        self.stage.instructions[-1].output_types.append(claimed)
-        return value
-
-
-class FakeCoordinator:
-    def __init__(self, channel):
-        self._outbox = queue.SimpleQueue()
-        self._jobs = itertools.count(1)
-        open_link = channel.stream_stream(
-            "/insitu.v1.Link/Open", link.LinkMessage.SerializeToString, link.LinkMessage.FromString
-        )
-        self._inbox = open_link(iter(self._outbox.get, None), timeout=120)
-        self.registration = next(self._inbox).registration
-
-    def close(self):
-        self._outbox.put(None)
-        self._inbox.cancel()
-
-    def run(self, build, placement=PARTIAL, tamper=None):
-        """Sends the stage whose output is build(stage), and returns the worker's reply."""
-        made = HandMadeStage()
-        made.stage.outputs.add(id=build(made), placement=placement)
-        request = made.message.run_stage
-        request.protocol_version, request.deadline_ms = 1, 60_000
-        request.key.CopyFrom(link.StageKey(session="fake", job=next(self._jobs), step=1))
-        request.dataset_versions.update({d.name: d.version for d in self.registration.datasets})
-        if tamper:
-            tamper(made.message)
-        self._outbox.put(made.message)
-        reply = next(message for message in self._inbox if message.HasField("stage_result"))
-        assert reply.stage_result.key == request.key
-        return reply
 
 
 def honest(s):
@@ -109,28 +24,12 @@ def honest(s):
 @pytest.fixture
 def coordinator(default_cluster, visits):
     """Afterwards, checks that an honest stage still succeeds on the same link."""
-    address = default_cluster.workers["east"].address
-    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
-        fake = FakeCoordinator(channel)
-        try:
-            yield fake
-            reply = fake.run(honest)
-            assert not reply.stage_result.HasField("error")
-            sums = unpack(reply.values[0].tensor, iter(()))
-            assert sums.tolist() == [visits["age"][:ROWS].sum(), 0]
-        finally:
-            fake.close()
-
-
-def assert_nothing_left(reply):
-    assert reply.stage_result.error.code != 0
-    assert (list(reply.values), list(reply.stage_result.outputs)) == ([], [])
-
-
-def assert_refused(reply, rule):
-    error = reply.stage_result.error
-    assert (error.code, error.rule) == (PERMISSION_DENIED, rule), error.message
-    assert_nothing_left(reply)
+    with fake_coordinator(default_cluster, "east") as fake:
+        yield fake
+        reply = fake.run(honest)
+        assert not reply.stage_result.HasField("error")
+        sums = unpack(reply.values[0].tensor, iter(()))
+        assert sums.tolist() == [visits["age"][:ROWS].sum(), 0]
 
 
 def test_an_honest_stage_succeeds(coordinator):
@@ -285,11 +184,8 @@ def test_a_site_that_allows_models_makes_its_own_proof(visit_files, visits):
     sites = {"east": visit_files["east"]}
     with (
         insitu.local_cluster(sites, policy={"allow": ["models"]}) as cluster,
-        grpc.insecure_channel(
-            cluster.workers["east"].address, [("grpc.enable_http_proxy", 0)]
-        ) as channel,
+        fake_coordinator(cluster, "east") as fake,
     ):
-        fake = FakeCoordinator(channel)
         assert_refused(fake.run(lambda s: s.sum(s.model(RUNNING_SUM, s.vector()))), "shape")
         assert_refused(fake.run(lambda s: s.model(FIRST_ROW, s.vector())), "shape")
         assert_refused(fake.run(lambda s: s.model(NEGATES, s.vector()), SHARDED), "shape")
@@ -297,4 +193,3 @@ def test_a_site_that_allows_models_makes_its_own_proof(visit_files, visits):
         assert_nothing_left(fake.run(lambda s: s.sum(s.model(NEGATES, s.vector(), other))))
         reply = fake.run(lambda s: s.sum(s.model(NEGATES, s.vector())))
         assert unpack(reply.values[0].tensor, iter(())) == -visits["age"][:ROWS].sum()
-        fake.close()

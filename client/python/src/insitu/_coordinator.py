@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 from insitu._errors import Error, NotFoundError, error_from_code
-from insitu._graph import ModelFile, Output, write_program
+from insitu._graph import ModelFile, Node, write_program
 from insitu._rpc import QUERY_SECONDS, Channel, to_seconds
 from insitu._source import located, user_line, warn
 from insitu._tensors import has_chunks
@@ -40,12 +40,19 @@ class Run:
     """Round trips to workers."""
     sites: list[str]
     """The sites that contributed."""
-    rows: dict[str, int]
-    """By site, the most rows that any one of its results covered."""
+    rows: dict[str, int | None]
+    """By site, the most rows that any one of its results covered, secure aggregates aside.
+
+    None where secure aggregation hides the count.
+    """
     bytes_released: dict[str, int]
     """By site, the size of the values that left it."""
     model_bytes_sent: dict[str, int]
     """By site, the size of the models that it did not have yet."""
+    total_rows: int = 0
+    """The most rows, of all sites together, that any one result covered."""
+    secure_aggregation: bool = False
+    """Whether some results were pooled by secure aggregation."""
 
 
 class _Deadline:
@@ -63,8 +70,9 @@ class _Deadline:
 class Coordinator:
     """Thread-safe. Every method blocks."""
 
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, *, secure_aggregation: bool = False) -> None:
         self._channel = channel
+        self._secure_aggregation = secure_aggregation
         self._session = uuid.uuid4().hex
         # Also runs at exit, and once neither the session nor any of its values is in use.
         self._finalizer = weakref.finalize(self, _close, channel, self._session, os.getpid())
@@ -73,23 +81,26 @@ class Coordinator:
         self.last_run: Run | None = None
 
     def run(
-        self, outputs: Sequence[Output], decoders: Sequence[Decoder], timeout: float | None
+        self, outputs: Sequence[Node], decoders: Sequence[Decoder], timeout: float | None
     ) -> list[Any]:
         self.last_run = None
         deadline = _Deadline(timeout)
         results, report = self._with_uploads(lambda: self._run_job(outputs, decoders, deadline))
+        no_rows = None if report.secure_aggregation else 0
         self.last_run = Run(
             rounds=report.rounds,
             sites=[site.name for site in report.sites],
-            rows={site.name: site.rows for site in report.sites},
+            rows={site.name: site.rows or no_rows for site in report.sites},
             bytes_released={site.name: site.bytes_released for site in report.sites},
             model_bytes_sent={site.name: site.model_bytes_sent for site in report.sites},
+            total_rows=report.total_rows,
+            secure_aggregation=report.secure_aggregation,
         )
         for warning in report.warnings:
             warn(warning)
         return results
 
-    def explain(self, output: Output, *, types_only: bool) -> pb.ExplainResponse:
+    def explain(self, output: Node, *, types_only: bool) -> pb.ExplainResponse:
         def ask() -> pb.ExplainResponse:
             request = pb.ExplainRequest(session=self._session, types_only=types_only)
             self._write([output], request.program, _Deadline(None))
@@ -118,14 +129,15 @@ class Coordinator:
         return attempt()
 
     def _write(
-        self, outputs: Sequence[Output], program: program_pb2.Program, deadline: _Deadline
+        self, outputs: Sequence[Node], program: program_pb2.Program, deadline: _Deadline
     ) -> None:
+        program.secure_aggregation = self._secure_aggregation
         constants, models = write_program(outputs, program)
         self._uploads.write_models(models, program, deadline.call_seconds)
         self._uploads.write_constants(constants, program, deadline.call_seconds)
 
     def _run_job(
-        self, outputs: Sequence[Output], decoders: Sequence[Decoder], deadline: _Deadline
+        self, outputs: Sequence[Node], decoders: Sequence[Decoder], deadline: _Deadline
     ) -> tuple[list[Any], pb.RunReport]:
         job = str(next(self._job_numbers))
         request = pb.SubmitRequest(session=self._session, job=job, wait_ms=_SUBMIT_WAIT_MS)

@@ -1,6 +1,7 @@
 """One daemon as a child process, which cannot outlive this one."""
 
 import contextlib
+import datetime
 import json
 import os
 import re
@@ -20,6 +21,15 @@ START_SECONDS = 600.0
 _STOP_SECONDS = 5.0
 
 
+def find_program(program: str) -> str:
+    path = shutil.which(program)
+    if path is None:
+        raise UnavailableError(
+            located(f"{program} is not on PATH; in a checkout, run Python through scripts/env")
+        )
+    return os.path.abspath(path)
+
+
 class Daemon:
     """Starting takes two calls, so that several daemons can start at once."""
 
@@ -30,18 +40,15 @@ class Daemon:
 
         It gets a folder in `scratch` for its configuration, beside which it keeps its state.
         """
-        path = shutil.which(program)
-        if path is None:
-            raise UnavailableError(
-                located(f"{program} is not on PATH; in a checkout, run Python through scripts/env")
-            )
         self._program = program
-        self._path = os.path.abspath(path)
+        self._path = find_program(program)
         self._config = dict(config)
         self._config_path = os.path.join(tempfile.mkdtemp(dir=scratch), "config.yaml")
         self._sites = [] if site is None else [site]
         self._title = program if site is None else f"site {site}"
-        self.address = "127.0.0.1:0"
+        self._written = b""
+        # Empty for a worker that listens on nothing.
+        self.address = ""
         # It has no name, so nothing is left behind however this process ends.
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
         try:
@@ -54,13 +61,14 @@ class Daemon:
     def pid(self) -> int:
         return self._process.pid
 
+    @property
+    def config_path(self) -> str:
+        return self._config_path
+
     def start(self) -> None:
         """Starts a new process on the same address, once the previous one has ended."""
-        config = {**self._config, "version": 1, "listen": self.address}
-        text = json.dumps(config, ensure_ascii=False, default=_to_json)
+        self._write_config()
         self._log_start = os.fstat(self._log.fileno()).st_size
-        with open(self._config_path, "wb") as file:
-            file.write(os.fsencode(text))
         self._process = subprocess.Popen(
             [self._path, "--config", self._config_path, "--exit-with-parent", str(os.getpid())],
             stdin=subprocess.DEVNULL,
@@ -76,11 +84,14 @@ class Daemon:
         with selectors.DefaultSelector() as selector:
             selector.register(stdout, selectors.EVENT_READ)
             line = stdout.readline().decode() if selector.select(START_SECONDS) else ""
-        prefix = f"{self._program} listening on "
-        if not line.startswith(prefix):
+        ready = re.fullmatch(rf"{self._program} (?:listening on (.+)|dialling .+)\n", line)
+        if ready is None:
             self.kill()
             raise Error(located(f"{self._title} did not start: {self._cause()}"), sites=self._sites)
-        self.address = line.removeprefix(prefix).strip()
+        self.address = ready[1] or ""
+        if self.address:
+            self._config["listen"] = self.address
+            self._write_config()
 
     def check_running(self) -> None:
         if self._process.poll() is not None:
@@ -108,6 +119,14 @@ class Daemon:
         self.kill()
         self._log.close()
 
+    def _write_config(self) -> None:
+        """Leaves the file alone unless there is news, since the user may have edited it."""
+        text = os.fsencode(json.dumps(self._config, ensure_ascii=False, indent=2, default=_to_json))
+        if text != self._written:
+            with open(self._config_path, "wb") as file:
+                file.write(text)
+            self._written = text
+
     def _cause(self) -> str:
         log = self.log(self._log_start).strip()
         _, marker, message = log.rpartition(f"{self._program}: ")
@@ -120,6 +139,8 @@ class Daemon:
 def _to_json(value: object) -> object:
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
+    if isinstance(value, datetime.date):
+        return value.isoformat()
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, Mapping):

@@ -14,6 +14,10 @@ class Dataset:
     columns: dict[str, str]
     """The kind of each column: "integer", "float", "string" and so on."""
     policy: dict[str, Any]
+    """As in a site's configuration; "secure_aggregation", "expires" and "analysts" only if set.
+
+    "analysts" holds no name but the caller's own.
+    """
     version: str
     """Changes whenever the file does."""
     problem: str | None
@@ -21,20 +25,30 @@ class Dataset:
 
 
 def to_dataset(message: dataset_pb2.Dataset, site: str | None) -> Dataset:
-    policy = message.policy
     return Dataset(
         name=message.name,
         site=site,
         columns={column.name: _kind_name(column.kind) for column in message.columns},
-        policy={
-            "mode": policy.mode,
-            "min_rows": policy.min_rows,
-            "min_cell": policy.min_cell,
-            "allow": list(policy.allow),
-        },
+        policy=_to_policy(message.policy),
         version=message.version,
         problem=message.problem or None,
     )
+
+
+def _to_policy(message: dataset_pb2.Policy) -> dict[str, Any]:
+    policy: dict[str, Any] = {
+        "mode": message.mode,
+        "min_rows": message.min_rows,
+        "min_cell": message.min_cell,
+        "allow": list(message.allow),
+    }
+    if message.secure_aggregation:
+        policy["secure_aggregation"] = True
+    if message.expires:
+        policy["expires"] = message.expires
+    if message.restricted:
+        policy["analysts"] = list(message.analysts)
+    return policy
 
 
 def _kind_name(kind: int) -> str:

@@ -24,7 +24,10 @@ class PlanError(Error):
 
 
 class PolicyError(Error):
-    """The policy of `sites` refused. `rule` names the check or the missing permission."""
+    """The policy of `sites` refused. `rule` names the check or the missing permission.
+
+    It is "role" for a call that the role in the caller's certificate may not make.
+    """
 
     __module__ = "insitu"
 
@@ -40,7 +43,7 @@ class DataError(Error):
 
 
 class UnavailableError(Error):
-    """A site or the coordinator is gone, or time ran out."""
+    """A site or the coordinator is gone, a certificate was refused, or time ran out."""
 
     __module__ = "insitu"
 
@@ -53,6 +56,7 @@ _CLASSES: dict[int, type[Error]] = {
     StatusCode.INVALID_ARGUMENT.value[0]: PlanError,
     StatusCode.FAILED_PRECONDITION.value[0]: DataError,
     StatusCode.UNAVAILABLE.value[0]: UnavailableError,
+    StatusCode.UNAUTHENTICATED.value[0]: UnavailableError,
     StatusCode.DEADLINE_EXCEEDED.value[0]: UnavailableError,
     StatusCode.NOT_FOUND.value[0]: NotFoundError,
 }

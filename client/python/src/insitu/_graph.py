@@ -19,6 +19,8 @@ from insitu.v1.program_pb2 import Instruction, Program
 class Constant:
     tensor: PackedTensor
     weak: bool = False
+    # The name of a declared parameter; empty for a literal.
+    parameter: str = ""
 
 
 @dataclass(eq=False, repr=False)
@@ -67,7 +69,7 @@ def _weak(data_type: int, layout: str, number: float) -> Constant:
 
 
 def write_program(
-    outputs: Sequence[Output], program: Program
+    outputs: Sequence[Node], program: Program
 ) -> tuple[dict[Constant, int], list[ModelFile]]:
     """Writes all but the constants and the models. Returns the former's ids, and the latter.
 
@@ -77,8 +79,18 @@ def write_program(
     first_output_ids: dict[Call, int] = {}
     locations: dict[SourceLine, str] = {}
     next_id = 1
+
+    def id_of(node: Node) -> int:
+        nonlocal next_id
+        if isinstance(node, Output):
+            return first_output_ids[node.call] + node.position
+        if node not in constant_ids:
+            constant_ids[node] = next_id
+            next_id += 1
+        return constant_ids[node]
+
     # A stack instead of recursion, since a loop in the user's code makes a long chain.
-    pending = [output.call for output in reversed(outputs)]
+    pending = [output.call for output in reversed(outputs) if isinstance(output, Output)]
     while pending:
         call = pending[-1]
         if call in first_output_ids:
@@ -94,21 +106,12 @@ def write_program(
             continue
         instruction = program.instructions.add()
         instruction.CopyFrom(call.instruction)
-        input_ids = []
-        for node in call.inputs:
-            if isinstance(node, Output):
-                input_ids.append(first_output_ids[node.call] + node.position)
-                continue
-            if node not in constant_ids:
-                constant_ids[node] = next_id
-                next_id += 1
-            input_ids.append(constant_ids[node])
-        instruction.inputs.extend(input_ids)
+        instruction.inputs.extend([id_of(node) for node in call.inputs])
         instruction.outputs.extend(range(next_id, next_id + call.output_count))
         instruction.location = locations.setdefault(call.line, str(len(locations)))
         first_output_ids[call] = next_id
         next_id += call.output_count
-    program.outputs.extend([first_output_ids[node.call] + node.position for node in outputs])
+    program.outputs.extend([id_of(node) for node in outputs])
     _write_debug_info(locations, program.debug_info)
     models = dict.fromkeys(call.model for call in first_output_ids if call.model is not None)
     return constant_ids, list(models)

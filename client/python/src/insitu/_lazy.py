@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from insitu._coordinator import Coordinator
 from insitu._errors import plan_error
-from insitu._graph import Call, Node, Output, constant
+from insitu._graph import Call, Constant, Node, constant
 from insitu._instructions import describe
 from insitu._source import user_line
 from insitu._tensors import unpack_result
@@ -20,7 +20,7 @@ class Lazy:
 
     __slots__ = ("_cached_type", "_coordinator", "_output")
 
-    def __init__(self, coordinator: Coordinator, output: Output) -> None:
+    def __init__(self, coordinator: Coordinator, output: Node) -> None:
         self._coordinator = coordinator
         self._output = output
         self._cached_type: OutputType | None = None
@@ -42,6 +42,8 @@ class Lazy:
         return self._cached_type
 
     def __repr__(self) -> str:
+        if isinstance(self._output, Constant):
+            return f"<lazy insitu.{type(self).__name__}: parameter {self._output.parameter!r}>"
         call = self._output.call
         return f"<lazy insitu.{type(self).__name__}: {call.instruction.op.name} at {call.line}>"
 

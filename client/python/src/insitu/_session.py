@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 
+from insitu._addresses import Folder
+from insitu._array import Array
 from insitu._coordinator import Coordinator, Run
 from insitu._datasets import Dataset, to_dataset
 from insitu._errors import plan_error
-from insitu._graph import Call, Output
+from insitu._graph import Call, Output, constant
 from insitu._instructions import describe
 from insitu._model import Model
 from insitu._model_files import ModelSource, read_model
+from insitu._op_calls import to_text
 from insitu._rpc import Channel
 from insitu._source import user_line
 from insitu._table import Table, to_names
@@ -48,6 +50,18 @@ class Session:
         call = Call(describe("table", attributes), (), 1, user_line())
         return Table(self._coordinator, Output(call, 0))
 
+    def parameter(self, name: str, value: object) -> Array:
+        """A copy of `value` as a declared parameter, such as the weights of an iteration.
+
+        A site approves its name, dtype and shape, and then takes any value for it. A Python int or
+        float adopts the other operand's dtype, as it does undeclared.
+        """
+        if not to_text("a parameter's name", name):
+            raise plan_error("a parameter's name cannot be empty")
+        declared = constant(value)
+        declared.parameter = name
+        return Array(self._coordinator, declared)
+
     def load_model(self, model: ModelSource, row_by_row: bool = False) -> Model:
         """Has the coordinator check an ONNX model, and gives it as a function of lazy arrays.
 
@@ -75,6 +89,24 @@ class Session:
         self.close()
 
 
-def connect(address: str, *, identity: str | os.PathLike[str] | None = None) -> Session:
-    """Opens a session with the coordinator at "host:port"."""
-    return Session(Coordinator(Channel("Coordinator", address, identity)))
+def connect(
+    address: str,
+    *,
+    identity: Folder | None = None,
+    secure_aggregation: bool = False,
+    plaintext_beyond_loopback: bool = False,
+) -> Session:
+    """Opens a session with the coordinator at "host:port".
+
+    Args:
+        address: Its certificate must cover the host.
+        identity: The folder with the analyst's key and certificate. By default, that of the local
+            cluster which this process runs at the address, else the variable INSITU_IDENTITY.
+            Without any, the connection is plain text.
+        secure_aggregation: Pools results by secure aggregation even if no site requires it.
+        plaintext_beyond_loopback: Allows plain text to another machine.
+    """
+    channel = Channel(
+        "Coordinator", address, identity, plaintext_beyond_loopback=plaintext_beyond_loopback
+    )
+    return Session(Coordinator(channel, secure_aggregation=bool(secure_aggregation)))

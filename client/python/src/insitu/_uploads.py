@@ -39,7 +39,9 @@ class Uploads:
         """Blocks for uploads. `seconds` gives the deadline of each."""
         budget = CHUNK_BYTES
         for constant in sorted(constants, key=lambda each: len(each.tensor.data)):
-            message = program.constants.add(id=constants[constant], weak=constant.weak)
+            message = program.constants.add(
+                id=constants[constant], weak=constant.weak, parameter=constant.parameter
+            )
             size = len(constant.tensor.data)
             if size <= max(budget, _ALWAYS_INLINE_BYTES):
                 budget -= size

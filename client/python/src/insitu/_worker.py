@@ -1,19 +1,19 @@
-"""A direct connection to one worker."""
+"""A connection to one worker, direct or relayed by the coordinator."""
 
 from __future__ import annotations
 
 import copy
 import itertools
 import math
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from onnx import TypeProto, helper
 
+from insitu._addresses import Folder
 from insitu._datasets import Dataset, to_dataset
-from insitu._errors import Error, plan_error
+from insitu._errors import Error, UnavailableError, plan_error
 from insitu._model_files import ModelSource, read_model, send_model
 from insitu._op_calls import OpCall, to_count, to_text
 from insitu._rpc import DAY_SECONDS, QUERY_SECONDS, Channel, to_seconds
@@ -22,6 +22,7 @@ from insitu._tensors import CHUNK_BYTES, to_data_type
 from insitu._values import ValueWriter, read_value
 from insitu.nd4j.op_pb2 import OpDescriptorList
 from insitu.v1 import worker_pb2 as pb
+from insitu.v1.coordinator_pb2 import ListSitesRequest, ListSitesResponse
 from insitu.v1.model_pb2 import ModelMetadata
 
 _MODEL_NAME = "a model's name"
@@ -219,6 +220,36 @@ def _op_key(op: str, domain: str | None, opset: int | None) -> tuple[str, str, i
     return to_text("an op's name", op), to_text("a domain", domain or ""), to_count("opset", opset)
 
 
-def connect_worker(address: str, *, identity: str | os.PathLike[str] | None = None) -> WorkerClient:
-    """Connects to the worker at "host:port"."""
-    return WorkerClient(Channel("Worker", address, identity))
+def connect_worker(
+    address: str,
+    *,
+    identity: Folder | None = None,
+    site: str | None = None,
+    plaintext_beyond_loopback: bool = False,
+) -> WorkerClient:
+    """Connects to the worker at "host:port", or through the coordinator there to `site`.
+
+    The other arguments are as for `connect`.
+    """
+    site = None if site is None else to_text("a site's name", site)
+    channel = Channel(
+        "Worker", address, identity, site=site, plaintext_beyond_loopback=plaintext_beyond_loopback
+    )
+    try:
+        if site is not None:
+            _check_online(channel, site)
+    except BaseException:
+        channel.close()
+        raise
+    return WorkerClient(channel)
+
+
+def _check_online(channel: Channel, name: str) -> None:
+    response = channel.call_coordinator("ListSites", ListSitesRequest(), ListSitesResponse)
+    sites = {site.name: site for site in response.sites}
+    if name not in sites:
+        message = f"the coordinator has no site {name!r}; it has {[*sites]}"
+        raise UnavailableError(located(message), sites=[name])
+    if not sites[name].online:
+        message = f"site {name} is offline: {sites[name].problem}"
+        raise UnavailableError(located(message), sites=[name])

@@ -1,0 +1,194 @@
+"""Mutual TLS for a gRPC channel.
+
+Python's gRPC checks no role, TLS version or revocation list, and cannot say why a handshake
+failed. So the standard library makes the first handshake, and gRPC then trusts nothing but the
+certificate that passed it.
+"""
+
+import socket
+import ssl
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import grpc
+
+from insitu._addresses import Address
+
+_KEY, _CERTIFICATE, _AUTHORITY, _REVOCATIONS = "key.pem", "cert.pem", "ca.pem", "crl.pem"
+
+# An HTTP/2 client's first words, with empty settings.
+_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
+
+# By OpenSSL's X509_V_ERR_ number, what is wrong with a certificate.
+_FOREIGN = "was not issued by the CA in {folder}/ca.pem"
+_FAULTS = {
+    **dict.fromkeys((2, 7, 18, 19, 20, 21), _FOREIGN),
+    **dict.fromkeys((3, 8), "cannot be checked: {folder}/crl.pem is not from its CA"),
+    9: "is not valid yet; check this machine's clock",
+    10: "has expired, or this machine's clock is wrong",
+    11: "cannot be checked: {folder}/crl.pem is not valid yet; check this machine's clock",
+    12: "cannot be checked: {folder}/crl.pem has expired",
+    23: "has been revoked",
+    **dict.fromkeys((62, 64), "is not for the host {host}"),
+}
+
+
+class TlsError(Exception):
+    """The cause in plain words, for the channel to report."""
+
+
+class ServerCertificate(NamedTuple):
+    der: bytes
+    expires: float
+    """In seconds since the epoch."""
+
+
+def stamp(folder: Path) -> list[object]:
+    """Differs once a file of the identity has changed."""
+    stamps: list[object] = []
+    for name in (_KEY, _CERTIFICATE, _AUTHORITY, _REVOCATIONS):
+        try:
+            status = (folder / name).stat()
+            stamps.append((status.st_ino, status.st_size, status.st_ctime_ns))
+        except (OSError, ValueError):
+            stamps.append(None)
+    return stamps
+
+
+class Identity:
+    """An identity folder as it was when read. Raises TlsError."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._key, self._chain = self._read(_KEY), self._read(_CERTIFICATE)
+        self._client = self._context(ssl.PROTOCOL_TLS_CLIENT)
+
+    def handshake(
+        self, address: Address, roles: Collection[str], seconds: float
+    ) -> ServerCertificate:
+        """Checks that the daemon has one of `roles`, and that each side accepts the other."""
+        with _dial(address, seconds) as plain:
+            try:
+                with self._client.wrap_socket(plain, server_hostname=address.host) as secure:
+                    der, fields = secure.getpeercert(binary_form=True), secure.getpeercert()
+                    assert der is not None
+                    assert fields is not None
+                    _check_role(fields, roles)
+                    self._check_accepted(secure)
+            except ssl.SSLCertVerificationError as failure:
+                raise TlsError(f"its certificate {self._fault(failure, address.host)}") from None
+            except TimeoutError:
+                raise TlsError("it did not finish the TLS handshake in time") from None
+            except (OSError, ValueError) as failure:
+                raise TlsError(
+                    f"it does not speak TLS 1.3 ({_reason(failure)}); a daemon with "
+                    "`plaintext: true` is reached without an identity"
+                ) from None
+        return ServerCertificate(der, ssl.cert_time_to_seconds(str(fields["notAfter"])))
+
+    def credentials(self, server: ServerCertificate) -> grpc.ChannelCredentials:
+        pinned = ssl.DER_cert_to_PEM_cert(server.der).encode()
+        return grpc.ssl_channel_credentials(pinned, self._key, self._chain)
+
+    def _read(self, name: str) -> bytes:
+        try:
+            return (self._folder / name).read_bytes()
+        except (OSError, ValueError) as failure:
+            raise TlsError(f"cannot read {self._folder / name}: {_reason(failure)}") from None
+
+    def _context(self, protocol: Any) -> ssl.SSLContext:
+        context = ssl.SSLContext(protocol)
+        context.minimum_version = ssl.TLSVersion.TLSv1_3
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.hostname_checks_common_name = False
+        context.set_alpn_protocols(["h2"])
+        self._trust(context, _AUTHORITY, "x509")
+        revocations = self._folder / _REVOCATIONS
+        if revocations.exists() or revocations.is_symlink():
+            self._trust(context, _REVOCATIONS, "crl")
+            context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
+        try:
+            context.load_cert_chain(self._folder / _CERTIFICATE, self._folder / _KEY, self._locked)
+        except OSError as failure:
+            raise TlsError(
+                f"{self._folder} does not hold a certificate in {_CERTIFICATE} and its key in "
+                f"{_KEY}: {_reason(failure)}"
+            ) from None
+        return context
+
+    def _trust(self, context: ssl.SSLContext, name: str, kind: str) -> None:
+        path = self._folder / name
+        try:
+            context.load_verify_locations(path)
+        except OSError as failure:
+            raise TlsError(f"cannot read {path}: {_reason(failure)}") from None
+        if not context.cert_store_stats()[kind]:
+            raise TlsError(f"{path} holds no {'revocation list' if kind == 'crl' else 'CA'}")
+
+    def _locked(self) -> NoReturn:
+        raise TlsError(f"{self._folder / _KEY} must not have a passphrase")
+
+    def _check_accepted(self, secure: ssl.SSLSocket) -> None:
+        """In TLS 1.3 a server judges the client only after the client's handshake has ended."""
+        try:
+            secure.sendall(_GREETING)
+            if secure.recv(1):
+                return
+        except TimeoutError:
+            raise
+        except OSError:
+            pass
+        fault = (
+            self._own_fault() or "may have been revoked, or be from another CA than the daemon's"
+        )
+        raise TlsError(f"it refused the certificate in {self._folder}, which {fault}")
+
+    def _own_fault(self) -> str | None:
+        """What a server with the same CA and revocation list would hold against this identity."""
+        upstream, downstream = ssl.MemoryBIO(), ssl.MemoryBIO()
+        trusting = self._context(ssl.PROTOCOL_TLS_CLIENT)
+        trusting.check_hostname = False
+        trusting.verify_mode = ssl.CERT_NONE
+        client = trusting.wrap_bio(downstream, upstream)
+        server = self._context(ssl.PROTOCOL_TLS_SERVER).wrap_bio(upstream, downstream, True)
+        for side in (client, server, client, server):
+            try:
+                side.do_handshake()
+            except ssl.SSLCertVerificationError as failure:
+                return self._fault(failure, "")
+            except ssl.SSLError:
+                continue
+        return None
+
+    def _fault(self, failure: ssl.SSLCertVerificationError, host: str) -> str:
+        if failure.verify_code not in _FAULTS:
+            return f"is not valid: {failure.verify_message}"
+        return _FAULTS[failure.verify_code].format(folder=self._folder, host=host)
+
+
+def _dial(address: Address, seconds: float) -> socket.socket:
+    try:
+        return socket.create_connection(address, seconds)
+    except (socket.gaierror, ValueError):
+        raise TlsError(f"the name {address.host} does not resolve") from None
+    except ConnectionRefusedError:
+        raise TlsError("nothing listens on that port") from None
+    except OSError as failure:
+        raise TlsError(_reason(failure)) from None
+
+
+def _check_role(fields: dict[str, Any], roles: Collection[str]) -> None:
+    subject = [pair for names in fields["subject"] for pair in names]
+    found = [value for key, value in subject if key == "organizationalUnitName"]
+    if len(found) != 1 or found[0] not in roles:
+        raise TlsError(
+            f"its certificate has the role {', '.join(map(repr, found)) or 'of nobody'}, not "
+            f"{' or '.join(map(repr, roles))}; is that the address of another daemon?"
+        )
+
+
+def _reason(failure: Exception) -> str:
+    if isinstance(failure, ssl.SSLError):
+        return (failure.reason or "not in PEM form").replace("_", " ").lower()
+    return str(getattr(failure, "strerror", None) or failure).lower()

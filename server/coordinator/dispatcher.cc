@@ -1,11 +1,14 @@
 #include "server/coordinator/dispatcher.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "absl/synchronization/mutex.h"
 #include "common/base/errors.h"
+#include "common/program/diagnostics.h"
+#include "server/coordinator/secure_run.h"
 
 namespace insitu {
 namespace {
@@ -32,34 +35,40 @@ absl::Status OfflineError(Cluster& cluster, const Strings& sites) {
 
 class Dispatcher::RoundInFlight {
  public:
-  RoundInFlight(Dispatcher& dispatcher, const Plan& plan, int round,
+  RoundInFlight(Dispatcher& dispatcher, int round,
                 absl::Span<const Tensor> values)
       : dispatcher_(dispatcher),
         context_(dispatcher.context_),
-        plan_(plan),
+        plan_(dispatcher.plan_),
         round_(round),
         values_(values) {
-    for (const PlannedStage& stage : plan.rounds[round].stages) {
+    for (const PlannedStage& stage : plan_.rounds[round].stages) {
+      has_masks_ |= !stage.secure.empty();
       for (const auto& [site, unused] : stage.sites) {
-        waiting_[site] = {&stage, context_.clock.TimeNow()};
+        progress_[site] = {&stage, context_.clock.TimeNow()};
       }
     }
   }
 
   absl::StatusOr<std::map<std::string, SiteReply>> Run() {
-    while (!waiting_.empty()) {
+    while (true) {
+      RETURN_IF_ERROR(RenewSecureRun());
+      if (replies_.size() == progress_.size()) break;
       const absl::Time now = context_.clock.TimeNow();
       Strings offline;
       bool gave_up = false;
-      for (auto& [site, waiting] : waiting_) {
-        if (dispatcher_.sites_[site].running || TrySend(site, waiting))
+      for (auto& [site, progress] : progress_) {
+        if (progress.awaited || replies_.contains(site)) continue;
+        if (const std::shared_ptr<SiteLink> link = LinkTo(site, progress)) {
+          if (!has_masks_ || secure_run_) Send(site, link, progress);
           continue;
+        }
         offline.push_back(site);
-        gave_up |= waiting.tries == kMaxTries ||
-                   now - waiting.offline_since >= context_.site_wait;
+        gave_up |= progress.setbacks == kMaxTries ||
+                   now - progress.offline_since >= context_.site_wait;
       }
       // Waiting longer could only add to an error that is already certain.
-      if (has_error_ && (gave_up || offline.size() == waiting_.size())) break;
+      if (has_error_ && (gave_up || !AwaitsAny())) break;
       if (gave_up) return OfflineError(context_.cluster, offline);
       RETURN_IF_ERROR(CheckStop(offline));
       RETURN_IF_ERROR(
@@ -76,43 +85,75 @@ class Dispatcher::RoundInFlight {
     absl::Mutex mutex;
     std::vector<Letter> letters ABSL_GUARDED_BY(mutex);
   };
-  struct Waiting {
+  // The round at one site.
+  struct Progress {
     const PlannedStage* stage = nullptr;
     absl::Time offline_since;
-    int tries = 0;
+    bool awaited = false;
+    // The tries that ended with the link, or with a request for models.
+    int setbacks = 0;
+    std::shared_ptr<SiteLink> ended_link;
     // The files that the site has asked for, until they are sent.
     std::vector<Tensor> models;
     int64_t model_bytes_sent = 0;
   };
+
+  bool AwaitsAny() const {
+    return std::ranges::any_of(
+        progress_, [](const auto& entry) { return entry.second.awaited; });
+  }
 
   absl::Status CheckStop(const Strings& offline) const {
     absl::Status status = context_.stop.Check();
     if (!absl::IsDeadlineExceeded(status)) return status;
     if (!offline.empty()) return OfflineError(context_.cluster, offline);
     Strings late;
-    for (const auto& [site, unused] : waiting_) late.push_back(site);
+    for (const auto& [site, progress] : progress_) {
+      if (progress.awaited) late.push_back(site);
+    }
     return WithDetail(
         absl::DeadlineExceededError(absl::StrCat(
             status.message(), " waiting for ", absl::StrJoin(late, ", "))),
         {.sites = late});
   }
 
-  bool TrySend(const std::string& site, Waiting& waiting) {
-    if (waiting.tries == kMaxTries) return false;
-    const auto link = context_.cluster.LinkTo(site);
-    if (!link.ok()) return false;
-    AtSite& state = dispatcher_.sites_[site];
+  // Null if the stage cannot be sent now.
+  std::shared_ptr<SiteLink> LinkTo(const std::string& site,
+                                   const Progress& progress) const {
+    std::shared_ptr<SiteLink> link =
+        context_.cluster.LinkTo(site).value_or(nullptr);
     // The cluster may hear of a link's end later than this job did.
-    if (state.link == *link && waiting.tries > 0 && waiting.models.empty())
-      return false;
-    if (state.link != *link) state = {.link = *link};
-    state.running = true;
-    ++waiting.tries;
-    Envelope request = Request(site, *waiting.stage, state.kept);
+    if (progress.setbacks == kMaxTries || link == progress.ended_link)
+      return nullptr;
+    return link;
+  }
+
+  // A run starts once no reply to the last can come, and all sites are online,
+  // since one that restarts has a new key share.
+  absl::Status RenewSecureRun() {
+    if (!has_masks_ || secure_run_ || has_error_ || AwaitsAny())
+      return absl::OkStatus();
+    for (const auto& [site, unused] : std::exchange(replies_, {})) {
+      progress_[site].offline_since = context_.clock.TimeNow();
+    }
+    for (const auto& [site, progress] : progress_) {
+      if (LinkTo(site, progress) == nullptr) return absl::OkStatus();
+    }
+    ASSIGN_OR_RETURN(secure_run_,
+                     SecureRun::Start(context_.cluster.Snapshot()));
+    return absl::OkStatus();
+  }
+
+  void Send(const std::string& site, const std::shared_ptr<SiteLink>& link,
+            Progress& progress) {
+    AtSite& state = dispatcher_.sites_[site];
+    if (state.link != link) state = {.link = link};
+    state.running = progress.awaited = true;
+    Envelope request = Request(site, *progress.stage, state.kept);
     request.message.mutable_run_stage()->set_attached_models(
-        waiting.models.size());
-    for (const Tensor& file : std::exchange(waiting.models, {})) {
-      waiting.model_bytes_sent += file.size();
+        progress.models.size());
+    for (const Tensor& file : std::exchange(progress.models, {})) {
+      progress.model_bytes_sent += file.size();
       request.values.emplace_back(file);
     }
     state.link->RunStage(
@@ -121,7 +162,6 @@ class Dispatcher::RoundInFlight {
           absl::MutexLock lock(mailbox->mutex);
           mailbox->letters.emplace_back(site, std::move(reply));
         });
-    return true;
   }
 
   // Brings `kept` up to date with what the request tells the site.
@@ -144,6 +184,13 @@ class Dispatcher::RoundInFlight {
     request.mutable_dataset_versions()->insert(versions.begin(),
                                                versions.end());
     *request.mutable_stage() = stage.proto;
+    request.set_program(plan_.program_sha256);
+    request.set_location(
+        LocationText(dispatcher_.program_,
+                     plan_.program.graph.ProducerOf(stage.outputs[0]).origin));
+    if (secure_run_ && !stage.secure.empty()) {
+      *request.mutable_secure_run() = secure_run_->For(stage);
+    }
     auto is_needed_later = [&](ValueId value) {
       return plan_.last_round_sent[value] > round_;
     };
@@ -167,12 +214,12 @@ class Dispatcher::RoundInFlight {
   }
 
   static absl::Status FindModels(const v1::StageResult& result,
-                                 Waiting& waiting) {
-    for (const auto& [id, model] : waiting.stage->models) {
+                                 Progress& progress) {
+    for (const auto& [id, model] : progress.stage->models) {
       if (std::ranges::count(result.missing_models(), id) == 0) continue;
-      ASSIGN_OR_RETURN(waiting.models.emplace_back(), model->Bytes());
+      ASSIGN_OR_RETURN(progress.models.emplace_back(), model->Bytes());
     }
-    if (!waiting.models.empty()) return absl::OkStatus();
+    if (!progress.models.empty()) return absl::OkStatus();
     return absl::InternalError(
         "the site asks for a model that is not the stage's");
   }
@@ -193,28 +240,34 @@ class Dispatcher::RoundInFlight {
     }
     for (auto& [site, reply] : letters) {
       dispatcher_.sites_[site].running = false;
-      Waiting& waiting = waiting_[site];
+      Progress& progress = progress_[site];
+      progress.awaited = false;
       if (absl::IsUnavailable(reply.status())) {
-        waiting.offline_since = context_.clock.TimeNow();
+        progress.offline_since = context_.clock.TimeNow();
+        progress.ended_link = dispatcher_.sites_[site].link;
+        ++progress.setbacks;
+        secure_run_.reset();
         continue;
       }
       const bool lacks_models =
           reply.ok() && !reply->message.stage_result().missing_models().empty();
       RETURN_IF_ERROR(WithDetail(
           WithPrefix(lacks_models
-                         ? FindModels(reply->message.stage_result(), waiting)
+                         ? FindModels(reply->message.stage_result(), progress)
                          : reply.status(),
                      site),
           {.sites = {site}}));
-      if (lacks_models) continue;
+      if (lacks_models) {
+        ++progress.setbacks;
+        continue;
+      }
       if (reply->message.stage_result().has_error()) {
         has_error_ = true;
         // It may have failed before it freed what it was told to.
         dispatcher_.sites_[site].running = true;
       }
-      replies_[site] = {waiting.stage, *std::move(reply),
-                        waiting.model_bytes_sent};
-      waiting_.erase(site);
+      replies_[site] = {progress.stage, *std::move(reply),
+                        progress.model_bytes_sent};
     }
     return absl::OkStatus();
   }
@@ -225,7 +278,9 @@ class Dispatcher::RoundInFlight {
   const int round_;
   const absl::Span<const Tensor> values_;
   const std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
-  std::map<std::string, Waiting> waiting_;
+  std::map<std::string, Progress> progress_;
+  bool has_masks_ = false;
+  std::optional<SecureRun> secure_run_;
   std::map<std::string, SiteReply> replies_;
   bool has_error_ = false;
 };
@@ -239,8 +294,8 @@ Dispatcher::~Dispatcher() {
 }
 
 absl::StatusOr<std::map<std::string, SiteReply>> Dispatcher::RunRound(
-    const Plan& plan, int round, absl::Span<const Tensor> values) {
-  return RoundInFlight(*this, plan, round, values).Run();
+    int round, absl::Span<const Tensor> values) {
+  return RoundInFlight(*this, round, values).Run();
 }
 
 }  // namespace insitu

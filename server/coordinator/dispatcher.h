@@ -27,6 +27,8 @@ struct JobContext {
   absl::Duration site_wait;
   // From the caller's certificate; empty in plain text.
   std::string analyst;
+  // If set, it stands in for the scheduler's.
+  ModelFactory models;
 };
 
 // How often a waiting job looks for a site that is back, or for a reason to
@@ -44,11 +46,15 @@ struct SiteReply {
 
 // Takes a job's stages to the sites and their replies back. If a link ends, it
 // waits for the site and sends the stage again under a new epoch; a stage has
-// no effects, so that is safe. A site that lacks a model asks for it, and gets
-// the stage again with the file. For the job's own thread.
+// no effects, so that is safe. In a round with masks, all sites then compute
+// again with new ones. A site that lacks a model asks for it, and gets the
+// stage again with the file. For the job's own thread.
 class Dispatcher {
  public:
-  explicit Dispatcher(const JobContext& context) : context_(context) {}
+  // All three must outlive it.
+  Dispatcher(const JobContext& context, const Plan& plan,
+             const v1::Program& program)
+      : context_(context), plan_(plan), program_(program) {}
   // Stops whatever still runs at the sites, and frees what they kept.
   ~Dispatcher();
 
@@ -58,7 +64,7 @@ class Dispatcher {
   // Sends to all sites of the round at once, and blocks for all replies, by
   // site name. Only if one of them is an error can an offline site be missing.
   absl::StatusOr<std::map<std::string, SiteReply>> RunRound(
-      const Plan& plan, int round, absl::Span<const Tensor> values);
+      int round, absl::Span<const Tensor> values);
 
  private:
   // The job's state at one site.
@@ -70,6 +76,8 @@ class Dispatcher {
   class RoundInFlight;
 
   const JobContext& context_;
+  const Plan& plan_;
+  const v1::Program& program_;
   std::map<std::string, AtSite> sites_;
   uint64_t last_epoch_ = 0;
 };

@@ -8,9 +8,8 @@
 #include "common/base/errors.h"
 #include "common/program/diagnostics.h"
 #include "server/coordinator/column_names.h"
-#include "server/engine/kernel.h"
+#include "server/coordinator/pooled_output.h"
 #include "server/engine/local_values.h"
-#include "server/engine/row_pass.h"
 
 namespace insitu {
 namespace {
@@ -32,7 +31,7 @@ class PlanRunner {
         uses_left_(plan.uses) {}
 
   absl::StatusOr<std::vector<Value>> Run() {
-    Dispatcher dispatcher(context_);
+    Dispatcher dispatcher(context_, plan_, program_);
     for (int round = 0; round < std::ssize(plan_.rounds); ++round) {
       for (NodeId node : plan_.rounds[round].local_nodes) {
         RETURN_IF_ERROR(context_.stop.Check());
@@ -43,7 +42,7 @@ class PlanRunner {
       }
       if (round == plan_.round_trips()) break;
       const absl::StatusOr<Replies> replies =
-          dispatcher.RunRound(plan_, round, values_);
+          dispatcher.RunRound(round, values_);
       if (!replies.ok()) {
         const ValueId wanted = plan_.rounds[round].stages[0].outputs[0];
         return WithPrefix(replies.status(), LineOf(graph_.ProducerOf(wanted)));
@@ -60,13 +59,6 @@ class PlanRunner {
   }
 
  private:
-  // One output of a round, while the sites' parts are added to it.
-  struct Pooled {
-    std::unique_ptr<Combiner> combiner;  // Null for a sharded value.
-    std::vector<Tensor> parts;
-    Strings withholding_sites;
-  };
-
   // Frees the values that nothing needs any more.
   void Used(const std::vector<ValueId>& values) {
     for (ValueId value : values) {
@@ -81,6 +73,7 @@ class PlanRunner {
   void Account(const std::string& site, const SiteReply& reply) {
     const v1::StageResult& result = reply.envelope.message.stage_result();
     if (result.has_error()) return;
+    if (!reply.stage->secure.empty()) report_.set_secure_aggregation(true);
     auto& sites = *report_.mutable_sites();
     auto entry =
         std::ranges::lower_bound(sites, site, {}, &v1::SiteReport::name);
@@ -125,7 +118,8 @@ class PlanRunner {
                         LineOf(node), ": ", subject, result.error().message());
   }
 
-  // One line for each site that failed. The first decides the kind of error.
+  // One line for each site that failed. The first decides the kind of error,
+  // unless one calls for a new start.
   absl::Status SiteErrors(const Replies& replies) const {
     absl::Status first;
     Strings sites;
@@ -134,6 +128,10 @@ class PlanRunner {
       const v1::StageResult& result = reply.envelope.message.stage_result();
       if (!result.has_error()) continue;
       const absl::Status error = FromProto(result.error());
+      if (absl::IsAborted(error) && !absl::IsAborted(first)) {
+        first = error;
+        sites.clear();
+      }
       first.Update(error);
       if (error.code() == first.code()) sites.push_back(site);
       lines.push_back(DescribeFailure(site, reply));
@@ -143,7 +141,7 @@ class PlanRunner {
   }
 
   absl::Status AddParts(const std::string& site, const SiteReply& reply,
-                        std::map<ValueId, Pooled>& pooled) const {
+                        std::map<ValueId, PooledOutput>& pooled) const {
     const v1::StageResult& result = reply.envelope.message.stage_result();
     const std::vector<ValueId>& outputs = reply.stage->outputs;
     if (result.outputs_size() != std::ssize(outputs)) {
@@ -160,44 +158,32 @@ class PlanRunner {
       }
       rest.remove_prefix(count);
 
-      Pooled& total = pooled[outputs[i]];
-      if (result.outputs(i).withheld()) total.withholding_sites.push_back(site);
-      const Node& node = graph_.ProducerOf(outputs[i]);
-      if (!node.ReducesRows()) {
-        if (count != 1) return MalformedStateError();
-        total.parts.push_back(state[0]);
-        continue;
-      }
-      if (total.combiner == nullptr) {
-        ASSIGN_OR_RETURN(total.combiner, MakeCombiner(graph_, node));
-      }
-      RETURN_IF_ERROR(total.combiner->Merge(state));
+      PooledOutput& total =
+          pooled
+              .try_emplace(outputs[i], graph_, outputs[i],
+                           reply.stage->secure.contains(outputs[i]))
+              .first->second;
+      RETURN_IF_ERROR(total.Add(site, result.outputs(i), state));
     }
     return absl::OkStatus();
   }
 
-  absl::Status Finish(ValueId value, Pooled& total) {
+  absl::Status Finish(ValueId value, PooledOutput& total) {
     const Node& node = graph_.ProducerOf(value);
-    if (!total.withholding_sites.empty()) {
-      report_.add_warnings(absl::StrCat(
-          LineOf(node), ": ", absl::StrJoin(total.withholding_sites, ", "),
-          " withheld small cells (min_cell). Rows marked `partial` may lack "
-          "their part, and a group that no site could release is absent."));
+    ASSIGN_OR_RETURN(PooledOutput::Result result, total.Finish());
+    if (!result.warning.empty()) {
+      report_.add_warnings(absl::StrCat(LineOf(node), ": ", result.warning));
     }
-    if (total.combiner == nullptr) {
-      ASSIGN_OR_RETURN(values_[value],
-                       JoinRows(graph_.type(value), total.parts));
-      return absl::OkStatus();
-    }
-    ASSIGN_OR_RETURN(Tensors results, total.combiner->Finalize());
-    for (size_t i = 0; i < results.size(); ++i) {
-      values_[node.outputs[i]] = std::move(results[i]);
+    report_.set_total_rows(std::max(report_.total_rows(), result.rows));
+    for (size_t i = 0; i < result.values.size(); ++i) {
+      values_[node.ReducesRows() ? node.outputs[i] : value] =
+          std::move(result.values[i]);
     }
     return absl::OkStatus();
   }
 
   absl::Status Combine(const Replies& replies) {
-    std::map<ValueId, Pooled> pooled;
+    std::map<ValueId, PooledOutput> pooled;
     for (const auto& [site, reply] : replies) {
       RETURN_IF_ERROR(WithDetail(
           WithPrefix(AddParts(site, reply, pooled), site), {.sites = {site}}));

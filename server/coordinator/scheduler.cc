@@ -46,8 +46,10 @@ absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanFor(
     if (was_cached != nullptr) *was_cached = plan != nullptr;
     if (plan != nullptr) return plan;
 
-    absl::StatusOr<Plan> made =
-        MakePlan(program, constants, *cluster, wanted, library_, &context.stop);
+    absl::StatusOr<Plan> made = MakePlan(
+        program, constants, *cluster, wanted,
+        {library_.lower, context.models ? context.models : library_.make_model},
+        &context.stop);
     if (made.ok()) {
       plan = std::make_shared<const Plan>(*std::move(made));
       if (!plan->program.depends_on_constants)

@@ -6,7 +6,7 @@ insitu_library(
   insitu_worker
   SOURCES ${sources}
   PUBLIC insitu_approvals insitu_audit insitu_daemon insitu_data insitu_engine insitu_runtime
-  PRIVATE insitu_catalogue insitu_model_index_proto)
+  PRIVATE insitu_aggregation insitu_catalogue insitu_model_index_proto)
 
 add_subdirectory(inference)
 

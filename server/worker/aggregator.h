@@ -27,8 +27,9 @@ class Aggregator {
   std::optional<v1::KeyShare> Announce();
   bool HasUnannouncedShare();
 
-  // Masks the releases that the request's `secure_run` lists. ABORTED if the
-  // coordinator must first have a newer key share.
+  // Replaces each release that the request's `secure_run` lists by its masked
+  // addend, bound to how it was computed, from which inputs, and with which
+  // sites. ABORTED if the coordinator must first have a newer key share.
   absl::Status Mask(const v1::RunStage& request,
                     absl::Span<const Tensor> inputs,
                     std::vector<Release>& releases);

@@ -26,6 +26,7 @@ class PipedSite {
  public:
   PipedSite(Membership& membership, const WorkerConfig& config, Pipe::Tap tap)
       : site_(config), thread_([this, &membership, tap = std::move(tap)] {
+          ASSERT_TRUE(site_.OpenState().ok());
           while (!stopping_) {
             Pipe pipe(tap);
             SetPipe(&pipe);
@@ -62,7 +63,8 @@ class SchedulerTest : public testing::Test {
   // The site's one column, `x`, holds `cells`.
   void Start(const std::string& name, const std::string& cells,
              Pipe::Tap tap = nullptr) {
-    WorkerConfig config = {.name = name, .cache_bytes = 1 << 20};
+    WorkerConfig config = {
+        .name = name, .cache_bytes = 1 << 20, .state = folder_.path() / name};
     config.datasets["t"] = {{folder_.Write(name + ".csv", "x\n" + cells)},
                             {.mode = Policy::Mode::kPublic}};
     sites_.emplace_back(membership_, config, std::move(tap));

@@ -24,6 +24,7 @@ struct ClusterSnapshot {
     bool registered = false;
     std::map<std::string, v1::Dataset> datasets;
     v1::KeyShare key_share;
+    bool dials_in = false;
   };
 
   // Rises whenever `sites` changes.

@@ -10,6 +10,19 @@ namespace {
 constexpr int64_t kDefaultSiteWaitSeconds = 10;
 constexpr int64_t kMaxSiteWaitSeconds = 86'400;
 
+absl::Status ReadSite(const ConfigNode& site, CoordinatorConfig& config) {
+  std::string text;
+  RETURN_IF_ERROR(site.Read(text));
+  if (text == "dials_in") {
+    config.sites_dialling_in.push_back(site.key());
+    return absl::OkStatus();
+  }
+  if (text.find(':') == std::string::npos) {
+    return site.Error("must be `dials_in`, or HOST:PORT as in 127.0.0.1:7001");
+  }
+  return site.Read(config.dialled_sites[site.key()]);
+}
+
 }  // namespace
 
 absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
@@ -32,7 +45,7 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
   for (const ConfigNode& site : sites) {
     RETURN_IF_ERROR(site.CheckName(site.key()));
     RETURN_IF_ERROR(site.Require());
-    RETURN_IF_ERROR(site.Read(config.sites[site.key()]));
+    RETURN_IF_ERROR(ReadSite(site, config));
   }
   return config;
 }

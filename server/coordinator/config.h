@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -18,7 +19,8 @@ struct CoordinatorConfig {
       const std::filesystem::path& file);
 
   NetworkConfig network;
-  std::map<std::string, Address> sites;
+  std::map<std::string, Address> dialled_sites;
+  std::vector<std::string> sites_dialling_in;
   // For jobs without a timeout of their own.
   absl::Duration site_wait;
   RuntimeLimits runtime;

@@ -2,7 +2,9 @@
 
 #include "common/base/errors.h"
 #include "server/coordinator/config.h"
+#include "server/coordinator/dial_in_service.h"
 #include "server/coordinator/membership.h"
+#include "server/coordinator/relay_service.h"
 #include "server/coordinator/service.h"
 #include "server/coordinator/site_dialer.h"
 #include "server/daemon/daemon_main.h"
@@ -14,25 +16,39 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
                             ServeUntilStopped serve) {
   ASSIGN_OR_RETURN(const CoordinatorConfig config,
                    CoordinatorConfig::Load(file));
-  std::vector<std::string> names;
-  names.reserve(config.sites.size());
-  for (const auto& [name, address] : config.sites) names.push_back(name);
-  Membership membership(names);
+  const Security& security = config.network.security;
+  std::vector<std::string> dialled;
+  dialled.reserve(config.dialled_sites.size());
+  for (const auto& [name, unused] : config.dialled_sites)
+    dialled.push_back(name);
+  Membership membership(dialled, config.sites_dialling_in);
+
+  DialInService dial_in(membership, security);
+  std::list<SiteDialer> dialers;
+  std::map<std::string, RelayRoute*> routes;
+  for (const std::string& name : config.sites_dialling_in)
+    routes[name] = &dial_in;
+  for (const auto& [name, address] : config.dialled_sites) {
+    routes[name] = &dialers.emplace_back(membership, name, address, security);
+  }
+  const auto relay = NewRelayService(membership, std::move(routes));
   const auto service =
       NewCoordinatorService(membership, config.site_wait, config.runtime);
   ASSIGN_OR_RETURN(
       RunningServer running,
-      StartServer({.listen = config.network.listen,
-                   .security = config.network.security,
-                   .access = {{"/insitu.v1.Coordinator/", {Role::kAnalyst}},
-                              {"/insitu.v1.Coordinator/ListSites",
-                               {Role::kAnalyst, Role::kAdmin}}},
-                   .services = {service.get()}}));
-  std::list<SiteDialer> dialers;
-  for (const auto& [name, address] : config.sites) {
-    dialers.emplace_back(membership, name, address);
-  }
-  serve(running);
+      StartServer(
+          {.listen = config.network.listen,
+           .security = security,
+           .access = {{"/insitu.v1.Coordinator/", {Role::kAnalyst}},
+                      {"/insitu.v1.Coordinator/ListSites",
+                       {Role::kAnalyst, Role::kAdmin}},
+                      {kWorkerMethods, {Role::kAnalyst, Role::kAdmin}},
+                      {kInferenceMethods, {Role::kAnalyst, Role::kAdmin}},
+                      {kLinkMethods, {Role::kSite}}},
+           .services = {service.get(), &dial_in},
+           .generic_service = relay.get()}));
+  for (SiteDialer& dialer : dialers) dialer.Start();
+  serve(running, config.network);
   return absl::OkStatus();
 }
 

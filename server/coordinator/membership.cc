@@ -8,11 +8,31 @@
 
 namespace insitu {
 
-Membership::Membership(absl::Span<const std::string> sites) {
+absl::Status CheckRegistration(const std::string& site,
+                               const v1::Registration& registration) {
+  if (registration.protocol_version() != kProtocolVersion) {
+    return PlanError("the worker speaks protocol version ",
+                     registration.protocol_version(), ", not ",
+                     kProtocolVersion);
+  }
+  // Or one site's rows could be counted twice, under two names.
+  if (registration.name() != site) {
+    return PlanError("the worker that should be `", site, "` is called `",
+                     registration.name(), "`");
+  }
+  return absl::OkStatus();
+}
+
+Membership::Membership(absl::Span<const std::string> dialled,
+                       absl::Span<const std::string> dialling_in) {
   auto snapshot = std::make_shared<ClusterSnapshot>();
-  for (const std::string& site : sites) {
+  for (const std::string& site : dialled) {
     members_[site];
     snapshot->sites[site];
+  }
+  for (const std::string& site : dialling_in) {
+    members_[site].problem = "it has not dialled in yet";
+    snapshot->sites[site].dials_in = true;
   }
   snapshot_ = std::move(snapshot);
 }
@@ -20,16 +40,7 @@ Membership::Membership(absl::Span<const std::string> sites) {
 absl::Status Membership::Register(const std::string& site,
                                   const std::shared_ptr<WorkerLink>& link,
                                   const v1::Registration& registration) {
-  if (registration.protocol_version() != kProtocolVersion) {
-    return PlanError("it speaks protocol version ",
-                     registration.protocol_version(), ", not ",
-                     kProtocolVersion);
-  }
-  // Or one site's rows could be counted twice, under two names.
-  if (registration.name() != site) {
-    return PlanError("the worker at its address is called `",
-                     registration.name(), "`");
-  }
+  RETURN_IF_ERROR(CheckRegistration(site, registration));
   v1::Registration content = registration;
   content.clear_refresh();
   std::string serialised = content.SerializeAsString();
@@ -39,13 +50,16 @@ absl::Status Membership::Register(const std::string& site,
   if (member.link == nullptr) LOG(INFO) << site << " is online";
   member.link = link;
   member.problem.clear();
+  member.logged.Forget();
   member.last_refresh = std::max(member.last_refresh, registration.refresh());
   if (serialised == member.last_registration) return absl::OkStatus();
   member.last_registration = std::move(serialised);
   auto snapshot = std::make_shared<ClusterSnapshot>(*snapshot_);
   ++snapshot->generation;
-  ClusterSnapshot::Site& known = snapshot->sites[site] = {
-      .registered = true, .key_share = registration.key_share()};
+  ClusterSnapshot::Site& known = snapshot->sites[site];
+  known = {.registered = true,
+           .key_share = registration.key_share(),
+           .dials_in = known.dials_in};
   for (const v1::Dataset& dataset : registration.datasets()) {
     known.datasets[dataset.name()] = dataset;
   }
@@ -53,7 +67,7 @@ absl::Status Membership::Register(const std::string& site,
   return absl::OkStatus();
 }
 
-void Membership::ServeLink(
+bool Membership::ServeLink(
     const std::string& site, LinkTransport& transport,
     absl::FunctionRef<absl::Status(absl::Status)> diagnose) {
   const auto link = std::make_shared<WorkerLink>(transport);
@@ -63,10 +77,24 @@ void Membership::ServeLink(
       }));
   absl::MutexLock lock(mutex_);
   Member& member = members_.at(site);
-  member.link = nullptr;
-  if (member.problem != reason.message()) {
-    member.problem = reason.message();
-    LOG(WARNING) << site << " is offline: " << member.problem;
+  const bool was_online = std::exchange(member.link, nullptr) != nullptr;
+  SetProblem(site, member, reason.message());
+  return was_online;
+}
+
+void Membership::NoteProblem(const std::string& site,
+                             std::string_view problem) {
+  absl::MutexLock lock(mutex_);
+  Member& member = members_.at(site);
+  if (member.link == nullptr) SetProblem(site, member, problem);
+}
+
+void Membership::SetProblem(const std::string& site, Member& member,
+                            std::string_view problem) {
+  // It may quote the peer, and goes to clients as UTF-8 of a bounded length.
+  member.problem = ToGrpc(absl::UnavailableError(problem)).error_message();
+  if (member.logged.IsNew(problem)) {
+    LOG(WARNING) << site << " is offline: " << ForLog(problem);
   }
 }
 
@@ -76,6 +104,11 @@ std::shared_ptr<const ClusterSnapshot> Membership::Snapshot() {
 }
 
 absl::StatusOr<std::shared_ptr<SiteLink>> Membership::LinkTo(
+    const std::string& site) {
+  return WorkerLinkTo(site);
+}
+
+absl::StatusOr<std::shared_ptr<WorkerLink>> Membership::WorkerLinkTo(
     const std::string& site) {
   absl::MutexLock lock(mutex_);
   const Member& member = members_.at(site);

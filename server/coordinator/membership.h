@@ -11,19 +11,31 @@
 #include "absl/synchronization/mutex.h"
 #include "server/coordinator/cluster.h"
 #include "server/coordinator/worker_link.h"
+#include "server/daemon/dialling.h"
 
 namespace insitu {
+
+// Whether a worker that registers so can serve as `site`.
+absl::Status CheckRegistration(const std::string& site,
+                               const v1::Registration& registration);
 
 // The real cluster: the configured sites, with their links as they come and go.
 class Membership : public Cluster {
  public:
-  explicit Membership(absl::Span<const std::string> sites);
+  explicit Membership(absl::Span<const std::string> dialled,
+                      absl::Span<const std::string> dialling_in = {});
 
   // Serves a link to one of the sites, which is online from its registration
   // until the link ends. Blocks until then. `diagnose` may replace the reason
-  // that is given for the end. One call at a time for each site.
-  void ServeLink(const std::string& site, LinkTransport& transport,
+  // that is given for the end. One call at a time for each site. Returns
+  // whether the site came online.
+  bool ServeLink(const std::string& site, LinkTransport& transport,
                  absl::FunctionRef<absl::Status(absl::Status)> diagnose);
+  // Says why a site has no link. It is ignored while the site has one.
+  void NoteProblem(const std::string& site, std::string_view problem);
+
+  absl::StatusOr<std::shared_ptr<WorkerLink>> WorkerLinkTo(
+      const std::string& site);
 
   std::shared_ptr<const ClusterSnapshot> Snapshot() override;
   absl::StatusOr<std::shared_ptr<SiteLink>> LinkTo(
@@ -37,8 +49,11 @@ class Membership : public Cluster {
     std::string problem = "it has not been reached yet";
     std::string last_registration;  // Its datasets, serialised.
     uint64_t last_refresh = 0;
+    SeenCauses logged;  // Since it was last online.
   };
 
+  static void SetProblem(const std::string& site, Member& member,
+                         std::string_view problem);
   absl::Status Register(const std::string& site,
                         const std::shared_ptr<WorkerLink>& link,
                         const v1::Registration& registration);

@@ -83,4 +83,11 @@ bool WorkerLink::RequestRefresh(uint64_t id) {
       .ok();
 }
 
+bool WorkerLink::RequestRelay(const std::string& ticket) {
+  Envelope envelope;
+  envelope.message.mutable_open_relay()->set_ticket(ticket);
+  return link_.Send(std::move(envelope), absl::Now() + kControlSendTimeout)
+      .ok();
+}
+
 }  // namespace insitu

@@ -29,8 +29,9 @@ class WorkerLink : public SiteLink {
 
   void RunStage(Envelope request, absl::Time deadline, Reply reply) override;
   void EndJob(const std::string& session, uint64_t job) override;
-  // Returns whether the request was queued.
+  // These return whether the request was queued.
   bool RequestRefresh(uint64_t id);
+  bool RequestRelay(const std::string& ticket);
 
  private:
   // Session, job, step and epoch.

@@ -64,6 +64,19 @@ void KeepBlockMemory() {
   // NOLINTEND(concurrency-mt-unsafe)
 }
 
+void Announce(const std::string& name, const RunningServer& running,
+              const NetworkConfig& network) {
+  if (network.advertise) {
+    LOG(INFO) << "peers reach this daemon at " << network.advertise->Text();
+  }
+  if (running.address) {
+    std::cout << name << " listening on " << running.address->Text();
+  } else if (network.coordinator) {
+    std::cout << name << " dialling " << network.coordinator->address.Text();
+  }
+  std::cout << '\n' << std::flush;
+}
+
 }  // namespace
 
 int DaemonMain(const std::string& name, const std::string& purpose, int argc,
@@ -92,13 +105,13 @@ int DaemonMain(const std::string& name, const std::string& purpose, int argc,
     std::signal(number, [](int) { stop_signalled = true; });
   }
   StopWatcher watcher(parent);
-  const absl::Status status = daemon(config, [&](RunningServer& running) {
-    std::cout << name << " listening on " << running.address->Text() << '\n'
-              << std::flush;
-    watcher.WaitUntilAsked();
-    LOG(INFO) << "stopping";
-    running.server->Shutdown(std::chrono::system_clock::now());
-  });
+  const absl::Status status =
+      daemon(config, [&](RunningServer& running, const NetworkConfig& network) {
+        Announce(name, running, network);
+        watcher.WaitUntilAsked();
+        LOG(INFO) << "stopping";
+        running.server->Shutdown(std::chrono::system_clock::now());
+      });
   if (!status.ok()) std::cerr << name << ": " << status.message() << '\n';
   return status.ok() ? 0 : 1;
 }

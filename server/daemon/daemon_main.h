@@ -7,13 +7,15 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "common/config/network_config.h"
 #include "common/net/endpoints.h"
 
 namespace insitu {
 
 // Announces the server, blocks until the daemon is told to stop, and shuts the
 // server down.
-using ServeUntilStopped = absl::FunctionRef<void(RunningServer&)>;
+using ServeUntilStopped =
+    absl::FunctionRef<void(RunningServer&, const NetworkConfig&)>;
 
 // Sets up the services from the file, and calls `serve` while they exist.
 using Daemon = absl::FunctionRef<absl::Status(

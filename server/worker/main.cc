@@ -1,7 +1,11 @@
+#include <optional>
+
 #include "common/base/errors.h"
 #include "server/daemon/daemon_main.h"
 #include "server/worker/config.h"
+#include "server/worker/coordinator_dialer.h"
 #include "server/worker/inference/service.h"
+#include "server/worker/link_service.h"
 #include "server/worker/services.h"
 #include "server/worker/site.h"
 
@@ -13,19 +17,27 @@ absl::Status RunWorker(const std::filesystem::path& file,
   ASSIGN_OR_RETURN(const WorkerConfig config, WorkerConfig::Load(file));
   Site site(config);
   RETURN_IF_ERROR(site.OpenState());
+  const NetworkConfig& network = config.network;
+  RelayTarget relay(network.security);
   const auto worker = NewWorkerService(site);
-  const auto link = NewLinkService(site);
+  const auto link = NewWorkerLinkService(site, network.security, relay);
   const auto inference = NewInferenceService(site);
   auto running = StartServer(
-      {.listen = config.network.listen,
-       .security = config.network.security,
-       .access = {{"/insitu.v1.Worker/", {Role::kAnalyst, Role::kAdmin}},
-                  {"/inference.GRPCInferenceService/",
-                   {Role::kAnalyst, Role::kAdmin}},
-                  {"/insitu.v1.Link/", {Role::kCoordinator}}},
+      {.listen = network.listen,
+       .security = network.security,
+       .access = {{kWorkerMethods, {Role::kAnalyst, Role::kAdmin}},
+                  {kInferenceMethods, {Role::kAnalyst, Role::kAdmin}},
+                  {kLinkMethods, {Role::kCoordinator}}},
        .services = {worker.get(), link.get(), inference.get()}});
   RETURN_IF_ERROR(WithPrefix(running.status(), config.name));
-  serve(*running);
+  relay.Attach(*running->server);
+  std::optional<CoordinatorDialer> dialer;
+  if (network.coordinator) {
+    ASSIGN_OR_RETURN(std::string instance, UnguessableId());
+    dialer.emplace(site, *network.coordinator, network.security, relay,
+                   std::move(instance));
+  }
+  serve(*running, network);
   return absl::OkStatus();
 }
 

@@ -1,0 +1,80 @@
+#include "server/daemon/dialling.h"
+
+#include <algorithm>
+#include <random>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/synchronization/notification.h"
+#include "absl/time/clock.h"
+
+namespace insitu {
+namespace {
+
+constexpr absl::Duration kShortestPause = absl::Milliseconds(20);
+// Less than a job's default wait for a site.
+constexpr absl::Duration kLongestPause = absl::Seconds(5);
+constexpr double kPausePerOutage = 0.2;
+// A link that ends sooner does not end the outage.
+constexpr absl::Duration kSteadyLink = absl::Seconds(1);
+
+constexpr size_t kMaxLoggedBytes = 500;
+constexpr size_t kMaxSeenCauses = 256;
+
+}  // namespace
+
+void DialUntilStopped(const std::stop_token& stop,
+                      absl::FunctionRef<bool()> dial) {
+  absl::Notification stopped;
+  const std::stop_callback on_stop(stop, [&] { stopped.Notify(); });
+  std::minstd_rand random(std::random_device{}());
+  std::uniform_real_distribution<double> jitter(0.5, 1);
+  absl::Time outage_start = absl::Now();
+  absl::Duration pause;
+  while (!stopped.WaitForNotificationWithTimeout(pause * jitter(random))) {
+    const absl::Time start = absl::Now();
+    const bool had_link = dial();
+    const absl::Time end = absl::Now();
+    if (had_link && end - start >= kSteadyLink) outage_start = end;
+    pause = std::clamp((end - outage_start) * kPausePerOutage, kShortestPause,
+                       kLongestPause);
+  }
+}
+
+std::string DialFailureText(const grpc::Status& status, const Target& target,
+                            std::string_view daemon) {
+  const std::string address = target.address.Text();
+  const std::string& text = status.error_message();
+  switch (status.error_code()) {
+    case grpc::StatusCode::UNIMPLEMENTED:
+      return absl::StrCat("what answers at ", address, " is not a ", daemon);
+    case grpc::StatusCode::OK:
+    case grpc::StatusCode::CANCELLED:
+      return absl::StrCat("the ", daemon, " at ", address, " ended the link");
+    case grpc::StatusCode::UNAVAILABLE:
+      return absl::StrCat("there is no connection to ", address, ": ", text);
+    default:
+      return absl::StrCat("the ", daemon, " at ", address, " refuses: ", text);
+  }
+}
+
+std::string ForLog(std::string_view text) {
+  std::string line;
+  for (const char byte : text.substr(0, kMaxLoggedBytes)) {
+    if (absl::ascii_isprint(byte)) {
+      line += byte;
+    } else {
+      absl::StrAppend(&line, "\\x", absl::Hex(byte, absl::kZeroPad2));
+    }
+  }
+  if (text.size() > kMaxLoggedBytes) line += "...";
+  return line;
+}
+
+bool SeenCauses::IsNew(std::string_view cause) {
+  if (causes_.size() == kMaxSeenCauses) Forget();
+  return causes_.emplace(cause.substr(0, kMaxLoggedBytes)).second;
+}
+
+}  // namespace insitu

@@ -47,7 +47,9 @@ class StopWatcher {
       if (stopped_.WaitForNotificationWithTimeout(kStopCheckInterval)) return;
     }
     asked_.Notify();
-    if (!stopped_.WaitForNotificationWithTimeout(kStopGrace)) std::_Exit(0);
+    if (stopped_.WaitForNotificationWithTimeout(kStopGrace)) return;
+    LOG(WARNING) << "ending without waiting for the work that still runs";
+    std::_Exit(0);
   }
 
   absl::Notification asked_;
@@ -100,7 +102,8 @@ int DaemonMain(const std::string& name, const std::string& purpose, int argc,
   KeepBlockMemory();
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
-  std::signal(SIGPIPE, SIG_IGN);
+  // A closed pipe or a limit on file size is then an error of the write.
+  for (int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
   for (int number : {SIGINT, SIGTERM}) {
     std::signal(number, [](int) { stop_signalled = true; });
   }

@@ -106,7 +106,7 @@ std::optional<Tensor> Lowering::ValueOf(const Operand& x) {
   const ValueInfo& info = graph_.values()[x.value];
   if (info.parameter == kNone) return info.literal;
   if (info.parameter >= std::ssize(parameters_)) return std::nullopt;
-  has_read_parameters_ = true;
+  has_read_parameters_ |= parameters_[info.parameter].has_value();
   return parameters_[info.parameter];
 }
 

@@ -14,6 +14,32 @@
 namespace insitu {
 namespace {
 
+constexpr size_t kMaxParameterNameBytes = 128;
+
+// Equal for the constants that share a slot.
+std::string SlotKey(const v1::Constant& constant) {
+  if (!constant.parameter().empty()) return "p" + constant.parameter();
+  if (constant.has_uploaded()) return absl::StrCat("u", constant.uploaded());
+  return "v" + constant.value().SerializeAsString();
+}
+
+// `first` is the value that its name had the first time.
+absl::Status CheckParameter(const std::string& name, const Value& value,
+                            const Value& first) {
+  if (name.size() > kMaxParameterNameBytes) {
+    return PlanError("a parameter's name may have at most ",
+                     kMaxParameterNameBytes, " bytes");
+  }
+  if (value.As<Tensor>() == nullptr) {
+    return PlanError("the parameter `", name, "` must be a tensor");
+  }
+  if (value.As<Tensor>()->SameBits(*first.As<Tensor>())) {
+    return absl::OkStatus();
+  }
+  return PlanError("the parameter `", name,
+                   "` has two values in one program; give each its own name");
+}
+
 class ProgramLowerer {
  public:
   ProgramLowerer(Lowering& lowering, InstructionLowerer lower)
@@ -173,16 +199,21 @@ absl::StatusOr<Constants> DecodeConstants(const v1::Program& program,
   Constants constants;
   absl::flat_hash_map<std::string, int> slots;
   for (const v1::Constant& constant : program.constants()) {
-    const bool uploaded = constant.has_uploaded();
+    const std::string& name = constant.parameter();
     auto [entry, is_new] =
-        slots.try_emplace(uploaded ? absl::StrCat("u", constant.uploaded())
-                                   : "v" + constant.value().SerializeAsString(),
-                          constants.slots.size());
+        slots.try_emplace(SlotKey(constant), constants.slots.size());
     constants.slot_of.push_back(entry->second);
-    if (!is_new) continue;
-    ASSIGN_OR_RETURN(constants.slots.emplace_back(),
-                     uploaded ? find_upload(constant.uploaded())
-                              : DecodeInline(constant.value()));
+    if (!is_new && name.empty()) continue;
+    ASSIGN_OR_RETURN(const Value value, constant.has_uploaded()
+                                            ? find_upload(constant.uploaded())
+                                            : DecodeInline(constant.value()));
+    if (is_new) {
+      constants.slots.push_back(value);
+      constants.names.push_back(name);
+    }
+    if (name.empty()) continue;
+    RETURN_IF_ERROR(
+        CheckParameter(name, value, constants.slots[entry->second]));
   }
   return constants;
 }
@@ -190,12 +221,14 @@ absl::StatusOr<Constants> DecodeConstants(const v1::Program& program,
 std::string ProgramKey(const v1::Program& program, const Constants& constants) {
   CompilationKey key;
   key.AddNumber(program.format_version());
+  key.AddNumber(program.secure_aggregation() ? 1 : 0);
   key.AddNumber(program.constants_size());
   for (int i = 0; i < program.constants_size(); ++i) {
     const auto* tensor = constants.slots[constants.slot_of[i]].As<Tensor>();
     key.AddId(program.constants(i).id());
     key.AddNumber(constants.slot_of[i]);
     key.AddNumber(program.constants(i).weak() ? 1 : 0);
+    key.AddText(program.constants(i).parameter());
     key.AddText(tensor ? TypeText({tensor->dtype(), tensor->shape()}) : "");
   }
   key.AddNumber(program.models_size());
@@ -266,9 +299,17 @@ absl::StatusOr<LoweredProgram> LowerProgram(const v1::Program& program,
   LoweredProgram lowered;
   lowered.graph.SetStop(stop);
   for (const ModelRef& model : constants.models) lowered.graph.AddModel(model);
-  const std::vector<Tensor> parameters = constants.Parameters();
-  Lowering lowering(lowered.graph, std::move(resolver),
-                    {parameters.begin(), parameters.end()}, library.make_model);
+  // A declared parameter's value must not decide a shape, or go into a model.
+  std::vector<std::optional<Tensor>> literals;
+  for (size_t slot = 0; slot < constants.slots.size(); ++slot) {
+    const auto* tensor = constants.slots[slot].As<Tensor>();
+    if (tensor == nullptr) continue;
+    lowered.parameter_names.push_back(constants.names[slot]);
+    literals.emplace_back();
+    if (constants.names[slot].empty()) literals.back() = *tensor;
+  }
+  Lowering lowering(lowered.graph, std::move(resolver), std::move(literals),
+                    library.make_model);
   ProgramLowerer lowerer(lowering, library.lower);
   RETURN_IF_ERROR(lowerer.AddConstants(program, constants));
   for (int i = 0; i < program.instructions_size(); ++i) {

@@ -20,9 +20,12 @@ namespace insitu {
 inline constexpr uint32_t kProgramFormatVersion = 1;
 
 // The values of a program's constants. Equal ones share a slot, so that two
-// filters written alike make one row set.
+// filters written alike make one row set. A declared parameter shares its slot
+// only with those of its name, so a plan never depends on its value.
 struct Constants {
   std::vector<Value> slots;
+  Strings
+      names;  // For each slot, its declared parameter's; empty for a literal.
   std::vector<int> slot_of;      // For each of Program.constants.
   std::vector<ModelRef> models;  // For each of Program.models.
 
@@ -36,7 +39,8 @@ absl::StatusOr<Constants> DecodeConstants(const v1::Program& program,
                                           UploadLookup find_upload);
 
 // Two programs with one key lower alike against the same sources. The key has
-// the constants' types and which of them are equal, but not their values.
+// the constants' types and names, and which of them are equal, but not their
+// values.
 std::string ProgramKey(const v1::Program& program, const Constants& constants);
 
 // A constant that is no tensor: it can only be returned as it came.
@@ -51,6 +55,9 @@ struct LoweredProgram {
   std::vector<ProgramOutput> outputs;
   // The graph holds for these constants' values only, whatever its ProgramKey.
   bool depends_on_constants = false;
+  // For each of the graph's parameters, the name that it was declared with;
+  // empty for a literal.
+  Strings parameter_names;
 
   // The graph's values that the outputs consist of, each once.
   std::vector<ValueId> OutputValues() const;

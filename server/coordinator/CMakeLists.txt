@@ -4,7 +4,7 @@ insitu_library(
   insitu_coordinator
   SOURCES ${sources}
   PUBLIC insitu_daemon insitu_engine insitu_runtime
-  PRIVATE insitu_aggregation insitu_catalogue)
+  PRIVATE insitu_aggregation insitu_approvals insitu_catalogue)
 
 insitu_program(insitu-coordinator SOURCES main.cc PRIVATE insitu_coordinator)
 add_dependencies(insitu-coordinator insitu-runtime)

@@ -1,14 +1,14 @@
 #include "server/coordinator/explain.h"
 
-#include <algorithm>
-
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "common/approvals/expressions.h"
 #include "common/base/errors.h"
 #include "common/program/diagnostics.h"
 #include "common/program/instruction.h"
 #include "common/program/type_proto.h"
 #include "common/program/value_codec.h"
+#include "server/coordinator/policy_forecast.h"
 #include "server/engine/kernel.h"
 
 namespace insitu {
@@ -19,11 +19,11 @@ constexpr size_t kMaxColumnsShown = 12;
 class PlanWriter {
  public:
   PlanWriter(const Plan& plan, const v1::Program& program,
-             const ClusterSnapshot& cluster, v1::ExplainResponse& response)
+             PolicyForecast& forecast, v1::ExplainResponse& response)
       : plan_(plan),
         graph_(plan.program.graph),
         program_(program),
-        cluster_(cluster),
+        forecast_(forecast),
         response_(response),
         text_(*response.mutable_text()),
         introduced_(graph_.values().size()) {}
@@ -65,12 +65,22 @@ class PlanWriter {
                         attributes);
   }
 
+  std::string ConstantText(ValueId value) const {
+    const int parameter = graph_.values()[value].parameter;
+    if (parameter == kNone ||
+        plan_.program.parameter_names[parameter].empty()) {
+      return "constant";
+    }
+    return absl::StrCat(
+        "parameter(", NameText(plan_.program.parameter_names[parameter]), ")");
+  }
+
   void WriteNode(const Node& node) {
     for (ValueId input : node.inputs) {
       if (graph_.values()[input].node != kNone || introduced_[input]) continue;
       introduced_[input] = true;
-      absl::StrAppendFormat(&text_, "  %-15s  %%%d = constant -> %s\n", "",
-                            input, TypeText(graph_.type(input)));
+      absl::StrAppendFormat(&text_, "  %-15s  %%%d = %s -> %s\n", "", input,
+                            ConstantText(input), TypeText(graph_.type(input)));
     }
     v1::Instruction& instruction = *response_.add_instructions();
     instruction = EncodeNode(graph_, node);
@@ -107,43 +117,6 @@ class PlanWriter {
     return absl::StrCat(absl::StrJoin(types, ", "), ", ", bytes, " bytes");
   }
 
-  // The refusals that are certain from the policies that the sites publish.
-  std::string RefusalText(const PlannedStage& stage, ValueId output,
-                          const Node& node) const {
-    std::string text;
-    if (!stage.models.empty() &&
-        std::ranges::any_of(graph_.ShardedAncestry({output}), [&](NodeId id) {
-          return graph_.nodes()[id].model != nullptr;
-        })) {
-      text = RefusalFor(kModelsPermission, stage, output);
-    }
-    const std::string_view permission =
-        node.disclosure ? node.disclosure->permission : "";
-    if (node.ReducesRows() && permission.empty()) return text;
-    return text + RefusalFor(permission, stage, output);
-  }
-
-  // An empty permission is the one to release rows, which no policy names.
-  std::string RefusalFor(std::string_view permission, const PlannedStage& stage,
-                         ValueId output) const {
-    const std::string& dataset =
-        graph_.sources()[graph_.SourceOf(output)].dataset;
-    Strings refusing;
-    for (const auto& [site, unused] : stage.sites) {
-      const auto& datasets = cluster_.sites.at(site).datasets;
-      auto found = datasets.find(dataset);
-      if (found == datasets.end()) continue;
-      const v1::Policy& policy = found->second.policy();
-      if (policy.mode() != "public" &&
-          std::ranges::count(policy.allow(), permission) == 0) {
-        refusing.push_back(site);
-      }
-    }
-    if (refusing.empty()) return "";
-    return absl::StrCat("; ", absl::StrJoin(refusing, ", "), " will refuse (",
-                        permission.empty() ? "shape" : permission, ")");
-  }
-
   void WriteStage(int round, const PlannedStage& stage) {
     Strings sites;
     for (const auto& [site, unused] : stage.sites) sites.push_back(site);
@@ -159,14 +132,17 @@ class PlanWriter {
                           ? absl::StrCat("its part of the ", node.op->name,
                                          ", as ", StateText(node))
                           : "every row, as " + TypeText(graph_.type(output)),
-                      RefusalText(stage, output, node), "\n");
+                      forecast_.OfOutput(stage, output), "\n");
+    }
+    for (const std::string& line : forecast_.OfStage(stage)) {
+      absl::StrAppend(&text_, "  ", line, "\n");
     }
   }
 
   const Plan& plan_;
   const Graph& graph_;
   const v1::Program& program_;
-  const ClusterSnapshot& cluster_;
+  PolicyForecast& forecast_;
   v1::ExplainResponse& response_;
   std::string& text_;
   std::vector<bool> introduced_;  // The constants that have been listed.
@@ -193,9 +169,10 @@ void DescribeOutputs(const Plan& plan, const Constants& constants,
 }
 
 void DescribePlan(const Plan& plan, const v1::Program& program,
-                  const ClusterSnapshot& cluster,
+                  const Constants& constants, const JobContext& context,
                   v1::ExplainResponse& response) {
-  PlanWriter(plan, program, cluster, response).Write();
+  PolicyForecast forecast(plan, constants, context);
+  PlanWriter(plan, program, forecast, response).Write();
 }
 
 }  // namespace insitu

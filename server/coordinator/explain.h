@@ -3,6 +3,7 @@
 
 #include "common/program/lowered_program.h"
 #include "insitu/v1/coordinator.pb.h"
+#include "server/coordinator/dispatcher.h"
 #include "server/coordinator/planner.h"
 
 namespace insitu {
@@ -13,7 +14,7 @@ void DescribeOutputs(const Plan& plan, const Constants& constants,
 
 // Fills in the rounds, the instructions, and the text for people.
 void DescribePlan(const Plan& plan, const v1::Program& program,
-                  const ClusterSnapshot& cluster,
+                  const Constants& constants, const JobContext& context,
                   v1::ExplainResponse& response);
 
 }  // namespace insitu

@@ -249,7 +249,7 @@ class CoordinatorService : public v1::Coordinator::Service {
             request.types_only() ? Wanted::kTypes : Wanted::kResults));
     DescribeOutputs(*plan, constants, response);
     if (!request.types_only()) {
-      DescribePlan(*plan, request.program(), *cluster_.Snapshot(), response);
+      DescribePlan(*plan, request.program(), constants, context, response);
     }
     return absl::OkStatus();
   }

@@ -3,6 +3,7 @@
 #include <openssl/sha.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <fstream>
@@ -76,12 +77,15 @@ class FileDataset final : public Dataset,
               std::unique_ptr<TableFile> file)
       : options_(std::move(options)),
         version_(std::move(version)),
-        file_(std::move(file)) {}
+        file_(std::move(file)),
+        columns_(file_->columns()) {
+    std::erase_if(columns_, [&](const ColumnSchema& column) {
+      return std::ranges::count(options_.hidden_columns, column.name) > 0;
+    });
+  }
 
   const std::string& version() const override { return version_; }
-  const std::vector<ColumnSchema>& columns() const override {
-    return file_->columns();
-  }
+  const std::vector<ColumnSchema>& columns() const override { return columns_; }
   int64_t rows() const override { return file_->rows(); }
 
   absl::StatusOr<std::unique_ptr<PartitionSource>> Read(
@@ -123,17 +127,45 @@ class FileDataset final : public Dataset,
   const DatasetOptions options_;
   const std::string version_;
   const std::unique_ptr<TableFile> file_;
+  std::vector<ColumnSchema> columns_;  // Those that are not hidden.
 };
+
+// With a misspelt name, the column that was meant would be served.
+absl::Status CheckHiddenColumns(const DatasetOptions& options,
+                                const TableFile& file) {
+  for (const std::string& name : options.hidden_columns) {
+    if (FindColumn(file.columns(), name).ok()) continue;
+    return DataError("`hidden_columns` has `", name,
+                     "`, and no column has exactly that name. Check letter "
+                     "case and spaces, or move it to the policies of the "
+                     "datasets that have it");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<TableFile>> OpenCheckedFile(
+    const DatasetOptions& options) {
+  ASSIGN_OR_RETURN(std::unique_ptr<TableFile> file, OpenTableFile(options));
+  RETURN_IF_ERROR(CheckHiddenColumns(options, *file));
+  return file;
+}
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(
     const DatasetOptions& options) {
   std::string version = CurrentVersion(options);
-  ASSIGN_OR_RETURN(auto file,
-                   IfUnchanged(options, version, OpenTableFile(options)));
+  auto file = IfUnchanged(options, version, OpenCheckedFile(options));
+  // The reason may name any column, even one whose hidden name is misspelt.
+  if (absl::IsFailedPrecondition(file.status()) &&
+      !options.hidden_columns.empty()) {
+    return DataError(
+        "the file cannot be served as it is configured; the site's log says "
+        "why");
+  }
+  RETURN_IF_ERROR(file.status());
   return std::make_shared<FileDataset>(options, std::move(version),
-                                       std::move(file));
+                                       *std::move(file));
 }
 
 std::string Dataset::CurrentVersion(const DatasetOptions& options) {
@@ -155,6 +187,7 @@ std::string Dataset::CurrentVersion(const DatasetOptions& options) {
     add(column);
     add_list(spellings);
   }
+  if (!options.hidden_columns.empty()) add_list(options.hidden_columns);
   struct stat file{};
   if (stat(options.path.c_str(), &file) == 0) {
     add(file.st_dev);

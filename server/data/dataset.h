@@ -30,6 +30,9 @@ struct DatasetOptions {
   std::string encoding;
   // Lines to drop before the header.
   int64_t skip_rows = 0;
+  // Columns that the dataset is without, and that no error names. The file must
+  // have each of them.
+  std::vector<std::string> hidden_columns;
 };
 
 // One version of a file. Thread-safe.

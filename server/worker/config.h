@@ -28,6 +28,7 @@ struct WorkerConfig {
   int threads = 1;
   int64_t cache_bytes = 0;
   std::filesystem::path state;
+  bool audit = true;
   int64_t model_store_bytes = 0;
   RuntimeLimits runtime;
   Policy policy;  // The site's own block.

@@ -33,11 +33,15 @@ DatasetRegistry::Inspected DatasetRegistry::Inspect(const std::string& name,
 }
 
 absl::StatusOr<OpenDataset> DatasetRegistry::Open(const std::string& name,
-                                                  const std::string& version) {
+                                                  const std::string& version,
+                                                  std::string_view analyst) {
   auto found = entries_.find(name);
   if (found == entries_.end()) {
     return DataError("there is no dataset `", name, "`");
   }
+  RETURN_IF_ERROR(
+      WithPrefix(CheckAccess(found->second.config.policy, analyst, absl::Now()),
+                 absl::StrCat("`", name, "`")));
   const Inspected now = Inspect(name, found->second);
   if (now.version != version) {
     return absl::AbortedError(
@@ -54,13 +58,7 @@ google::protobuf::RepeatedPtrField<v1::Dataset> DatasetRegistry::Describe() {
     v1::Dataset& dataset = *datasets.Add();
     dataset.set_name(name);
     dataset.set_version(now.version);
-    const Policy& policy = entry.config.policy;
-    v1::Policy& shown = *dataset.mutable_policy();
-    shown.set_mode(policy.ModeName());
-    shown.set_min_rows(policy.min_rows);
-    shown.set_min_cell(policy.min_cell);
-    shown.set_secure_aggregation(policy.secure_aggregation);
-    shown.mutable_allow()->Assign(policy.allow.begin(), policy.allow.end());
+    *dataset.mutable_policy() = PublishedPolicy(entry.config.policy);
     if (!now.data.ok()) {
       dataset.set_problem(ToProto(now.data.status()).message());
       continue;

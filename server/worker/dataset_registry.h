@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
@@ -19,6 +20,7 @@ struct OpenDataset {
   std::shared_ptr<const Dataset> data;
   Policy policy;
 };
+using OpenDatasets = std::map<std::string, OpenDataset>;
 
 // The site's named datasets, each as its file is now. A file that is missing or
 // broken spoils only its own dataset, and only until it changes. Thread-safe;
@@ -27,9 +29,11 @@ class DatasetRegistry {
  public:
   explicit DatasetRegistry(const std::map<std::string, DatasetConfig>& configs);
 
-  // ABORTED if the file is no longer at that version.
+  // Refuses as CheckAccess does. ABORTED if the file is no longer at that
+  // version.
   absl::StatusOr<OpenDataset> Open(const std::string& name,
-                                   const std::string& version);
+                                   const std::string& version,
+                                   std::string_view analyst);
 
   google::protobuf::RepeatedPtrField<v1::Dataset> Describe();
 

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "common/approvals/approval_hash.h"
 #include "common/base/errors.h"
 #include "common/net/link.h"
 #include "server/engine/local_values.h"
+#include "server/worker/stage_outline.h"
 
 namespace insitu {
 namespace {
@@ -40,6 +42,7 @@ Site::Site(const WorkerConfig& config)
       policy_(config.policy),
       audit_(config),
       aggregator_(config.name, config.network.security.identity),
+      approvals_(config.state),
       datasets_(config.datasets),
       inputs_(InputCache::Create(config.cache_bytes)),
       store_(config.state / "models", config.model_store_bytes),
@@ -78,8 +81,7 @@ absl::StatusOr<std::shared_ptr<const CompiledStage>> Site::Compile(
   return compiled;
 }
 
-absl::StatusOr<Site::OpenDatasets> Site::OpenDatasetsOf(
-    const v1::RunStage& request) {
+absl::StatusOr<OpenDatasets> Site::OpenDatasetsOf(const v1::RunStage& request) {
   if (request.protocol_version() != kProtocolVersion) {
     return absl::UnimplementedError(
         absl::StrCat("the worker speaks protocol version ", kProtocolVersion,
@@ -87,21 +89,76 @@ absl::StatusOr<Site::OpenDatasets> Site::OpenDatasetsOf(
   }
   OpenDatasets datasets;
   for (const auto& [name, version] : request.dataset_versions()) {
-    ASSIGN_OR_RETURN(datasets[name], datasets_.Open(name, version));
+    ASSIGN_OR_RETURN(datasets[name],
+                     datasets_.Open(name, version, request.analyst()));
+  }
+  return datasets;
+}
+
+absl::Status Site::CheckApproval(const v1::RunStage& request,
+                                 absl::Span<const Tensor> inputs,
+                                 const OpenDatasets& datasets,
+                                 const StopToken& stop) {
+  ASSIGN_OR_RETURN(const std::string hash, ApprovalHash(request, inputs));
+  if (approvals_.IsApproved(hash)) return absl::OkStatus();
+  // The operator is spared a stage that could not run anyway, where that shows
+  // without parsing a model.
+  if (!request.stage().models().empty()) {
+    return approvals_.Refuse(hash, request, inputs, {});
+  }
+  ASSIGN_OR_RETURN(const std::shared_ptr<const CompiledStage> stage,
+                   Compile(request, datasets, stop));
+  std::vector<TensorType> types(stage->output_count);
+  for (const CompiledStage::Pass& pass : stage->passes) {
+    for (size_t i = 0; i < pass.positions.size(); ++i) {
+      const ValueId output = pass.rows.outputs()[i];
+      // With the true number of rows, a refusal would tell of it.
+      RETURN_IF_ERROR(CheckBeforeRunning(stage->graph, output,
+                                         /*dataset_rows=*/0,
+                                         datasets.at(pass.dataset).policy));
+      for (int position : pass.positions[i]) {
+        types[position] = stage->graph.type(output);
+      }
+    }
+  }
+  return approvals_.Refuse(hash, request, inputs, types);
+}
+
+absl::StatusOr<OpenDatasets> Site::Admit(const v1::RunStage& request,
+                                         absl::Span<const Tensor> inputs,
+                                         const StopToken& stop) {
+  RETURN_IF_ERROR(stop.Check());
+  ASSIGN_OR_RETURN(OpenDatasets datasets, OpenDatasetsOf(request));
+  bool allows_models = false;
+  bool needs_masks = false;
+  bool needs_approval = false;
+  for (const auto& [name, dataset] : datasets) {
+    allows_models |= AllowsModels(dataset.policy);
+    needs_masks |= dataset.policy.secure_aggregation;
+    needs_approval |= dataset.policy.mode == Policy::Mode::kApproved;
+  }
+  const bool has_models = !request.stage().models().empty();
+  if (has_models && !allows_models) {
+    return ModelsRefusal(FirstToRunModel(request.stage()));
+  }
+  if (has_models || needs_masks) {
+    RETURN_IF_ERROR(CheckOutline(request, name_, datasets));
+  }
+  if (needs_approval) {
+    RETURN_IF_ERROR(CheckApproval(request, inputs, datasets, stop));
   }
   return datasets;
 }
 
 absl::StatusOr<Strings> Site::AdmitModels(const v1::RunStage& request,
-                                          absl::Span<const Tensor> attached) {
+                                          absl::Span<const Tensor> inputs,
+                                          absl::Span<const Tensor> attached,
+                                          const StopToken& stop) {
   const auto& wanted = request.stage().models();
-  if (wanted.empty() && attached.empty()) return Strings();
-  ASSIGN_OR_RETURN(const OpenDatasets datasets, OpenDatasetsOf(request));
-  if (std::ranges::none_of(datasets, [](const auto& entry) {
-        return AllowsModels(entry.second.policy);
-      })) {
-    return ModelsRefusal(FirstToRunModel(request.stage()));
+  if (request.propose() || (wanted.empty() && attached.empty())) {
+    return Strings();
   }
+  RETURN_IF_ERROR(Admit(request, inputs, stop).status());
   // This also marks them as used, so that they do not make room for each other.
   auto find_missing = [&] {
     Strings missing;
@@ -128,8 +185,8 @@ absl::StatusOr<Strings> Site::AdmitModels(const v1::RunStage& request,
 absl::StatusOr<std::vector<Release>> Site::RunStage(
     const v1::RunStage& request, absl::Span<const Tensor> inputs,
     const StopToken& stop) {
-  RETURN_IF_ERROR(stop.Check());
-  ASSIGN_OR_RETURN(OpenDatasets datasets, OpenDatasetsOf(request));
+  ASSIGN_OR_RETURN(OpenDatasets datasets, Admit(request, inputs, stop));
+  if (request.propose()) return std::vector<Release>();
   ASSIGN_OR_RETURN(const std::shared_ptr<const CompiledStage> stage,
                    Compile(request, datasets, stop));
   RETURN_IF_ERROR(CheckInputs(*stage, inputs));

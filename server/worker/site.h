@@ -14,6 +14,7 @@
 #include "server/data/input_cache.h"
 #include "server/runtime/runtime.h"
 #include "server/worker/aggregator.h"
+#include "server/worker/approval_desk.h"
 #include "server/worker/compiled_stage.h"
 #include "server/worker/config.h"
 #include "server/worker/dataset_registry.h"
@@ -49,20 +50,29 @@ class Site {
   ThreadPool& calls() { return calls_; }
 
   // Comes before RunStage. Stores the `attached` files, and returns the ids of
-  // the stage's models that the site still lacks. A site whose datasets allow
-  // no model refuses, so that none is sent, stored or parsed.
+  // the stage's models that the site still lacks. It first refuses what it can
+  // without them, so that none is sent, stored or parsed in vain.
   absl::StatusOr<Strings> AdmitModels(const v1::RunStage& request,
-                                      absl::Span<const Tensor> attached);
+                                      absl::Span<const Tensor> inputs,
+                                      absl::Span<const Tensor> attached,
+                                      const StopToken& stop);
 
   // Checks, runs and gates a stage: all of its outputs leave, or none. Blocks.
+  // A proposal runs nothing, and has no outputs even if it is not refused.
   absl::StatusOr<std::vector<Release>> RunStage(const v1::RunStage& request,
                                                 absl::Span<const Tensor> inputs,
                                                 const StopToken& stop);
 
  private:
-  using OpenDatasets = std::map<std::string, OpenDataset>;
-
   absl::StatusOr<OpenDatasets> OpenDatasetsOf(const v1::RunStage& request);
+  // The checks that need neither a model nor a row.
+  absl::StatusOr<OpenDatasets> Admit(const v1::RunStage& request,
+                                     absl::Span<const Tensor> inputs,
+                                     const StopToken& stop);
+  absl::Status CheckApproval(const v1::RunStage& request,
+                             absl::Span<const Tensor> inputs,
+                             const OpenDatasets& datasets,
+                             const StopToken& stop);
   absl::StatusOr<std::shared_ptr<const CompiledStage>> Compile(
       const v1::RunStage& request, const OpenDatasets& datasets,
       const StopToken& stop);
@@ -71,6 +81,7 @@ class Site {
   const Policy policy_;
   SiteAudit audit_;
   Aggregator aggregator_;
+  ApprovalDesk approvals_;
   DatasetRegistry datasets_;
   const std::unique_ptr<InputCache> inputs_;
   ModelStore store_;

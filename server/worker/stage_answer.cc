@@ -45,7 +45,7 @@ Envelope ResultOf(const v1::StageKey& key,
 Envelope AnswerStage(Site& site, const v1::RunStage& request,
                      const StageValues& values, const StopToken& stop) {
   const absl::StatusOr<Strings> missing =
-      site.AdmitModels(request, values.models);
+      site.AdmitModels(request, values.inputs, values.models, stop);
   if (missing.ok() && !missing->empty())
     return RequestForModels(request.key(), *missing);
   const absl::StatusOr<std::vector<Release>> releases =

@@ -229,4 +229,4 @@ def test_a_failure_on_rows_quotes_no_cell(allowing, allowing_cluster):
     with pytest.raises(insitu.DataError, match="site's log") as failure:
         allowing.load_model(parse_model(text))(ids).sum().compute()
     assert "1000" not in str(failure.value)
-    assert "idx=1000" in allowing_cluster.workers["east"].log()
+    assert "idx=1000" not in allowing_cluster.workers["east"].log()

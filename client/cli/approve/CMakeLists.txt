@@ -1,5 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
 insitu_commands(
   insitu_approve_commands
-  SOURCES ${sources}
+  SOURCES approve_command.cc
   PRIVATE insitu_approvals insitu_config)

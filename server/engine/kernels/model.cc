@@ -1,5 +1,4 @@
 // Hands whole local values, or a block of rows, to a model.
-#include "absl/log/log.h"
 #include "common/base/errors.h"
 #include "server/engine/kernel.h"
 
@@ -13,10 +12,10 @@ absl::Status WithoutRowContents(const absl::Status& error) {
       absl::IsResourceExhausted(error) || absl::IsAborted(error)) {
     return error;
   }
-  LOG(WARNING) << "a model failed on this site's rows: " << error.message();
   return DataError(
-      "the model failed on the site's rows. The reason may quote them, so only "
-      "the site's log has it. Look for values that the model cannot take, such "
+      "the model failed on the site's rows. The reason may quote them, so not "
+      "even the site's log has it. Look for values that the model cannot take, "
+      "such "
       "as a missing cell or an index out of range");
 }
 

@@ -1,0 +1,284 @@
+#include "common/approvals/stage_text.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_join.h"
+#include "common/approvals/approval_hash.h"
+#include "common/approvals/expressions.h"
+#include "common/base/errors.h"
+#include "common/program/id_table.h"
+#include "common/program/instruction.h"
+#include "common/program/stage_digests.h"
+
+namespace insitu {
+namespace {
+
+constexpr size_t kMaxStageTextBytes = 256 << 10;
+// A longer expression gets a line of its own; a much shorter one is repeated.
+constexpr size_t kMaxInlineBytes = 72;
+constexpr size_t kMaxRepeatedBytes = 24;
+constexpr int64_t kMaxElementsListed = 1000;
+constexpr size_t kMaxClaimBytes = 256;
+
+// Ops whose result jumps where an operand crosses a value.
+constexpr std::array<std::string_view, 20> kDecidingOps = {
+    "less",      "less_equal", "greater",      "greater_equal", "equal",
+    "not_equal", "sign",       "signbit",      "copysign",      "maximum",
+    "minimum",   "fmax",       "fmin",         "floor",         "ceil",
+    "trunc",     "rint",       "floor_divide", "isnan",         "isfinite"};
+
+bool IsFilter(const DecodedCall& call, const v1::Instruction& instruction) {
+  return call.op->name == "compress" && instruction.inputs_size() == 2;
+}
+
+// Whether that input decides which rows count, or what becomes of them.
+bool Decides(const DecodedCall& call, int input) {
+  const std::string_view op = call.op->name;
+  return std::ranges::count(kDecidingOps, op) > 0 ||
+         (op == "compress" && input == 1) || (op == "where" && input == 0) ||
+         (op == "astype" && !IsFloat(call.attributes.Get<DType>("dtype"))) ||
+         input < call.attributes.Get<int64_t>("key_count");
+}
+
+class StageWriter {
+ public:
+  StageWriter(const v1::Stage& stage, Literals literals)
+      : stage_(stage), literals_(literals) {}
+
+  absl::StatusOr<std::string> Write(absl::Span<const CoveredInput> inputs,
+                                    absl::Span<const TensorType> output_types) {
+    RETURN_IF_ERROR(Survey());
+    for (int i = 0; i < stage_.inputs_size(); ++i) {
+      RETURN_IF_ERROR(AddInput(stage_.inputs(i).id(), inputs[i]));
+    }
+    for (int i = 0; i < stage_.instructions_size(); ++i) {
+      RETURN_IF_ERROR(AddCall(calls_[i], stage_.instructions(i)));
+    }
+    for (int i = 0; i < stage_.outputs_size(); ++i) {
+      RETURN_IF_ERROR(
+          AddOutput(stage_.outputs(i).id(),
+                    i < std::ssize(output_types) ? &output_types[i] : nullptr));
+    }
+    for (const auto& [dataset, columns] : columns_) {
+      RETURN_IF_ERROR(AddLine(
+          reads_,
+          absl::StrCat(
+              dataset, ": ",
+              columns.empty() ? "no column" : absl::StrJoin(columns, ", "))));
+    }
+    for (const std::string& model : stage_.models()) {
+      RETURN_IF_ERROR(
+          AddLine(models_, IsFullHash(model) ? model : QuotedText(model)));
+    }
+    return absl::StrCat(
+        Section("Reads", reads_),
+        Section("Runs ONNX models, by SHA-256", models_),
+        Section("Fixed values", fixed_),
+        Section("Open inputs, whose values the analyst may choose freely",
+                open_),
+        Section("Steps", steps_),
+        Section("Would leave, each with the number of rows behind it",
+                leaves_));
+  }
+
+ private:
+  struct Written {
+    Expression expression;
+    std::string rows;  // Empty for a value that does not come from rows.
+    bool may_reduce = false;
+  };
+
+  static std::string Section(std::string_view title, const Strings& lines) {
+    if (lines.empty()) return "";
+    return absl::StrCat(title, ":\n  ", absl::StrJoin(lines, "\n  "), "\n");
+  }
+
+  // All text passes through here, or is at most kMaxInlineBytes long.
+  absl::Status AddLine(Strings& section, std::string line) {
+    bytes_ += line.size();
+    section.push_back(std::move(line));
+    if (bytes_ <= kMaxStageTextBytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError("the stage is too large to show");
+  }
+
+  // Finds, from the outputs back, how each value is used.
+  absl::Status Survey() {
+    for (const v1::Instruction& instruction : stage_.instructions()) {
+      ASSIGN_OR_RETURN(calls_.emplace_back(), DecodeCall(instruction));
+    }
+    for (const v1::Stage::Output& output : stage_.outputs()) {
+      released_.insert(output.id());
+    }
+    for (int i = stage_.instructions_size(); i-- > 0;) {
+      const v1::Instruction& instruction = stage_.instructions(i);
+      const bool feeds_decision = std::ranges::any_of(
+          instruction.outputs(),
+          [&](uint64_t id) { return deciding_.contains(id); });
+      for (int input = 0; input < instruction.inputs_size(); ++input) {
+        const uint64_t id = instruction.inputs(input);
+        if (feeds_decision || Decides(calls_[i], input)) deciding_.insert(id);
+        // A mask is written once, however many columns it filters.
+        if (input == 0 || !IsFilter(calls_[i], instruction)) ++uses_[id];
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::string> LiteralText(const CoveredInput& input) {
+    const std::string type = TypeText(input.type);
+    std::string about = type;
+    if (literals_ == Literals::kShown) {
+      const std::optional<std::string> elements =
+          ElementsText(*input.literal, kMaxElementsListed);
+      if (elements && elements->size() <= kMaxRepeatedBytes) return *elements;
+      ASSIGN_OR_RETURN(const std::string digest, TensorDigest(*input.literal));
+      about = absl::StrCat(type, " ",
+                           elements.value_or(absl::StrCat(
+                               "that is NOT SHOWN; its digest is ",
+                               ShortHash(absl::BytesToHexString(digest)))));
+    }
+    std::string name = absl::StrCat("fixed#", fixed_.size() + 1);
+    RETURN_IF_ERROR(AddLine(fixed_, absl::StrCat(name, " = ", about)));
+    return name;
+  }
+
+  absl::Status AddInput(uint64_t id, const CoveredInput& input) {
+    if (input.literal != nullptr) {
+      ASSIGN_OR_RETURN(const std::string text, LiteralText(input));
+      return values_.Define(id, {{text}});
+    }
+    const std::string name = absl::StrCat("open#", open_.size() + 1);
+    std::string line = absl::StrCat(name, " = any ", TypeText(input.type));
+    if (deciding_.contains(id)) {
+      line +=
+          "\n    CAUTION: it feeds a filter or a comparison, so the analyst "
+          "can move that at will.";
+    }
+    if (literals_ == Literals::kShown) {
+      absl::StrAppend(&line, "\n    The coordinator claims: ",
+                      QuotedText(input.open->description(), kMaxClaimBytes),
+                      ", formula ",
+                      ShortHash(absl::BytesToHexString(input.open->formula())));
+    }
+    RETURN_IF_ERROR(AddLine(open_, std::move(line)));
+    return values_.Define(id, {{name}});
+  }
+
+  // Gives `rows` a name of its own for each filter, the first time.
+  absl::StatusOr<std::string> FilteredRows(const std::string& rows,
+                                           const Expression& mask) {
+    const std::string rule = absl::StrCat(rows, " where ", mask.text);
+    auto [entry, is_new] = row_sets_.try_emplace(
+        rule, absl::StrCat("rows#", row_sets_.size() + 1));
+    if (is_new) {
+      RETURN_IF_ERROR(
+          AddLine(steps_, absl::StrCat(entry->second, " = ", rule)));
+    }
+    return entry->second;
+  }
+
+  absl::StatusOr<std::string> NoteRead(const Attributes& attributes) {
+    std::string dataset = NameText(attributes.Get<std::string>("dataset"));
+    std::set<std::string>& columns = columns_[dataset];
+    for (const std::string& name : attributes.Get<Strings>("columns")) {
+      columns.insert(NameText(name));
+    }
+    // Or one long name would be copied for each value.
+    if (dataset.size() <= kMaxInlineBytes) return dataset;
+    return FilteredRows(dataset, {"every_row()"});
+  }
+
+  absl::Status AddCall(const DecodedCall& call,
+                       const v1::Instruction& instruction) {
+    std::vector<Expression> inputs;
+    Written result = {.may_reduce = call.op->disclosure != nullptr};
+    for (uint64_t id : instruction.inputs()) {
+      ASSIGN_OR_RETURN(Written input, values_.Find(id));
+      if (result.rows.empty()) result.rows = std::move(input.rows);
+      inputs.push_back(std::move(input.expression));
+    }
+    if (call.op->reads_dataset) {
+      ASSIGN_OR_RETURN(result.rows, NoteRead(call.attributes));
+    }
+    // Ops treat each row alone, so filtering a value changes only its rows.
+    if (IsFilter(call, instruction)) {
+      ASSIGN_OR_RETURN(result.rows, FilteredRows(result.rows, inputs[1]));
+      result.expression = inputs[0];
+    } else {
+      result.expression = CallExpression(*call.op, call.attributes, inputs);
+    }
+    return Define(*call.op, instruction, std::move(result));
+  }
+
+  absl::Status Define(const OpDef& op, const v1::Instruction& instruction,
+                      Written result) {
+    int uses = 0;
+    for (uint64_t id : instruction.outputs()) uses += uses_[id];
+    const size_t length = result.expression.text.size();
+    if (length > (uses > 1 ? kMaxRepeatedBytes : kMaxInlineBytes)) {
+      std::string name = absl::StrCat("value#", ++named_values_);
+      RETURN_IF_ERROR(
+          AddLine(steps_, absl::StrCat(name, " = ", result.expression.text)));
+      result.expression = {std::move(name)};
+    }
+    for (int i = 0; i < instruction.outputs_size(); ++i) {
+      Written output = result;
+      // A reduction leaves whole, under the id of its first output.
+      if (!result.may_reduce || !released_.contains(instruction.outputs(i))) {
+        output.expression = OutputExpression(op, result.expression, i,
+                                             instruction.outputs_size());
+      }
+      RETURN_IF_ERROR(values_.Define(instruction.outputs(i), output));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddOutput(uint64_t id, const TensorType* type) {
+    ASSIGN_OR_RETURN(const Written value, values_.Find(id));
+    const bool holds_rows =
+        type != nullptr ? RowAxisOf(type->shape) >= 0 : !value.may_reduce;
+    return AddLine(
+        leaves_,
+        absl::StrCat(value.expression.text,
+                     holds_rows ? " for EVERY ROW of " : " over ", value.rows,
+                     type != nullptr ? " -> " + TypeText(*type) : ""));
+  }
+
+  const v1::Stage& stage_;
+  const Literals literals_;
+  std::vector<DecodedCall> calls_;
+  absl::flat_hash_map<uint64_t, int> uses_;
+  absl::flat_hash_set<uint64_t> deciding_;
+  absl::flat_hash_set<uint64_t> released_;
+  IdTable<Written> values_;
+  absl::flat_hash_map<std::string, std::string> row_sets_;
+  std::map<std::string, std::set<std::string>> columns_;  // By dataset.
+  int named_values_ = 0;
+  size_t bytes_ = 0;
+  Strings reads_;
+  Strings models_;
+  Strings fixed_;
+  Strings open_;
+  Strings steps_;
+  Strings leaves_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::string> StageText(
+    const v1::RunStage& request, absl::Span<const Tensor> inputs,
+    Literals literals, absl::Span<const TensorType> output_types) {
+  ASSIGN_OR_RETURN(const std::vector<CoveredInput> covered,
+                   CoveredInputs(request, inputs));
+  return StageWriter(request.stage(), literals).Write(covered, output_types);
+}
+
+}  // namespace insitu

@@ -37,6 +37,10 @@ insitu_test(
   SOURCES ${daemon_tests}
   PRIVATE insitu_coordinator insitu_worker)
 insitu_test(
+  insitu_aggregation_test
+  SOURCES server/aggregation/addends_test.cc server/aggregation/key_ring_test.cc
+  PRIVATE insitu_aggregation)
+insitu_test(
   insitu_trace_test
   SOURCES server/runtime/trace_test.cc
   PRIVATE insitu_trace)

@@ -7,14 +7,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/synchronization/mutex.h"
 #include "common/base/errors.h"
-#include "common/program/diagnostics.h"
 #include "server/coordinator/secure_run.h"
 
 namespace insitu {
 namespace {
 
-// Smaller inputs are cheaper to send again than to keep track of.
-constexpr int64_t kSmallestKeptBytes = 4096;
 // A stage that brings its worker down must not be sent for ever.
 constexpr int kMaxTries = 5;
 
@@ -35,16 +32,16 @@ absl::Status OfflineError(Cluster& cluster, const Strings& sites) {
 
 class Dispatcher::RoundInFlight {
  public:
-  RoundInFlight(Dispatcher& dispatcher, int round,
-                absl::Span<const Tensor> values)
+  RoundInFlight(Dispatcher& dispatcher, const RoundToSend& round)
       : dispatcher_(dispatcher),
-        context_(dispatcher.context_),
-        plan_(dispatcher.plan_),
-        round_(round),
-        values_(values) {
-    for (const PlannedStage& stage : plan_.rounds[round].stages) {
-      has_masks_ |= !stage.secure.empty();
+        context_(dispatcher.job_.context),
+        round_(round) {
+    for (const PlannedStage& stage :
+         dispatcher.job_.plan.rounds[round.number].stages) {
+      has_masks_ |= !round.is_proposal && !stage.secure.empty();
       for (const auto& [site, unused] : stage.sites) {
+        if (round.is_proposal && !stage.approving_sites.contains(site))
+          continue;
         progress_[site] = {&stage, context_.clock.TimeNow()};
       }
     }
@@ -60,7 +57,9 @@ class Dispatcher::RoundInFlight {
       for (auto& [site, progress] : progress_) {
         if (progress.awaited || replies_.contains(site)) continue;
         if (const std::shared_ptr<SiteLink> link = LinkTo(site, progress)) {
-          if (!has_masks_ || secure_run_) Send(site, link, progress);
+          if (!has_masks_ || secure_run_) {
+            RETURN_IF_ERROR(Send(site, link, progress));
+          }
           continue;
         }
         offline.push_back(site);
@@ -144,14 +143,20 @@ class Dispatcher::RoundInFlight {
     return absl::OkStatus();
   }
 
-  void Send(const std::string& site, const std::shared_ptr<SiteLink>& link,
-            Progress& progress) {
+  absl::Status Send(const std::string& site,
+                    const std::shared_ptr<SiteLink>& link, Progress& progress) {
     AtSite& state = dispatcher_.sites_[site];
     if (state.link != link) state = {.link = link};
     state.running = progress.awaited = true;
-    Envelope request = Request(site, *progress.stage, state.kept);
-    request.message.mutable_run_stage()->set_attached_models(
-        progress.models.size());
+    ASSIGN_OR_RETURN(Envelope request,
+                     StageRequest(dispatcher_.job_, round_, *progress.stage,
+                                  site, state.kept));
+    v1::RunStage& this_try = *request.message.mutable_run_stage();
+    this_try.mutable_key()->set_epoch(++dispatcher_.last_epoch_);
+    if (secure_run_ && !progress.stage->secure.empty()) {
+      *this_try.mutable_secure_run() = secure_run_->For(*progress.stage);
+    }
+    this_try.set_attached_models(progress.models.size());
     for (const Tensor& file : std::exchange(progress.models, {})) {
       progress.model_bytes_sent += file.size();
       request.values.emplace_back(file);
@@ -162,55 +167,7 @@ class Dispatcher::RoundInFlight {
           absl::MutexLock lock(mailbox->mutex);
           mailbox->letters.emplace_back(site, std::move(reply));
         });
-  }
-
-  // Brings `kept` up to date with what the request tells the site.
-  Envelope Request(const std::string& site, const PlannedStage& stage,
-                   std::set<ValueId>& kept) {
-    Envelope envelope;
-    v1::RunStage& request = *envelope.message.mutable_run_stage();
-    request.set_protocol_version(kProtocolVersion);
-    request.set_analyst(context_.analyst);
-    v1::StageKey& key = *request.mutable_key();
-    key.set_session(context_.session);
-    key.set_job(context_.job);
-    key.set_step(round_ + 1);
-    key.set_epoch(++dispatcher_.last_epoch_);
-    // A second late, so that the job's own timeout is the one that is reported.
-    request.set_deadline_ms(absl::ToInt64Milliseconds(context_.stop.deadline() -
-                                                      context_.clock.TimeNow() +
-                                                      absl::Seconds(1)));
-    const auto& versions = stage.sites.at(site);
-    request.mutable_dataset_versions()->insert(versions.begin(),
-                                               versions.end());
-    *request.mutable_stage() = stage.proto;
-    request.set_program(plan_.program_sha256);
-    request.set_location(
-        LocationText(dispatcher_.program_,
-                     plan_.program.graph.ProducerOf(stage.outputs[0]).origin));
-    if (secure_run_ && !stage.secure.empty()) {
-      *request.mutable_secure_run() = secure_run_->For(stage);
-    }
-    auto is_needed_later = [&](ValueId value) {
-      return plan_.last_round_sent[value] > round_;
-    };
-    for (ValueId input : stage.inputs) {
-      if (kept.contains(input)) {
-        request.add_reuse(input);
-        continue;
-      }
-      envelope.values.emplace_back(values_[input]);
-      if (is_needed_later(input) &&
-          values_[input].ByteSize() >= kSmallestKeptBytes) {
-        request.add_keep(input);
-        kept.insert(input);
-      }
-    }
-    for (ValueId value : kept) {
-      if (!is_needed_later(value)) request.add_frees(value);
-    }
-    for (uint64_t value : request.frees()) kept.erase(static_cast<int>(value));
-    return envelope;
+    return absl::OkStatus();
   }
 
   static absl::Status FindModels(const v1::StageResult& result,
@@ -274,28 +231,26 @@ class Dispatcher::RoundInFlight {
 
   Dispatcher& dispatcher_;
   const JobContext& context_;
-  const Plan& plan_;
-  const int round_;
-  const absl::Span<const Tensor> values_;
+  const RoundToSend round_;
   const std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
   std::map<std::string, Progress> progress_;
   bool has_masks_ = false;
   std::optional<SecureRun> secure_run_;
   std::map<std::string, SiteReply> replies_;
-  bool has_error_ = false;
+  bool has_error_ = round_.is_proposal;  // Proposals follow a refusal.
 };
 
 Dispatcher::~Dispatcher() {
   for (auto& [site, state] : sites_) {
     if (state.running || !state.kept.empty()) {
-      state.link->EndJob(context_.session, context_.job);
+      state.link->EndJob(job_.context.session, job_.context.job);
     }
   }
 }
 
 absl::StatusOr<std::map<std::string, SiteReply>> Dispatcher::RunRound(
-    int round, absl::Span<const Tensor> values) {
-  return RoundInFlight(*this, round, values).Run();
+    const RoundToSend& round) {
+  return RoundInFlight(*this, round).Run();
 }
 
 }  // namespace insitu

@@ -9,27 +9,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/time/clock_interface.h"
-#include "common/base/stop_token.h"
 #include "server/coordinator/cluster.h"
-#include "server/coordinator/planner.h"
+#include "server/coordinator/stage_request.h"
 
 namespace insitu {
-
-// What a job needs of its surroundings.
-struct JobContext {
-  Cluster& cluster;
-  absl::Clock& clock;
-  const StopToken& stop;
-  std::string session;
-  uint64_t job = 0;
-  // How long a site may be offline before the job fails.
-  absl::Duration site_wait;
-  // From the caller's certificate; empty in plain text.
-  std::string analyst;
-  // If set, it stands in for the scheduler's.
-  ModelFactory models;
-};
 
 // How often a waiting job looks for a site that is back, or for a reason to
 // stop. Replies wake it at once.
@@ -51,10 +34,7 @@ struct SiteReply {
 // stage again with the file. For the job's own thread.
 class Dispatcher {
  public:
-  // All three must outlive it.
-  Dispatcher(const JobContext& context, const Plan& plan,
-             const v1::Program& program)
-      : context_(context), plan_(plan), program_(program) {}
+  explicit Dispatcher(const PlannedJob& job) : job_(job) {}
   // Stops whatever still runs at the sites, and frees what they kept.
   ~Dispatcher();
 
@@ -62,9 +42,10 @@ class Dispatcher {
   Dispatcher& operator=(const Dispatcher&) = delete;
 
   // Sends to all sites of the round at once, and blocks for all replies, by
-  // site name. Only if one of them is an error can an offline site be missing.
+  // site name. An offline site can be missing only if one of them is an error,
+  // or from a proposal.
   absl::StatusOr<std::map<std::string, SiteReply>> RunRound(
-      int round, absl::Span<const Tensor> values);
+      const RoundToSend& round);
 
  private:
   // The job's state at one site.
@@ -75,9 +56,7 @@ class Dispatcher {
   };
   class RoundInFlight;
 
-  const JobContext& context_;
-  const Plan& plan_;
-  const v1::Program& program_;
+  const PlannedJob job_;
   std::map<std::string, AtSite> sites_;
   uint64_t last_epoch_ = 0;
 };

@@ -5,10 +5,12 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "common/approvals/approval_hash.h"
 #include "common/base/errors.h"
 #include "common/program/diagnostics.h"
 #include "server/coordinator/column_names.h"
 #include "server/coordinator/pooled_output.h"
+#include "server/coordinator/stage_inputs.h"
 #include "server/engine/local_values.h"
 
 namespace insitu {
@@ -31,7 +33,7 @@ class PlanRunner {
         uses_left_(plan.uses) {}
 
   absl::StatusOr<std::vector<Value>> Run() {
-    Dispatcher dispatcher(context_, plan_, program_);
+    Dispatcher dispatcher({context_, plan_, program_, constants_});
     for (int round = 0; round < std::ssize(plan_.rounds); ++round) {
       for (NodeId node : plan_.rounds[round].local_nodes) {
         RETURN_IF_ERROR(context_.stop.Check());
@@ -42,14 +44,18 @@ class PlanRunner {
       }
       if (round == plan_.round_trips()) break;
       const absl::StatusOr<Replies> replies =
-          dispatcher.RunRound(round, values_);
+          dispatcher.RunRound({round, values_});
       if (!replies.ok()) {
         const ValueId wanted = plan_.rounds[round].stages[0].outputs[0];
         return WithPrefix(replies.status(), LineOf(graph_.ProducerOf(wanted)));
       }
       report_.set_rounds(report_.rounds() + 1);
       for (const auto& [site, reply] : *replies) Account(site, reply);
-      RETURN_IF_ERROR(SiteErrors(*replies));
+      if (absl::Status error = SiteErrors(*replies); !error.ok()) {
+        return AwaitsApproval(*replies)
+                   ? ProposeFrom(round + 1, dispatcher, error)
+                   : std::move(error);
+      }
       RETURN_IF_ERROR(Combine(*replies));
       for (const PlannedStage& stage : plan_.rounds[round].stages) {
         Used(stage.inputs);
@@ -138,6 +144,30 @@ class PlanRunner {
     }
     return WithDetail(absl::Status(first.code(), absl::StrJoin(lines, "\n")),
                       {.rule = DetailOf(first).rule, .sites = sites});
+  }
+
+  static bool AwaitsApproval(const Replies& replies) {
+    return std::ranges::any_of(replies, [](const auto& entry) {
+      return entry.second.envelope.message.stage_result().error().rule() ==
+             kApprovalRule;
+    });
+  }
+
+  // Shows the sites the job's remaining stages, so that their operators can
+  // approve all of it at once. Returns `refusal` with what they say of those.
+  absl::Status ProposeFrom(int round, Dispatcher& dispatcher,
+                           const absl::Status& refusal) const {
+    const absl::StatusOr<std::vector<Tensor>> literals =
+        EvaluateLiteralInputs(plan_, constants_, context_.stop);
+    std::string message(refusal.message());
+    for (; literals.ok() && round < plan_.round_trips(); ++round) {
+      const absl::StatusOr<Replies> replies =
+          dispatcher.RunRound({round, *literals, /*is_proposal=*/true});
+      if (!replies.ok()) break;
+      const absl::Status later = SiteErrors(*replies);
+      if (!later.ok()) absl::StrAppend(&message, "\n", later.message());
+    }
+    return WithDetail(absl::Status(refusal.code(), message), DetailOf(refusal));
   }
 
   absl::Status AddParts(const std::string& site, const SiteReply& reply,

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "common/approvals/approval_hash.h"
 #include "common/base/errors.h"
 #include "common/base/sha256.h"
 #include "common/net/endpoints.h"
@@ -187,8 +188,10 @@ absl::StatusOr<std::vector<PlannedStage>> CutRound(
     for (ValueId value : outputs) {
       const std::string& dataset =
           graph.sources()[graph.SourceOf(value)].dataset;
-      stage->sites[site][dataset] =
-          cluster.sites.at(site).datasets.at(dataset).version();
+      const v1::Dataset& there = cluster.sites.at(site).datasets.at(dataset);
+      stage->sites[site][dataset] = there.version();
+      if (there.policy().mode() == kApprovedMode)
+        stage->approving_sites.insert(site);
     }
   }
   return stages;

@@ -24,6 +24,8 @@ struct PlannedStage {
   // The outputs that leave masked, and the same by the sites that add them up.
   std::set<ValueId> secure;
   std::vector<v1::SecureRun::Group> secure_groups;
+  // Those where a dataset that it reads is in `approved` mode.
+  std::set<std::string> approving_sites;
   v1::Stage proto;
 };
 

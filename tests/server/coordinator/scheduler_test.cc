@@ -11,6 +11,7 @@
 #include "common/program/program_builder.h"
 #include "server/coordinator/membership.h"
 #include "server/worker/link_server.h"
+#include "tests/support/consortium.h"
 #include "tests/support/fake_clock.h"
 #include "tests/support/matchers.h"
 #include "tests/support/pipe.h"
@@ -66,7 +67,10 @@ class SchedulerTest : public testing::Test {
     WorkerConfig config = {
         .name = name, .cache_bytes = 1 << 20, .state = folder_.path() / name};
     config.datasets["t"] = {{folder_.Write(name + ".csv", "x\n" + cells)},
-                            {.mode = Policy::Mode::kPublic}};
+                            {.mode = Policy::Mode::kPublic,
+                             .secure_aggregation = consortium_.has_value()}};
+    if (consortium_)
+      config.network.security.identity = consortium_->Admit(name, Role::kSite);
     sites_.emplace_back(membership_, config, std::move(tap));
   }
 
@@ -111,6 +115,7 @@ class SchedulerTest : public testing::Test {
   }
 
   const ScratchFolder folder_;
+  std::optional<Consortium> consortium_;  // For secure aggregation.
   ProgramBuilder b_;
   Membership membership_{{"a", "b", "c"}};
   Scheduler scheduler_;
@@ -161,6 +166,51 @@ TEST_F(SchedulerTest, ACutLinkMeansTheSameStepWithAllItsInputsAndANewEpoch) {
   EXPECT_EQ(sent_[2].key().step(), sent_[1].key().step());
   EXPECT_GT(sent_[2].key().epoch(), sent_[1].key().epoch());
   EXPECT_THAT(sent_[2].reuse(), ElementsAre());
+}
+
+TEST_F(SchedulerTest, WithMasksALostReplyMeansANewRunAtEverySite) {
+  consortium_.emplace();
+  Start("a", "1.0\n", Record());
+  Start("b", "2.0\n", [this](v1::LinkMessage& message) {
+    if (message.stage_result().key().step() != 2 || event_.HasBeenNotified())
+      return true;
+    event_.Notify();
+    return false;
+  });
+  Start("c", "3.0\n");
+  EXPECT_EQ(Run(ThreeRounds()).value(), 6);
+  EXPECT_TRUE(report_.secure_aggregation());
+  ASSERT_EQ(sent_.size(), 4U);
+  EXPECT_EQ(sent_[2].key().step(), sent_[1].key().step());
+  EXPECT_GT(sent_[2].key().epoch(), sent_[1].key().epoch());
+  EXPECT_NE(sent_[2].secure_run().nonce(), sent_[1].secure_run().nonce());
+}
+
+TEST_F(SchedulerTest, ASiteThatGetsOtherInputsSpoilsTheTotalAndTheJobFails) {
+  consortium_.emplace();
+  Start("a", "1.0\n");
+  Start("b", "2.0\n", [](v1::LinkMessage& message) {
+    if (message.has_run_stage()) {
+      ValueWriter()
+          .Add(Tensor::Scalar(0.0), *message.mutable_values(0))
+          .IgnoreError();
+    }
+    return true;
+  });
+  Start("c", "3.0\n");
+  EXPECT_THAT(Run(b_.Call("sum", {b_.Call("multiply", {X(), b_.Float(2)})})),
+              StatusIs(StatusCode::kInternal, HasSubstr("do not cancel")));
+}
+
+TEST_F(SchedulerTest, ASiteWhoseLinkKeepsEndingIsTheOneNamedUnderMasks) {
+  consortium_.emplace();
+  Start("a", "1.0\n");
+  Start("b", "2.0\n",
+        [](v1::LinkMessage& message) { return !message.has_stage_result(); });
+  Start("c", "3.0\n");
+  const absl::Status status = Run(b_.Call("sum", {X()})).status();
+  EXPECT_THAT(status, StatusIs(StatusCode::kUnavailable));
+  EXPECT_THAT(DetailOf(status).sites, ElementsAre("b"));
 }
 
 TEST_F(SchedulerTest, AFileThatChangesBetweenRoundsRestartsTheJob) {

@@ -1,7 +1,6 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
 insitu_library(
   insitu_config
-  SOURCES ${sources}
+  SOURCES config_file.cc network_config.cc
   PUBLIC insitu_net
   PRIVATE yaml-cpp::yaml-cpp utf8_range::utf8_validity)
 # Nothing here is on a hot path.

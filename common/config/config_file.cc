@@ -43,7 +43,7 @@ absl::StatusOr<ConfigNode> ConfigNode::Load(const std::filesystem::path& file) {
   int64_t version = kConfigVersion;
   if (!root["version"].Read(version, 1, kConfigVersion).ok()) {
     return root["version"].Error(
-        absl::StrCat("must be ", kConfigVersion, " for this build"));
+        absl::StrCat("must be from 1 to ", kConfigVersion, " for this build"));
   }
   return root;
 }

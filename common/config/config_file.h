@@ -18,7 +18,7 @@ class Node;
 
 namespace insitu {
 
-inline constexpr int64_t kConfigVersion = 1;
+inline constexpr int64_t kConfigVersion = 2;
 
 // A part of a YAML configuration file. Errors name the file, line and key.
 class ConfigNode {

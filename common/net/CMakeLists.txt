@@ -1,6 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
 insitu_library(
   insitu_net
-  SOURCES ${sources}
+  SOURCES address.cc endpoints.cc link.cc security.cc tls.cc
   PUBLIC insitu_pki insitu_program
   PRIVATE gRPC::grpc++_reflection)

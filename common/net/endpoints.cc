@@ -1,16 +1,17 @@
 #include "common/net/endpoints.h"
 
-#include <arpa/inet.h>
 #include <netdb.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
+#include "absl/strings/escaping.h"
 #include "common/base/errors.h"
+#include "common/net/tls.h"
+#include "common/pki/certificate.h"
 #include "common/program/diagnostics.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
@@ -26,30 +27,18 @@ namespace {
 // Pings are answered by gRPC's own threads, however busy the peer is.
 constexpr int kPingIntervalMs = 10'000;
 constexpr int kPingTimeoutMs = 20'000;
+// Well under the second that a client may choose.
+constexpr int kShortestPingIntervalMs = 250;
 constexpr int kMaxServerThreads = 512;
-constexpr int kMaxPort = 65535;
-
-bool IsLoopback(std::string_view host) {
-  if (absl::ConsumePrefix(&host, "[") && absl::ConsumeSuffix(&host, "]")) {
-    in6_addr v6;
-    return inet_pton(AF_INET6, std::string(host).c_str(), &v6) == 1 &&
-           IN6_IS_ADDR_LOOPBACK(&v6);
-  }
-  in_addr v4;
-  return inet_pton(AF_INET, std::string(host).c_str(), &v4) == 1 &&
-         ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-}
 
 // gRPC does not say why it could not listen, so this tries the same.
 absl::Status CheckCanBind(const Address& address) {
-  const std::string host(
-      absl::StripSuffix(absl::StripPrefix(address.host, "["), "]"));
-  const addrinfo hints = {.ai_flags = AI_NUMERICHOST,
-                          .ai_socktype = SOCK_STREAM};
+  const std::string host = address.BareHost();
+  const addrinfo hints = {.ai_socktype = SOCK_STREAM};
   addrinfo* info = nullptr;
   if (getaddrinfo(host.c_str(), absl::StrCat(address.port).c_str(), &hints,
                   &info) != 0) {
-    return absl::InvalidArgumentError("the address is malformed");
+    return absl::InvalidArgumentError("the name does not resolve");
   }
   const int probe = socket(info->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
   const int on = 1;
@@ -67,61 +56,92 @@ absl::Status CheckCanBind(const Address& address) {
                           : std::generic_category().message(cause));
 }
 
-}  // namespace
-
-absl::StatusOr<Address> Address::Parse(std::string_view text) {
-  const size_t colon = text.rfind(':');
-  Address address;
-  if (colon == std::string_view::npos ||
-      !absl::SimpleAtoi(text.substr(colon + 1), &address.port) ||
-      address.port < 0 || address.port > kMaxPort) {
-    return PlanError("`", text, "` is not HOST:PORT, as in 127.0.0.1:7000");
-  }
-  const std::string_view host = text.substr(0, colon);
-  if (host == "localhost") return address;
-  if (!IsLoopback(host) || (host.starts_with('[') != host.ends_with(']'))) {
-    return PlanError(
-        "`", text,
-        "` is not a loopback address. Connections are not "
-        "encrypted, so only 127.0.0.1, [::1] or localhost will do");
-  }
-  address.host = host;
-  return address;
+std::string ChannelUri(const Address& address) {
+  if (address.host.starts_with('[')) return "ipv6:" + address.Text();
+  return (pki::IsIpAddress(address.host) ? "ipv4:" : "dns:///") +
+         address.Text();
 }
 
-std::string Address::Text() const { return absl::StrCat(host, ":", port); }
+// Has a channel to a proxy send CONNECT. These are the arguments that gRPC
+// derives from GRPC_ARG_HTTP_PROXY, which `no_proxy` in the environment would
+// override, and which cannot hold a password with an `@`.
+void Tunnel(const Address& to, const std::string& credentials,
+            grpc::ChannelArguments& arguments) {
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, to.Text());
+  arguments.SetString("grpc.http_connect_server", to.Text());
+  if (credentials.empty()) return;
+  arguments.SetString(
+      "grpc.http_connect_headers",
+      "Proxy-Authorization:Basic " + absl::Base64Escape(credentials));
+}
 
-absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(const Target& target,
-                                                           const Security&) {
-  const Address& address = target.address;
+}  // namespace
+
+absl::Status CheckPlaintext(const Address& address, const Security& security) {
+  if (!security.plaintext || security.plaintext_beyond_loopback ||
+      address.IsLoopback()) {
+    return absl::OkStatus();
+  }
+  return PlanError(
+      "`", address.Text(),
+      "` is not a loopback address, and the connection would not "
+      "be encrypted. Use TLS, with an identity, or allow this with "
+      "`plaintext_beyond_loopback`");
+}
+
+absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(
+    const Target& target, const Security& security) {
+  RETURN_IF_ERROR(CheckPlaintext(target.address, security));
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetString(GRPC_ARG_ADDRESS_HTTP_PROXY_ENABLED_ADDRESSES, "");
+  // A DNS record must not reconfigure the channel.
+  arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   // A new channel must not inherit an older one's back-off.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS,
+                   static_cast<int>(absl::ToInt64Milliseconds(std::clamp(
+                       target.keepalive, absl::Seconds(1), absl::Hours(24)))));
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  const char* scheme = address.host.starts_with('[') ? "ipv6:" : "ipv4:";
+  if (target.proxy) {
+    RETURN_IF_ERROR(CheckPlaintext(target.proxy->address, security));
+    Tunnel(target.address, target.proxy->credentials, arguments);
+  }
+  auto credentials = grpc::InsecureChannelCredentials();
+  if (!security.plaintext) {
+    ASSIGN_OR_RETURN(credentials, ClientTls(target, security.identity));
+  }
   return grpc::CreateCustomChannel(
-      scheme + address.Text(), grpc::InsecureChannelCredentials(), arguments);
+      ChannelUri(target.proxy ? target.proxy->address : target.address),
+      credentials, arguments);
 }
 
 absl::StatusOr<RunningServer> StartServer(const ServerOptions& options) {
-  const Address address = options.listen.value_or(Address());
-  const std::string failure = "cannot listen on " + address.Text();
-  RETURN_IF_ERROR(WithPrefix(CheckCanBind(address), failure));
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   RunningServer running = {.address = options.listen};
-  grpc::ServerBuilder builder;
-  if (running.address) {
-    builder.AddListeningPort(address.Text(), grpc::InsecureServerCredentials(),
-                             &running.address->port);
+  auto credentials = grpc::InsecureServerCredentials();
+  if (!options.security.plaintext) {
+    ASSIGN_OR_RETURN(const std::shared_ptr<ServerTls> tls,
+                     ServerTls::Start(options));
+    credentials = tls->credentials();
+    running.tls = tls;
   }
-  if (options.generic_service != nullptr)
+  grpc::ServerBuilder builder;
+  std::string failure = "cannot start the server";
+  if (running.address) {
+    Address& address = *running.address;
+    failure = "cannot listen on " + address.Text();
+    RETURN_IF_ERROR(CheckPlaintext(address, options.security));
+    RETURN_IF_ERROR(WithPrefix(CheckCanBind(address), failure));
+    builder.AddListeningPort(address.Text(), credentials, &address.port);
+  }
+  if (options.generic_service != nullptr) {
     builder.RegisterCallbackGenericService(options.generic_service);
+  }
   // By default, two daemons could share a port and each get some of the calls.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
@@ -129,12 +149,13 @@ absl::StatusOr<RunningServer> StartServer(const ServerOptions& options) {
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(
       GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
-      kPingIntervalMs / 2);
+      kShortestPingIntervalMs);
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
-  builder.SetResourceQuota(
-      grpc::ResourceQuota().SetMaxThreads(kMaxServerThreads));
-  for (grpc::Service* service : options.services)
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(
+      kMaxServerThreads + options.lasting_calls));
+  for (grpc::Service* service : options.services) {
     builder.RegisterService(service);
+  }
   running.server = builder.BuildAndStart();
   if (running.server == nullptr) return absl::UnavailableError(failure);
   return running;

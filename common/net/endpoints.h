@@ -34,6 +34,9 @@ struct Target {
   absl::Duration keepalive = absl::Seconds(10);
 };
 
+// Fails for plain text beyond loopback, unless that is allowed.
+absl::Status CheckPlaintext(const Address& address, const Security& security);
+
 // Connects on first use, with the identity's files as they are now. Fails for
 // plain text beyond loopback, unless that is allowed.
 absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(
@@ -47,9 +50,13 @@ struct ServerOptions {
   // These must outlive the server. The generic one gets all other methods.
   std::vector<grpc::Service*> services;
   grpc::CallbackGenericService* generic_service = nullptr;
+  RefusalListener on_refusal;
+  // Calls that hold a thread for long, such as links, and add to the limit.
+  int lasting_calls = 0;
 };
 
 struct RunningServer {
+  std::shared_ptr<void> tls;  // Keeps the server's certificates current.
   std::unique_ptr<grpc::Server> server;
   std::optional<Address> address;  // With the real port, if 0 was asked for.
 };

@@ -2,6 +2,7 @@
 #ifndef COMMON_NET_SECURITY_H_
 #define COMMON_NET_SECURITY_H_
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -33,6 +34,11 @@ struct AccessRule {
   std::vector<Role> roles;
 };
 
+// PERMISSION_DENIED unless `rules` let the caller use `method`. A server checks
+// the calls from its connections; whoever relays one in process must ask here.
+absl::Status CheckAccess(const std::vector<AccessRule>& rules,
+                         std::string_view method, const Principal& caller);
+
 // On an in-process channel, the analyst for whom the coordinator relays a call.
 // It means nothing on a connection.
 inline constexpr std::string_view kRelayedAnalystKey = "insitu-analyst-bin";
@@ -45,6 +51,12 @@ struct Caller {
 
   std::string name() const { return principal ? principal->name : ""; }
 };
+
+// Hears of a call with a valid certificate and the wrong role. It runs on
+// gRPC's threads, so it must not block.
+using RefusalListener =
+    std::function<void(std::string_view method, const Caller& caller,
+                       const absl::Status& refusal)>;
 
 // For a handler of a server from StartServer, which has checked the role.
 Caller CallerOf(const grpc::ServerContextBase& call);

@@ -64,16 +64,52 @@ TEST(Link, AStrayChunkIsAnError) {
               StatusIs(StatusCode::kInvalidArgument, HasSubstr("no transfer")));
 }
 
-TEST(Address, TakesOnlyLoopback) {
+TEST(Address, TakesNamesAndNumbers) {
   EXPECT_EQ(Address::Parse("localhost:7000").value().Text(), "127.0.0.1:7000");
-  EXPECT_EQ(Address::Parse("[::1]:0").value().Text(), "[::1]:0");
-  EXPECT_EQ(Address::Parse("127.8.9.1:1").value().host, "127.8.9.1");
-  for (const char* text : {"0.0.0.0:1", "[::]:1", ":1", "128.0.0.1:1", "[::1:1",
-                           "127.0.0.1.example:1", "[127.0.0.1:1", "127.0.0.1",
-                           "127.0.0.1:65536"}) {
+  EXPECT_EQ(Address::Parse("[::1]:0").value().BareHost(), "::1");
+  EXPECT_EQ(Address::Parse("a-b.example:1").value().host, "a-b.example");
+  for (const char* text :
+       {":1", "[::1:1", "::1:1", "[127.0.0.1:1", "[127.0.0.1]:1", "127.0.0.1",
+        "127.1:1", "127.0.0.1:65536", "a b:1", "unix:/a:1", "a/b:1",
+        "*.example:1"}) {
     EXPECT_THAT(Address::Parse(text).status(),
                 StatusIs(StatusCode::kInvalidArgument))
         << text;
+  }
+}
+
+TEST(Address, PlainTextStaysOnLoopbackUnlessAllowed) {
+  for (const char* text : {"localhost:1", "[::1]:1", "127.8.9.1:1"}) {
+    EXPECT_THAT(
+        CheckPlaintext(Address::Parse(text).value(), {.plaintext = true}),
+        IsOk())
+        << text;
+  }
+  for (const char* text :
+       {"0.0.0.0:1", "[::]:1", "128.0.0.1:1", "127.0.0.1.example:1"}) {
+    const Address address = Address::Parse(text).value();
+    EXPECT_THAT(
+        CheckPlaintext(address, {.plaintext = true}),
+        StatusIs(StatusCode::kInvalidArgument, HasSubstr("not a loopback")))
+        << text;
+    EXPECT_THAT(CheckPlaintext(address, {.plaintext = true,
+                                         .plaintext_beyond_loopback = true}),
+                IsOk());
+  }
+}
+
+TEST(Proxy, KeepsAnyPasswordAndNeverQuotesIt) {
+  const Proxy proxy =
+      Proxy::Parse("http://me:p@s/s#%25%3a@proxy.example:3128/").value();
+  EXPECT_EQ(proxy.credentials, "me:p@s/s#%:");
+  EXPECT_EQ(proxy.address.Text(), "proxy.example:3128");
+  for (const char* url : {"https://me:secret@a:1", "http://me:secret@a",
+                          "http://secret@a:1", "http://me:secret%@a:1",
+                          "http://me:secret%0a@a:1", "http://me:secret"}) {
+    EXPECT_THAT(Proxy::Parse(url).status(),
+                StatusIs(StatusCode::kInvalidArgument,
+                         testing::Not(HasSubstr("secret"))))
+        << url;
   }
 }
 

@@ -1,5 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
 insitu_commands(
   insitu_pki_commands
-  SOURCES ${sources}
-  PRIVATE insitu_pki)
+  SOURCES pki_commands.cc
+  PRIVATE insitu_authority)

@@ -35,11 +35,11 @@ set_target_properties(insitu_cuda_host_test PROPERTIES UNITY_BUILD OFF)
 insitu_test(
   insitu_daemons_test
   SOURCES ${daemon_tests}
-  PRIVATE insitu_coordinator insitu_worker)
+  PRIVATE insitu_authority insitu_coordinator insitu_worker)
 insitu_test(
   insitu_aggregation_test
   SOURCES server/aggregation/addends_test.cc server/aggregation/key_ring_test.cc
-  PRIVATE insitu_aggregation)
+  PRIVATE insitu_aggregation insitu_authority)
 insitu_test(
   insitu_trace_test
   SOURCES server/runtime/trace_test.cc

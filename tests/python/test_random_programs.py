@@ -1,5 +1,6 @@
 """Random programs over random splits equal NumPy on the pooled data."""
 
+import contextlib
 from collections import Counter
 
 import numpy as np
@@ -47,7 +48,7 @@ def random_frame(random, rows):
 
 @pytest.fixture(scope="module")
 def splits(tmp_path_factory):
-    """A session, and for each split its pooled frame and its number of sites."""
+    """A cluster, and for each split its pooled frame and its number of sites."""
     random, folder = np.random.default_rng(SEED), tmp_path_factory.mktemp("splits")
     all_lengths = FIXED_SPLITS + [random_split(random) for _ in range(SPLIT_COUNT)]
     sites, pooled = [{site: {} for site in SITES}], []
@@ -60,7 +61,7 @@ def splits(tmp_path_factory):
         )
         pooled.append((frame, len(lengths)))
     with insitu.local_cluster(merge_sites(*sites), policy=PUBLIC) as cluster:
-        yield cluster.connect(), pooled
+        yield cluster, pooled
 
 
 def check_program(seed, session, dataset, frame):
@@ -71,6 +72,8 @@ def check_program(seed, session, dataset, frame):
     try:
         results = insitu.compute(*(value.lazy for value in outputs))
     except insitu.Error as error:
+        if getattr(error, "rule", None) == "secure_aggregation":
+            raise
         pytest.fail(f"seed {seed}: {error!r}", pytrace=False)
     for value, result in zip(outputs, results, strict=True):
         try:
@@ -82,7 +85,8 @@ def check_program(seed, session, dataset, frame):
 
 
 def test_random_programs_equal_numpy_on_the_pooled_data(splits):
-    session, pooled = splits
+    cluster, pooled = splits
+    session = cluster.connect()
     seen = Counter()
     for number, (frame, site_count) in enumerate(pooled):
         is_large = len(frame) > PARTITION_ROWS
@@ -101,4 +105,23 @@ def test_random_programs_equal_numpy_on_the_pooled_data(splits):
     least = {"programs": 850, "dependent reductions": 200, "filters": 80, "several partitions": 35}
     least |= {"NaN": 100, "float64": 500, "float32": 15, "int64": 30, "bool": 100}
     least |= {f"{count} sites": 35 for count in range(1, 6)}
+    assert {kind: seen[kind] for kind in least if seen[kind] < least[kind]} == {}
+
+
+@pytest.mark.filterwarnings("ignore:.*holds NaN")
+def test_so_do_those_that_secure_aggregation_can_pool(splits):
+    cluster, pooled = splits
+    session = cluster.connect(secure_aggregation=True)
+    seen = Counter()
+    for number, (frame, site_count) in enumerate(pooled):
+        if site_count < 3 or len(frame) > PARTITION_ROWS:
+            continue
+        for index in range(2 * PROGRAMS_PER_SPLIT):
+            # Most programs return rows or take extremes.
+            with contextlib.suppress(insitu.PolicyError):
+                _, results = check_program([SEED, number, index], session, f"split{number}", frame)
+                seen["programs"] += session.last_run.secure_aggregation
+                seen["dependent reductions"] += session.last_run.rounds > 1
+                seen["NaN"] += any(np.isnan(result).any() for result in results)
+    least = {"programs": 80, "dependent reductions": 10, "NaN": 10}
     assert {kind: seen[kind] for kind in least if seen[kind] < least[kind]} == {}

@@ -1,5 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
 insitu_commands(
   insitu_doctor_commands
-  SOURCES ${sources}
-  PRIVATE insitu_config OpenSSL::SSL)
+  SOURCES diagnosis.cc doctor_command.cc handshake.cc report.cc route.cc
+  PRIVATE insitu_config absl::log_globals OpenSSL::SSL)

@@ -51,6 +51,18 @@ def cli(*words, code=0):
     return errors
 
 
+def to(cluster, site=None, analyst="analyst"):
+    """The flags that reach a cluster's coordinator, or one of its workers directly."""
+    daemon = (
+        ["--worker", cluster.workers[site].address] if site else ["--coordinator", cluster.address]
+    )
+    return [*daemon, "--identity", str(cluster.identity(analyst))]
+
+
+def approve_pending(worker):
+    cli("approve", "--config", worker.config, "--all", "--yes")
+
+
 def cli_json(*words):
     def refuse(constant):
         raise AssertionError(f"{constant} is not JSON")

@@ -12,6 +12,8 @@ from support import PUBLIC, merge_sites, split, write_sites
 
 # Arrow's S3 client would otherwise look for a cloud's metadata service.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# The tests make their own identities.
+os.environ.pop("INSITU_IDENTITY", None)
 
 VISITS_PER_SITE = {"east": 47, "north": 61, "south": 83}
 

@@ -1,6 +1,7 @@
 """local_cluster starts real daemons, says why one cannot start, and leaves none behind."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
@@ -89,6 +90,33 @@ def test_a_cluster_may_have_no_sites():
         assert insitu.connect(cluster.address).datasets() == []
 
 
+@pytest.mark.parametrize(("tls", "dial_out"), [(True, False), (True, True), (False, True)])
+def test_a_site_may_have_any_printable_name(tls, dial_out):
+    names = ["-größe, a/b=c+d", " St. Mary's ", "ü" * 64, "coordinator", "[a,b]"]
+    with insitu.local_cluster({name: {} for name in names}, tls=tls, dial_out=dial_out) as cluster:
+        for name, worker in cluster.workers.items():
+            with worker.connect() as client:
+                assert client.execute("negative", 2.0) == [-2], name
+
+
+@pytest.mark.parametrize("name", ["", "a\nb", "a\0b", "x" * 1000])
+def test_a_bad_site_name_starts_nothing(name):
+    before = children()
+    with raises_at_next_line(insitu.Error) as caught:
+        insitu.local_cluster({"north": {}, name: {}})
+    assert caught.value.sites == [name]
+    assert children() == before
+
+
+def test_an_operators_edit_outlasts_a_restart(visit_files):
+    with insitu.local_cluster({"east": visit_files["east"]}) as cluster:
+        east = cluster.workers["east"]
+        config = json.loads(east.config.read_text())
+        east.config.write_text(json.dumps({**config, "policy": {"min_rows": 33}}))
+        east.restart()
+        assert east.connect().datasets()[0].policy["min_rows"] == 33
+
+
 def test_a_proxy_in_the_environment_is_ignored(default_cluster, monkeypatch):
     with socket.socket() as refusing:
         refusing.bind(("127.0.0.1", 0))
@@ -104,8 +132,8 @@ def test_a_proxy_in_the_environment_is_ignored(default_cluster, monkeypatch):
     [
         ({"path": "t.csv", "colums": ["x"]}, "colums"),
         ({"path": "t.csv", "policy": {"mode": "agregate"}}, "policy.mode"),
-        ({"path": "t.csv", "policy": {"mode": "approved"}}, "approved"),
-        ({"path": "t.csv", "policy": {"secure_aggregation": True}}, "secure_aggregation"),
+        ({"path": "t.csv", "policy": {"mode": "aprove"}}, "approved"),
+        ({"path": "t.csv", "policy": {"secure_aggregation": "maybe"}}, "secure_aggregation"),
         ({"path": "t.csv", "policy": {"allow": ["everything"]}}, "everything"),
         ({"columns": ["x"]}, "path"),
     ],
@@ -130,13 +158,9 @@ def test_a_port_in_use_names_the_site():
         assert north.connect().datasets() == []
 
 
-def test_what_this_version_lacks_is_refused_rather_than_pretended(default_cluster):
-    with raises_at_next_line(insitu.Error, "TLS"):
-        insitu.local_cluster({}, tls=True)
+def test_what_this_version_lacks_is_refused_rather_than_pretended():
     with raises_at_next_line(insitu.Error, "pool"):
         insitu.local_cluster({}, pool=2)
-    with raises_at_next_line(insitu.Error, "TLS"):
-        insitu.connect(default_cluster.address, identity="folder")
 
 
 def test_missing_programs_are_named(tmp_path, monkeypatch):
@@ -148,5 +172,8 @@ def test_missing_programs_are_named(tmp_path, monkeypatch):
 def test_the_wrong_kind_of_address_is_explained(default_cluster):
     with raises_at_next_line(insitu.Error, "another daemon"):
         insitu.connect(default_cluster.workers["east"].address).datasets()
+    with insitu.local_cluster({"east": {}}, tls=False) as plain:  # noqa: SIM117
+        with raises_at_next_line(insitu.Error, "another daemon"):
+            insitu.connect(plain.workers["east"].address).datasets()
     with raises_at_next_line(insitu.UnavailableError, "127.0.0.1:PORT"):
         insitu.connect("localhost")

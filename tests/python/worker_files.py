@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 def config_of(worker):
-    return Path(worker._daemon._config_path)
+    return worker.config
 
 
 def state_of(worker):

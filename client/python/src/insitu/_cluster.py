@@ -25,12 +25,6 @@ _COORDINATOR = ("coordinator", "coordinator")
 _POLL_SECONDS = 0.01
 
 
-def _HAS_PKI() -> bool:  # Temporary, until `insitu pki` exists.
-    import subprocess
-
-    return b"pki" in subprocess.run(["insitu", "--help"], capture_output=True).stdout
-
-
 class LocalWorker:
     """One site's worker in a local cluster."""
 
@@ -91,22 +85,19 @@ class LocalCluster:
         tls: bool = True,
         dial_out: bool = False,
     ) -> None:
+        find_program("insitu-worker" if worker_configs else "insitu-coordinator")
         self._tls = tls
         self._ports: list[int] = []
         self.workers: dict[str, LocalWorker] = {}
         self._daemons: list[Daemon] = []
         self._connections: weakref.WeakSet[Coordinator] = weakref.WeakSet()
-        if worker_configs:
-            find_program("insitu-worker")
         self._owner_pid = os.getpid()
         self._scratch = ScratchFolder()
+        self._authority = Authority(Path(self._scratch.path))
         atexit.register(self.close)
         try:
-            self._tls = tls = tls and _HAS_PKI()
-            self._authority = Authority(Path(self._scratch.path))
             others = [_COORDINATOR, ("analyst", "analyst")] if tls else []
-            if _HAS_PKI():
-                self._authority.issue([*((name, "site") for name in worker_configs), *others])
+            self._authority.issue([*((name, "site") for name in worker_configs), *others])
             if dial_out:
                 sites = dict.fromkeys(worker_configs, "dials_in")
                 self._start_coordinator(coordinator_config or {}, sites)
@@ -164,7 +155,7 @@ class LocalCluster:
     def _security(self, name: str, role: str) -> dict[str, object]:
         """Without TLS a site still has an identity, with which it signs for secure aggregation."""
         keys: dict[str, object] = {} if self._tls else {"plaintext": True}
-        if (self._tls or role == "site") and _HAS_PKI():
+        if self._tls or role == "site":
             keys["identity"] = self._authority.issue([(name, role)])[0]
         return keys
 

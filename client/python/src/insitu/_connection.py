@@ -87,9 +87,8 @@ class TlsConnection:
         server = self._identity.handshake(self._address, self._roles, CONNECT_SECONDS)
         if self._pinned != (self._identity, server):
             credentials = self._identity.credentials(server)
-            self._channels.append(
-                grpc.secure_channel(_target(self._address), credentials, _OPTIONS)
-            )
+            options = (*_OPTIONS, ("grpc.ssl_target_name_override", server.host))
+            self._channels.append(grpc.secure_channel(_target(self._address), credentials, options))
             self._pinned = (self._identity, server)
 
 

@@ -172,6 +172,9 @@ class Channel:
         if code is StatusCode.UNAVAILABLE and sites and self._answers():
             cause = f"{self._peer} cannot reach site {sites[0]}: {cause}"
         elif code is StatusCode.UNAVAILABLE and isinstance(self._connection, PlainConnection):
+            if "Connection refused" in cause:
+                return self._unreachable("nothing listens on that port")
+            cause = "it closed the connection" if "Socket closed" in cause else cause
             return self._unreachable(f"{cause}. If it uses TLS, give identity=FOLDER")
         elif code in _CONNECTION_CODES:
             return self._unreachable(cause)

@@ -5,6 +5,8 @@ failed. So the standard library makes the first handshake, and gRPC then trusts 
 certificate that passed it.
 """
 
+import codecs
+import os
 import socket
 import ssl
 from collections.abc import Collection
@@ -20,17 +22,21 @@ _KEY, _CERTIFICATE, _AUTHORITY, _REVOCATIONS = "key.pem", "cert.pem", "ca.pem", 
 # An HTTP/2 client's first words, with empty settings.
 _GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
 
+_SYNONYMS = {"localhost": "127.0.0.1", "127.0.0.1": "localhost"}
+# OpenSSL's X509_V_FLAG_NO_CHECK_TIME, for which the ssl module has no name.
+_NO_CHECK_TIME = 0x200000
+
 # By OpenSSL's X509_V_ERR_ number, what is wrong with a certificate.
 _FOREIGN = "was not issued by the CA in {folder}/ca.pem"
+_LIST_OUT_OF_DATE = (11, 12)
+_OTHER_HOST = (62, 64)
 _FAULTS = {
     **dict.fromkeys((2, 7, 18, 19, 20, 21), _FOREIGN),
-    **dict.fromkeys((3, 8), "cannot be checked: {folder}/crl.pem is not from its CA"),
+    **dict.fromkeys((3, 8), "cannot be checked: {folder}/crl.pem lacks a list from its CA"),
     9: "is not valid yet; check this machine's clock",
     10: "has expired, or this machine's clock is wrong",
-    11: "cannot be checked: {folder}/crl.pem is not valid yet; check this machine's clock",
-    12: "cannot be checked: {folder}/crl.pem has expired",
     23: "has been revoked",
-    **dict.fromkeys((62, 64), "is not for the host {host}"),
+    **dict.fromkeys(_OTHER_HOST, "is not for the host {host}"),
 }
 
 
@@ -42,6 +48,8 @@ class ServerCertificate(NamedTuple):
     der: bytes
     expires: float
     """In seconds since the epoch."""
+    host: str
+    """The name under which it passed."""
 
 
 def stamp(folder: Path) -> list[object]:
@@ -63,51 +71,82 @@ class Identity:
         self._folder = folder
         self._key, self._chain = self._read(_KEY), self._read(_CERTIFICATE)
         self._client = self._context(ssl.PROTOCOL_TLS_CLIENT)
+        self._timeless_client = self._context(ssl.PROTOCOL_TLS_CLIENT)
+        self._timeless_client.verify_flags |= _NO_CHECK_TIME
+        self._listless_client = self._context(ssl.PROTOCOL_TLS_CLIENT, revocations=False)
+        self._server = self._context(ssl.PROTOCOL_TLS_SERVER, revocations=False)
 
     def handshake(
         self, address: Address, roles: Collection[str], seconds: float
     ) -> ServerCertificate:
         """Checks that the daemon has one of `roles`, and that each side accepts the other."""
-        with _dial(address, seconds) as plain:
+        try:
             try:
-                with self._client.wrap_socket(plain, server_hostname=address.host) as secure:
-                    der, fields = secure.getpeercert(binary_form=True), secure.getpeercert()
-                    assert der is not None
-                    assert fields is not None
-                    _check_role(fields, roles)
-                    self._check_accepted(secure)
+                return self._verify(address, address.host, roles, seconds)
             except ssl.SSLCertVerificationError as failure:
-                raise TlsError(f"its certificate {self._fault(failure, address.host)}") from None
-            except TimeoutError:
-                raise TlsError("it did not finish the TLS handshake in time") from None
-            except (OSError, ValueError) as failure:
-                raise TlsError(
-                    f"it does not speak TLS 1.3 ({_reason(failure)}); a daemon with "
-                    "`plaintext: true` is reached without an identity"
-                ) from None
-        return ServerCertificate(der, ssl.cert_time_to_seconds(str(fields["notAfter"])))
+                if failure.verify_code not in _OTHER_HOST or address.host not in _SYNONYMS:
+                    raise
+            return self._verify(address, _SYNONYMS[address.host], roles, seconds)
+        except ssl.SSLCertVerificationError as failure:
+            raise TlsError(f"its certificate {self._fault(failure, address.host)}") from None
+        except TimeoutError:
+            raise TlsError("it did not finish the TLS handshake in time") from None
+        except (OSError, ValueError) as failure:
+            raise TlsError(
+                f"it does not speak TLS 1.3 ({_reason(failure)}); a daemon with "
+                "`plaintext: true` is reached without an identity"
+            ) from None
 
     def credentials(self, server: ServerCertificate) -> grpc.ChannelCredentials:
         pinned = ssl.DER_cert_to_PEM_cert(server.der).encode()
         return grpc.ssl_channel_credentials(pinned, self._key, self._chain)
 
+    def _verify(
+        self, address: Address, host: str, roles: Collection[str], seconds: float
+    ) -> ServerCertificate:
+        def handshake(context: ssl.SSLContext) -> ServerCertificate:
+            with (
+                _dial(address, seconds) as plain,
+                context.wrap_socket(plain, server_hostname=host) as secure,
+            ):
+                der, fields = secure.getpeercert(binary_form=True), secure.getpeercert()
+                assert der is not None
+                assert fields is not None
+                _check_role(fields, roles)
+                self._check_accepted(secure)
+            return ServerCertificate(der, ssl.cert_time_to_seconds(str(fields["notAfter"])), host)
+
+        try:
+            return handshake(self._client)
+        except ssl.SSLCertVerificationError as failure:
+            if failure.verify_code not in _LIST_OUT_OF_DATE:
+                raise
+        # An overdue list still counts. OpenSSL can only overlook its dates with the certificate's.
+        server = handshake(self._listless_client)
+        if handshake(self._timeless_client) != server:
+            raise TlsError("its certificate changed between two handshakes")
+        return server
+
     def _read(self, name: str) -> bytes:
         try:
-            return (self._folder / name).read_bytes()
+            return (self._folder / name).read_bytes().replace(codecs.BOM_UTF8, b"")
         except (OSError, ValueError) as failure:
             raise TlsError(f"cannot read {self._folder / name}: {_reason(failure)}") from None
 
-    def _context(self, protocol: Any) -> ssl.SSLContext:
+    def _context(self, protocol: Any, *, revocations: bool = True) -> ssl.SSLContext:
         context = ssl.SSLContext(protocol)
         context.minimum_version = ssl.TLSVersion.TLSv1_3
         context.verify_mode = ssl.CERT_REQUIRED
         context.hostname_checks_common_name = False
         context.set_alpn_protocols(["h2"])
         self._trust(context, _AUTHORITY, "x509")
-        revocations = self._folder / _REVOCATIONS
-        if revocations.exists() or revocations.is_symlink():
+        if revocations and os.path.lexists(self._folder / _REVOCATIONS):
             self._trust(context, _REVOCATIONS, "crl")
-            context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
+            # One list cannot speak for a chain of CAs.
+            is_alone = context.cert_store_stats()["crl"] == 1
+            context.verify_flags |= (
+                ssl.VERIFY_CRL_CHECK_LEAF if is_alone else ssl.VERIFY_CRL_CHECK_CHAIN
+            )
         try:
             context.load_cert_chain(self._folder / _CERTIFICATE, self._folder / _KEY, self._locked)
         except OSError as failure:
@@ -139,19 +178,17 @@ class Identity:
             raise
         except OSError:
             pass
-        fault = (
-            self._own_fault() or "may have been revoked, or be from another CA than the daemon's"
-        )
+        fault = self._own_fault() or "may be from a CA that the daemon does not trust"
         raise TlsError(f"it refused the certificate in {self._folder}, which {fault}")
 
     def _own_fault(self) -> str | None:
-        """What a server with the same CA and revocation list would hold against this identity."""
+        """What a server with the same CA would hold against this identity."""
         upstream, downstream = ssl.MemoryBIO(), ssl.MemoryBIO()
-        trusting = self._context(ssl.PROTOCOL_TLS_CLIENT)
+        trusting = self._context(ssl.PROTOCOL_TLS_CLIENT, revocations=False)
         trusting.check_hostname = False
         trusting.verify_mode = ssl.CERT_NONE
         client = trusting.wrap_bio(downstream, upstream)
-        server = self._context(ssl.PROTOCOL_TLS_SERVER).wrap_bio(upstream, downstream, True)
+        server = self._server.wrap_bio(upstream, downstream, True)
         for side in (client, server, client, server):
             try:
                 side.do_handshake()

@@ -18,6 +18,7 @@ insitu_program(
           interrupt.cc
           listings.cc
           local_command.cc
+          local_identities.cc
           main.cc
           message_files.cc
           model_commands.cc
@@ -28,8 +29,8 @@ insitu_program(
           results.cc
           run_command.cc
           value_text.cc
-  PRIVATE insitu_client insitu_cli_text CLI11::CLI11 ONNX::onnx
-          utf8_range::utf8_validity)
+  PRIVATE insitu_authority insitu_client insitu_cli_text absl::log_initialize
+          CLI11::CLI11 ONNX::onnx utf8_range::utf8_validity)
 # Nothing here is on a hot path, and CLI11 is slow to optimise.
 target_compile_options(insitu PRIVATE -O0 -U_FORTIFY_SOURCE)
 # One file has CLI11's headers, and the rest share protobuf's.

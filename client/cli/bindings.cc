@@ -79,7 +79,13 @@ absl::StatusOr<Bindings> Bindings::Read(const ProgramOptions& options) {
   for (const std::string& name : sent) {
     RETURN_IF_ERROR(sdk::internal::CheckUtf8(name));
   }
-  for (const FileBinding& binding : options.job.files) {
+  std::vector<FileBinding> files = options.job.files;
+  for (const FileBinding& binding : options.parameters) {
+    RETURN_IF_ERROR(sdk::internal::CheckUtf8(binding.name));
+    bindings.parameters[binding.name] = binding.name;
+    files.push_back(binding);
+  }
+  for (const FileBinding& binding : files) {
     RETURN_IF_ERROR(check_is_new(binding.name));
     ASSIGN_OR_RETURN(const Tensor tensor, ReadNpy(binding.file));
     bindings.arrays[binding.name] = std::make_shared<const Value>(tensor);
@@ -229,7 +235,11 @@ absl::StatusOr<Ref> JobBuilder::AddInput(const std::string& name,
       return PlanError(place, " is ", OnnxTypeText(type),
                        ", but its file holds ", OnnxTypeText(TypeOf(value)));
     }
-    return AddConstant(array->second);
+    const Ref constant = AddConstant(array->second);
+    if (bindings_.parameters.contains(name)) {
+      parameters_[constant.id] = bindings_.parameters.at(name);
+    }
+    return constant;
   }
   const auto dataset = bindings_.datasets.find(name);
   if (dataset == bindings_.datasets.end()) {
@@ -257,6 +267,10 @@ absl::StatusOr<BoundJob> JobBuilder::Finish(const Strings& names,
   }
   results.insert(results.end(), counts_.begin(), counts_.end());
   ASSIGN_OR_RETURN(bound_.job.program, builder_.Build({}));
+  for (v1::Constant& constant : *bound_.job.program.mutable_constants()) {
+    const auto declared = parameters_.find(constant.id());
+    if (declared != parameters_.end()) constant.set_parameter(declared->second);
+  }
   bound_.job.program.clear_outputs();
   for (Ref result : results) bound_.job.program.add_outputs(result.id);
   return std::move(bound_);

@@ -1,4 +1,4 @@
-// Builds a job whose inputs are what --input and --dataset name.
+// Builds a job whose inputs are what --input, --parameter and --dataset name.
 #ifndef CLIENT_CLI_BINDINGS_H_
 #define CLIENT_CLI_BINDINGS_H_
 
@@ -27,6 +27,8 @@ struct Bindings {
   Strings Names() const;
 
   std::map<std::string, std::shared_ptr<const Value>> arrays;
+  // By the name that it is bound to, what each of the arrays is declared as.
+  std::map<std::string, std::string> parameters;
   std::map<std::string, DatasetBinding> datasets;
   // The attributes of `table` that choose sites.
   Attributes site_choice;
@@ -79,6 +81,7 @@ class JobBuilder {
   BoundJob bound_;
   std::map<std::string, Ref> tables_;
   std::vector<Ref> counts_;
+  std::map<uint64_t, std::string> parameters_;  // Names, by id.
 };
 
 }  // namespace insitu::cli

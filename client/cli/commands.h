@@ -9,13 +9,20 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "insitu/connect.h"
 
 namespace insitu::cli {
 
 struct CommonOptions {
   std::string worker;
   std::string coordinator;
+  sdk::ConnectOptions connect;
   bool json = false;
+
+  // Where a worker's calls go: to the coordinator, if that relays them.
+  const std::string& worker_or_relay() const {
+    return connect.site.empty() ? worker : coordinator;
+  }
 };
 
 struct OpsOptions {
@@ -29,7 +36,7 @@ absl::Status Ops(const CommonOptions& common, const OpsOptions& options);
 absl::Status Workers(const CommonOptions& common);
 absl::Status Datasets(const CommonOptions& common);
 
-// --input NAME=FILE.npy
+// --input or --parameter NAME=FILE.npy
 struct FileBinding {
   std::string name;
   std::string file;
@@ -62,6 +69,7 @@ struct ProgramOptions {
   std::string file;
   JobOptions job;
   std::vector<DatasetBinding> datasets;
+  std::vector<FileBinding> parameters;
   std::vector<std::string> sites;  // None means all.
   std::vector<std::string> exclude;
   bool dropna = false;
@@ -90,6 +98,7 @@ struct LocalOptions {
   std::vector<std::string> allow;
   std::optional<int64_t> threads;
   int port = 0;
+  bool tls = false;
 };
 
 absl::Status Local(const CommonOptions& common, const LocalOptions& options);

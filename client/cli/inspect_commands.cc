@@ -62,18 +62,23 @@ absl::Status CheckOps(WorkerClient& worker, const std::string& file,
       " are missing.\n"));
 }
 
-// One worker's datasets come back as those of a site named by its address.
+// One worker's datasets come back as those of a site named by its address, or
+// by --site.
 absl::StatusOr<v1::ListSitesResponse> ListSites(const CommonOptions& common) {
-  if (common.worker.empty()) {
-    ASSIGN_OR_RETURN(const auto coordinator,
-                     CoordinatorClient::Connect(common.coordinator));
+  if (common.worker_or_relay().empty()) {
+    ASSIGN_OR_RETURN(
+        const auto coordinator,
+        CoordinatorClient::Connect(common.coordinator, common.connect));
     return coordinator->ListSites();
   }
-  ASSIGN_OR_RETURN(const auto worker, WorkerClient::Open(common.worker));
+  ASSIGN_OR_RETURN(
+      const auto worker,
+      WorkerClient::Open(common.worker_or_relay(), common.connect));
   ASSIGN_OR_RETURN(const auto listed, worker->ListDatasets());
   v1::ListSitesResponse response;
   v1::Site& site = *response.add_sites();
-  site.set_name(common.worker);
+  site.set_name(common.connect.site.empty() ? common.worker
+                                            : common.connect.site);
   site.set_online(true);
   *site.mutable_datasets() = listed.datasets();
   return response;
@@ -82,7 +87,9 @@ absl::StatusOr<v1::ListSitesResponse> ListSites(const CommonOptions& common) {
 }  // namespace
 
 absl::Status Ops(const CommonOptions& common, const OpsOptions& options) {
-  ASSIGN_OR_RETURN(const auto worker, WorkerClient::Open(common.worker));
+  ASSIGN_OR_RETURN(
+      const auto worker,
+      WorkerClient::Open(common.worker_or_relay(), common.connect));
   if (options.check) return CheckOps(*worker, *options.check, common.json);
   if (options.name) {
     ASSIGN_OR_RETURN(

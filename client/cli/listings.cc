@@ -11,11 +11,20 @@ namespace insitu::cli {
 namespace {
 
 std::string PolicyText(const v1::Policy& policy) {
-  if (policy.mode() == "public") return policy.mode();
-  return absl::StrCat(policy.mode(), ", min_rows ", policy.min_rows(),
-                      ", min_cell ", policy.min_cell(),
-                      policy.allow().empty() ? "" : ", allow ",
-                      absl::StrJoin(policy.allow(), " "));
+  std::string text = policy.mode();
+  if (policy.mode() != "public") {
+    absl::StrAppend(&text, ", min_rows ", policy.min_rows(), ", min_cell ",
+                    policy.min_cell(), policy.allow().empty() ? "" : ", allow ",
+                    absl::StrJoin(policy.allow(), " "));
+  }
+  if (policy.secure_aggregation()) text += ", secure_aggregation";
+  if (!policy.expires().empty()) text += ", expires " + policy.expires();
+  if (policy.restricted()) {
+    text += policy.analysts().empty()
+                ? ", for other analysts"
+                : ", for named analysts such as " + policy.analysts(0);
+  }
+  return text;
 }
 
 std::string ColumnsText(const v1::Dataset& dataset) {
@@ -50,7 +59,9 @@ std::string WorkersTable(const v1::ListSitesResponse& response) {
   std::vector<Row> rows = {{"SITE", "DATASETS", "STATE"}};
   for (const v1::Site& site : response.sites()) {
     rows.push_back({site.name(), absl::StrCat(site.datasets_size()),
-                    site.online() ? "online" : "offline: " + site.problem()});
+                    absl::StrCat(site.online() ? "online" : "offline",
+                                 site.dials_in() ? " (dials in)" : "",
+                                 site.online() ? "" : ": " + site.problem())});
   }
   return Tabulate(std::move(rows));
 }

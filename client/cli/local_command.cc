@@ -10,6 +10,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/daemon.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/local_identities.h"
 #include "client/cli/results.h"
 #include "client/cli/text.h"
 #include "client/cpp/lazy/conversions.h"
@@ -30,6 +31,12 @@ std::string JsonObject(const JsonFields& fields) {
     absl::StrAppend(out, JsonString(entry.first), ": ", entry.second);
   };
   return absl::StrCat("{", absl::StrJoin(fields, ", ", field), "}");
+}
+
+std::string JsonTexts(const std::map<std::string, std::string>& texts) {
+  JsonFields fields;
+  for (const auto& [key, text] : texts) fields[key] = JsonString(text);
+  return JsonObject(fields);
 }
 
 // By site, and then by dataset.
@@ -84,11 +91,19 @@ class LocalCluster {
   absl::Status Start(const LocalOptions& options) {
     ASSIGN_OR_RETURN(const auto sites, DatasetsBySite(options));
     RETURN_IF_ERROR(MakeFolder());
+    RETURN_IF_ERROR(MakeLocalAuthority(folder_ / "ca"));
+    if (options.tls) {
+      analyst_ = folder_ / "analyst";
+      RETURN_IF_ERROR(MakeLocalIdentity(folder_ / "ca",
+                                        {"analyst", Role::kAnalyst}, analyst_));
+    }
     JsonFields config = SharedWorkerConfig(options);
     for (const auto& [site, datasets] : sites) {
       config["name"] = JsonString(site);
       config["datasets"] = JsonObject(datasets);
-      RETURN_IF_ERROR(Launch("insitu-worker", config, "site " + site));
+      configs_[site] = NextConfig();
+      RETURN_IF_ERROR(
+          Launch("insitu-worker", config, {site, Role::kSite}, "site " + site));
     }
     auto daemon = daemons_.begin();
     for (const auto& [site, datasets] : sites) {
@@ -97,8 +112,8 @@ class LocalCluster {
     RETURN_IF_ERROR(Launch(
         "insitu-coordinator",
         {{"listen", JsonString(absl::StrCat("127.0.0.1:", options.port))},
-         {"sites", WorkersJson()}},
-        "the coordinator"));
+         {"sites", JsonTexts(workers_)}},
+        {"coordinator", Role::kCoordinator}, "the coordinator"));
     ASSIGN_OR_RETURN(coordinator_, daemons_.back()->WaitUntilReady(stop_));
     return WaitUntilOnline();
   }
@@ -106,15 +121,24 @@ class LocalCluster {
   std::string Addresses(bool json) const {
     if (json) {
       return JsonObject({{"coordinator", JsonString(coordinator_)},
-                         {"workers", WorkersJson()}}) +
+                         {"workers", JsonTexts(workers_)},
+                         {"configs", JsonTexts(configs_)},
+                         {"identity",
+                          analyst_.empty() ? "null" : JsonString(analyst_)}}) +
              "\n";
     }
-    std::vector<Row> rows = {{"DAEMON", "ADDRESS"},
-                             {"coordinator", coordinator_}};
+    std::vector<Row> rows = {{"DAEMON", "ADDRESS", "CONFIGURATION"},
+                             {"coordinator", coordinator_, ""}};
     for (const auto& [site, address] : workers_) {
-      rows.push_back({"worker " + site, address});
+      rows.push_back({"worker " + site, address, configs_.at(site)});
     }
-    return Tabulate(std::move(rows)) + "\nReady. Ctrl-C stops the cluster.\n";
+    return absl::StrCat(Tabulate(std::move(rows)), "\n",
+                        analyst_.empty()
+                            ? "Connections are plain text, open to any user of "
+                              "this machine; --tls changes that."
+                            : "Connections use TLS. Give clients --identity " +
+                                  Printable(analyst_),
+                        "\nReady. Ctrl-C stops the cluster.\n");
   }
 
   // Waits a moment. Fails if a daemon has ended, or a stop is requested.
@@ -142,11 +166,22 @@ class LocalCluster {
   }
 
   // A worker keeps its state beside its configuration, so each has a folder.
-  absl::Status Launch(const std::string& program, const JsonFields& config,
-                      std::string title) {
-    const auto file = folder_ / absl::StrCat(daemons_.size()) / "config.yaml";
+  std::filesystem::path NextConfig() const {
+    return folder_ / absl::StrCat(daemons_.size()) / "config.yaml";
+  }
+
+  // In plain text the identity only signs, for secure aggregation.
+  absl::Status Launch(const std::string& program, JsonFields config,
+                      const Principal& principal, std::string title) {
+    const std::filesystem::path file = NextConfig();
     std::error_code shows_on_writing;
     std::filesystem::create_directory(file.parent_path(), shows_on_writing);
+    RETURN_IF_ERROR(
+        WithPrefix(MakeLocalIdentity(folder_ / "ca", principal,
+                                     file.parent_path() / "identity"),
+                   title));
+    config["identity"] = JsonString("identity");
+    if (analyst_.empty()) config["plaintext"] = "true";
     RETURN_IF_ERROR(WriteFile(file, JsonObject(config)));
     ASSIGN_OR_RETURN(auto daemon,
                      Daemon::Start(program, file, std::move(title)));
@@ -154,18 +189,10 @@ class LocalCluster {
     return absl::OkStatus();
   }
 
-  std::string WorkersJson() const {
-    JsonFields addresses;
-    for (const auto& [site, address] : workers_) {
-      addresses[site] = JsonString(address);
-    }
-    return JsonObject(addresses);
-  }
-
   absl::Status WaitUntilOnline() {
-    ASSIGN_OR_RETURN(
-        const auto client,
-        sdk::internal::CoordinatorClient::Connect(coordinator_, stop_));
+    ASSIGN_OR_RETURN(const auto client,
+                     sdk::internal::CoordinatorClient::Connect(
+                         coordinator_, {.identity = analyst_}, stop_));
     const absl::Time deadline = absl::Now() + kOnlineTimeout;
     while (true) {
       ASSIGN_OR_RETURN(const auto listed, client->ListSites());
@@ -189,6 +216,8 @@ class LocalCluster {
   std::vector<std::unique_ptr<Daemon>> daemons_;
   std::string coordinator_;
   std::map<std::string, std::string> workers_;  // Addresses, by site.
+  std::map<std::string, std::string> configs_;  // Paths, by site.
+  std::string analyst_;  // The identity's folder; empty in plain text.
 };
 
 }  // namespace

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
 #include "client/cli/command_set.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
@@ -45,6 +47,11 @@ std::vector<std::string> SplitList(std::string_view text) {
 
 void RequireForm(bool holds, const std::string& word, const char* form) {
   if (!holds) throw CLI::ValidationError("`" + word + "` is not " + form);
+}
+
+// An unset shell variable must not pass for a flag that was left out.
+std::string NotEmpty(const std::string& word) {
+  return word.empty() ? "it is empty" : "";
 }
 
 FileBinding ParseFileBinding(const std::string& word) {
@@ -115,7 +122,7 @@ class CommandLine {
     app_.require_subcommand(1);
     app_.footer(
         "Exit codes: 0 done, 1 failed, 2 bad usage, 3 refused by a site's "
-        "policy, 130 cancelled with Ctrl-C.");
+        "policy or for the certificate's role, 130 cancelled with Ctrl-C.");
     AddListings();
     AddModelCommands();
     AddProgramCommand("run",
@@ -164,24 +171,42 @@ class CommandLine {
     command.footer("");
     command.add_flag("--json", common_.json, "Print JSON instead of a table");
     if (asks == kNobody) return command;
-    CLI::App* daemon = &command;
-    const bool has_choice = asks == (kWorker | kCoordinator);
-    if (has_choice) {
-      daemon = command.add_option_group("daemon")->require_option(1);
-    }
-    if ((asks & kWorker) != 0) {
-      daemon->add_option("--worker", common_.worker, "A worker's address")
-          ->type_name("HOST:PORT")
-          ->required(!has_choice);
-    }
-    if ((asks & kCoordinator) != 0) {
-      daemon
-          ->add_option("--coordinator", common_.coordinator,
-                       "The coordinator's address")
-          ->type_name("HOST:PORT")
-          ->required(!has_choice);
-    }
+    AddAddresses(command, asks);
+    command
+        .add_option("--identity", common_.connect.identity,
+                    "Connect with TLS, with the key and certificate in here")
+        ->type_name("FOLDER")
+        ->envname("INSITU_IDENTITY")
+        ->check(NotEmpty);
+    command.add_flag(
+        "--plaintext-beyond-loopback",
+        common_.connect.plaintext_beyond_loopback,
+        "Without an identity, allow plain text to another machine");
     return command;
+  }
+
+  // The coordinator relays a worker's calls to the site that --site names.
+  void AddAddresses(CLI::App& command, int asks) {
+    CLI::App* daemon = &command;
+    if (asks != kCoordinator)
+      daemon = command.add_option_group("daemon")->require_option(1);
+    CLI::Option* coordinator =
+        daemon
+            ->add_option("--coordinator", common_.coordinator,
+                         "The coordinator's address")
+            ->type_name("HOST:PORT")
+            ->required(asks == kCoordinator);
+    if (asks == kCoordinator) return;
+    daemon->add_option("--worker", common_.worker, "A worker's address")
+        ->type_name("HOST:PORT");
+    CLI::Option* site =
+        command
+            .add_option("--site", common_.connect.site,
+                        "Ask this site's worker, through the coordinator")
+            ->type_name("NAME")
+            ->check(NotEmpty)
+            ->needs(coordinator);
+    if (asks == kWorker) coordinator->needs(site);
   }
 
   void AddListings() {
@@ -271,6 +296,12 @@ class CommandLine {
                 ParseDatasetBinding, program_.datasets);
     AddRepeated(command, "--input", "NAME=FILE.npy", "Bind one to an array",
                 ParseFileBinding, program_.job.files);
+    AddRepeated(command, "--parameter", "NAME=FILE.npy",
+                "As --input, but declared: an approval leaves its value open",
+                ParseFileBinding, program_.parameters);
+    command.add_flag(
+        "--secure-aggregation", common_.connect.secure_aggregation,
+        "Hide each site's part of a sum, even if no site requires it");
     AddList(command, "--sites", "SITE", "Use only these sites' rows",
             program_.sites);
     AddList(command, "--exclude", "SITE", "Leave these sites out",
@@ -304,7 +335,7 @@ class CommandLine {
     AddList(local, "--missing", "TEXT", "Further spellings of a missing cell",
             local_.missing);
     local.add_option("--mode", local_.mode, "What may leave a site")
-        ->check(CLI::IsMember({"aggregate", "public"}))
+        ->check(CLI::IsMember({"aggregate", "approved", "public"}))
         ->capture_default_str();
     local.add_option("--min-rows", local_.min_rows,
                      "The fewest rows behind a result");
@@ -315,6 +346,9 @@ class CommandLine {
     local.add_option("--threads", local_.threads, "Each worker's threads");
     local.add_option("--port", local_.port, "The coordinator's; 0 picks one")
         ->check(CLI::Range(0, 65535));
+    local.add_flag(
+        "--tls", local_.tls,
+        "Use mutual TLS with throwaway certificates, not plain text");
     local.footer(
         "Example: insitu local north:visits=north.csv south:visits=south.csv "
         "--allow models");
@@ -334,5 +368,8 @@ class CommandLine {
 }  // namespace insitu::cli
 
 int main(int argc, char** argv) {
+  // gRPC logs a failed handshake, which the command's error explains better.
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kWarning);
   return insitu::cli::CommandLine().Main(argc, argv);
 }

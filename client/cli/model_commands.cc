@@ -64,14 +64,16 @@ absl::StatusOr<const onnx::TypeProto*> DeclaredInput(
 
 absl::Status ModelList(const CommonOptions& common) {
   ASSIGN_OR_RETURN(const auto worker,
-                   sdk::internal::WorkerClient::Open(common.worker));
+                   sdk::internal::WorkerClient::Open(common.worker_or_relay(),
+                                                     common.connect));
   ASSIGN_OR_RETURN(const auto list, worker->ListModels());
   return common.json ? PrintJson(list) : Print(ModelsTable(list));
 }
 
 absl::Status ModelShow(const CommonOptions& common, const std::string& name) {
   ASSIGN_OR_RETURN(const auto worker,
-                   sdk::internal::WorkerClient::Open(common.worker));
+                   sdk::internal::WorkerClient::Open(common.worker_or_relay(),
+                                                     common.connect));
   ASSIGN_OR_RETURN(const auto model, worker->GetModelMetadata(name));
   return common.json ? PrintJson(model) : Print(ModelText(model));
 }
@@ -79,7 +81,8 @@ absl::Status ModelShow(const CommonOptions& common, const std::string& name) {
 absl::Status ModelLoad(const CommonOptions& common, const std::string& name,
                        const std::string& file) {
   ASSIGN_OR_RETURN(const auto worker,
-                   sdk::internal::WorkerClient::Open(common.worker));
+                   sdk::internal::WorkerClient::Open(common.worker_or_relay(),
+                                                     common.connect));
   ASSIGN_OR_RETURN(const OnnxBytes onnx, ReadOnnx(file));
   ASSIGN_OR_RETURN(const auto model, worker->LoadModel(name, onnx.bytes));
   return common.json ? PrintJson(model) : Print(ModelText(model));
@@ -88,7 +91,8 @@ absl::Status ModelLoad(const CommonOptions& common, const std::string& name,
 absl::Status ModelRun(const CommonOptions& common, const std::string& name,
                       const JobOptions& options) {
   ASSIGN_OR_RETURN(const auto worker,
-                   sdk::internal::WorkerClient::Open(common.worker));
+                   sdk::internal::WorkerClient::Open(common.worker_or_relay(),
+                                                     common.connect));
   ASSIGN_OR_RETURN(const auto model, worker->GetModelMetadata(name));
   std::map<std::string, std::vector<Tensor>> arrays;
   for (const FileBinding& binding : options.files) {
@@ -121,7 +125,8 @@ absl::Status ModelRun(const CommonOptions& common, const std::string& name,
 
 absl::Status ModelUnload(const CommonOptions& common, const std::string& name) {
   ASSIGN_OR_RETURN(const auto worker,
-                   sdk::internal::WorkerClient::Open(common.worker));
+                   sdk::internal::WorkerClient::Open(common.worker_or_relay(),
+                                                     common.connect));
   RETURN_IF_ERROR(worker->UnloadModel(name));
   return Print(common.json ? "{}\n" : "");
 }

@@ -25,16 +25,37 @@ absl::StatusOr<std::map<uint64_t, std::string>> BoundIds(
   }
   std::map<uint64_t, std::string> ids;
   for (const std::string& name : bindings.Names()) {
-    uint64_t id = 0;
-    if (!absl::SimpleAtoi(name, &id) || !bindable.contains(id)) {
-      return PlanError("`", name,
-                       "` is not the id of a constant that the Program uses");
+    const bool is_parameter = bindings.parameters.contains(name);
+    std::set<uint64_t> meant;
+    for (const v1::Constant& constant : program.constants()) {
+      if (is_parameter && constant.parameter() == name)
+        meant.insert(constant.id());
     }
-    if (!ids.emplace(id, name).second) {
-      return PlanError("`", id, "` is bound twice");
+    if (uint64_t id = 0;
+        meant.empty() && absl::SimpleAtoi(name, &id) && bindable.contains(id)) {
+      meant.insert(id);
+    }
+    if (meant.empty()) {
+      return PlanError("`", name, "` is not ",
+                       is_parameter ? "a declared parameter, nor " : "",
+                       "the id of a constant that the Program uses");
+    }
+    for (uint64_t id : meant) {
+      if (!ids.emplace(id, name).second)
+        return PlanError("`", id, "` is bound twice");
     }
   }
   return ids;
+}
+
+// A declared parameter stays one, under its name, however it is bound.
+Bindings KeepingDeclarations(Bindings bindings, const v1::Program& program,
+                             const std::map<uint64_t, std::string>& ids) {
+  for (const v1::Constant& constant : program.constants()) {
+    if (constant.parameter().empty() || !ids.contains(constant.id())) continue;
+    bindings.parameters[ids.at(constant.id())] = constant.parameter();
+  }
+  return bindings;
 }
 
 absl::Status CheckIsComplete(
@@ -43,6 +64,11 @@ absl::Status CheckIsComplete(
         models) {
   for (const v1::Constant& constant : program.constants()) {
     if (constant.has_value()) continue;
+    if (!constant.parameter().empty()) {
+      return PlanError("parameter `", constant.parameter(),
+                       "` has no value in the file; give --parameter ",
+                       constant.parameter(), "=FILE.npy");
+    }
     return PlanError("constant ", constant.id(),
                      " has no value in the file; give --input ", constant.id(),
                      "=FILE.npy");
@@ -107,12 +133,13 @@ absl::StatusOr<BoundJob> ProgramJob(
     const Bindings& bindings, const ProgramOptions& options) {
   RETURN_IF_ERROR(CheckFlagsApply(program, options));
   ASSIGN_OR_RETURN(const auto ids, BoundIds(program, bindings));
+  const Bindings declared = KeepingDeclarations(bindings, program, ids);
   google::protobuf::erase_if(
       *program.mutable_constants(),
       [&](const v1::Constant& each) { return ids.contains(each.id()); });
   RETURN_IF_ERROR(CheckIsComplete(program, models));
 
-  JobBuilder builder(bindings, program);
+  JobBuilder builder(declared, program);
   for (const auto& model : models) builder.AddModel(model);
   std::map<uint64_t, Ref> replacements;
   for (const auto& [id, name] : ids) {

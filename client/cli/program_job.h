@@ -10,7 +10,7 @@
 namespace insitu::cli {
 
 // A Program from a file, with what is bound in place of the constants of those
-// ids. Its outputs are named by their ids.
+// ids or parameters' names. Its outputs are named by their ids.
 absl::StatusOr<BoundJob> ProgramJob(
     v1::Program program,
     const std::vector<std::shared_ptr<const sdk::internal::ModelFile>>& models,

@@ -49,16 +49,26 @@ absl::StatusOr<std::string> Save(const Value& value, const std::string& stem) {
   return stem + ".json";
 }
 
+// Secure aggregation leaves a site's count at 0, which would pass for no rows.
+std::string RowsText(const v1::RunReport& report, const v1::SiteReport& site,
+                     const char* hidden) {
+  if (report.secure_aggregation() && site.rows() == 0) return hidden;
+  return absl::StrCat(site.rows());
+}
+
 std::string ReportJson(const v1::RunReport& report) {
   Row sites;
   for (const v1::SiteReport& site : report.sites()) {
-    sites.push_back(absl::StrCat(
-        R"({"name": )", JsonString(site.name()), R"(, "rows": )", site.rows(),
-        R"(, "bytes_released": )", site.bytes_released(),
-        R"(, "model_bytes_sent": )", site.model_bytes_sent(), "}"));
+    sites.push_back(
+        absl::StrCat(R"({"name": )", JsonString(site.name()), R"(, "rows": )",
+                     RowsText(report, site, "null"), R"(, "bytes_released": )",
+                     site.bytes_released(), R"(, "model_bytes_sent": )",
+                     site.model_bytes_sent(), "}"));
   }
   return absl::StrCat(
-      R"({"rounds": )", report.rounds(), R"(, "sites": [)",
+      R"({"rounds": )", report.rounds(), R"(, "total_rows": )",
+      report.total_rows(), R"(, "secure_aggregation": )",
+      report.secure_aggregation() ? "true" : "false", R"(, "sites": [)",
       absl::StrJoin(sites, ", "), R"(], "warnings": )",
       JsonStrings({report.warnings().begin(), report.warnings().end()}), "}");
 }
@@ -67,10 +77,15 @@ std::string ReportText(const v1::RunReport& report) {
   if (report.sites().empty()) return "";
   std::vector<Row> rows = {{"SITE", "ROWS", "BYTES RELEASED"}};
   for (const v1::SiteReport& site : report.sites()) {
-    rows.push_back({site.name(), absl::StrCat(site.rows()),
+    rows.push_back({site.name(), RowsText(report, site, "hidden"),
                     absl::StrCat(site.bytes_released())});
   }
-  return "\n" + Tabulate(std::move(rows));
+  std::string text = "\n" + Tabulate(std::move(rows));
+  if (report.secure_aggregation()) {
+    absl::StrAppend(&text, "\nSecure aggregation pooled ", report.total_rows(),
+                    " rows.\n");
+  }
+  return text;
 }
 
 }  // namespace

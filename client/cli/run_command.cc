@@ -30,9 +30,10 @@ class Submission {
   Submission(const ProgramOptions& options, Bindings bindings)
       : options_(options), bindings_(std::move(bindings)) {}
 
-  absl::Status Connect(const std::string& address) {
-    ASSIGN_OR_RETURN(executor_, sdk::internal::CoordinatorClient::Connect(
-                                    address, interrupt_.token()));
+  absl::Status Connect(const CommonOptions& common) {
+    ASSIGN_OR_RETURN(
+        executor_, sdk::internal::CoordinatorClient::Connect(
+                       common.coordinator, common.connect, interrupt_.token()));
     return bindings_.FillInColumns(*executor_, Limits());
   }
 
@@ -100,7 +101,7 @@ absl::Status WithJob(const CommonOptions& common, const ProgramOptions& options,
   }
   RETURN_IF_ERROR(PrepareDelivery(options.job));
   Submission submission(options, std::move(bindings));
-  RETURN_IF_ERROR(submission.Connect(common.coordinator));
+  RETURN_IF_ERROR(submission.Connect(common));
   if (auto* graph = std::get_if<OnnxBytes>(&runnable)) {
     return submission.Submit(std::move(*graph), use);
   }

@@ -2,6 +2,8 @@
 // step is one round trip, in which only a gradient and a Hessian leave a site.
 //
 //   logistic_regression 127.0.0.1:7000 visits event age bmi
+//
+// For TLS, INSITU_IDENTITY names the analyst's identity folder.
 #include <cstdio>
 #include <iostream>
 #include <string>
@@ -30,7 +32,9 @@ absl::Status Fit(const std::string& address, const std::string& dataset,
 
   std::vector<double> weights(terms.size(), 0.0);
   for (int number = 1; number <= kMaxSteps; ++number) {
-    const Array p = 1 / (1 + Exp(-MatMul(x, weights)));
+    // Declared, so that one approval at a site covers every step.
+    const Array w = insitu::Parameter("weights", weights);
+    const Array p = 1 / (1 + Exp(-MatMul(x, w)));
     const Array gradient = MatMul(x.Transpose(), y - p);
     const Array hessian = MatMul(x.Transpose() * (p * (1 - p)), x);
     const Array step = Solve(hessian, gradient);
@@ -39,7 +43,7 @@ absl::Status Fit(const std::string& address, const std::string& dataset,
     insitu::RunReport report;
     ABSL_ASSIGN_OR_RETURN(
         const std::vector<insitu::Tensor> results,
-        session.ComputeAll({step + weights, Abs(step).Max(), errors},
+        session.ComputeAll({step + w, Abs(step).Max(), errors},
                            {.timeout = absl::Minutes(1), .report = &report}));
     ABSL_ASSIGN_OR_RETURN(weights, results[0].ToVector<double>());
     ABSL_ASSIGN_OR_RETURN(const double change, results[1].Item<double>());

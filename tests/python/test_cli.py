@@ -13,7 +13,7 @@ import pytest
 from google.protobuf import json_format, text_format
 
 import insitu
-from cli_support import SCORE, assert_fails, cli, cli_json, save_model
+from cli_support import SCORE, assert_fails, cli, cli_json, save_model, to
 from insitu.nd4j.op_pb2 import OpDescriptorList
 from support import ROOT, is_running, wait_until
 
@@ -23,8 +23,8 @@ ND4J_OPS = ROOT.parent / "shared/data/nd4j/nd4j-op-def.pbtxt"
 @pytest.fixture
 def at(default_cluster):
     return {
-        "worker": ["--worker", default_cluster.workers["east"].address],
-        "coordinator": ["--coordinator", default_cluster.address],
+        "worker": to(default_cluster, "east"),
+        "coordinator": to(default_cluster),
     }
 
 
@@ -51,8 +51,17 @@ def test_a_daemon_that_is_absent_or_of_another_kind_exits_with_1(at):
         address = f"127.0.0.1:{refusing.getsockname()[1]}"
         assert_fails(["workers", "--coordinator", address], f"nothing answers at {address}")
         assert_fails(["model", "list", "--worker", address], f"nothing answers at {address}")
-    assert_fails(["workers", "--coordinator", at["worker"][1]], "not insitu.v1.Coordinator")
-    assert_fails(["ops", "--worker", at["coordinator"][1]], "not insitu.v1.Worker")
+        assert_fails(
+            ["ops", "--worker", address, *at["worker"][2:]], f"nothing answers at {address}"
+        )
+    assert_fails(
+        ["workers", "--coordinator", *at["worker"][1:]], "is site `east`", "role coordinator"
+    )
+    assert_fails(["ops", "--worker", *at["coordinator"][1:]], "is coordinator", "role site")
+    with insitu.local_cluster({"east": {}}, tls=False) as plain:
+        worker = plain.workers["east"].address
+        assert_fails(["workers", "--coordinator", worker], "not insitu.v1.Coordinator")
+        assert_fails(["ops", "--worker", plain.address], "not insitu.v1.Worker")
 
 
 @pytest.mark.parametrize(
@@ -65,6 +74,10 @@ def test_a_daemon_that_is_absent_or_of_another_kind_exits_with_1(at):
         "workers --colour",
         "datasets --worker a --coordinator b",
         "ops --worker a --opset 13",
+        "ops --coordinator a",
+        "ops --worker a --site north",
+        "workers --coordinator a --site north",
+        "run f --coordinator a --parameter w.npy",
         "ops Gemm --worker a --check f",
         "model",
         "model show --worker a",
@@ -185,6 +198,18 @@ def test_local_serves_until_a_signal(tmp_path, number):
         cli("model", "load", "m", model, "--worker", addresses["workers"]["bare"])
         process.send_signal(number)
     assert process.returncode == (-number if number == signal.SIGKILL else 0)
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_local_aggregates_securely_and_keeps_an_audit_log(tmp_path, visit_files, visits, tls):
+    sites = [f"{site}:visits={files['visits']}" for site, files in visit_files.items()]
+    with local(tmp_path, *sites, *["--tls"] * tls) as (process, printed, _):
+        address, identity = printed["coordinator"], printed["identity"]
+        with insitu.connect(address, identity=identity, secure_aggregation=True) as session:
+            assert session.table("visits")["age"].sum().compute() == visits["age"].sum()
+        cli("workers", "--coordinator", address, code=1 if tls else 0)
+        assert "visits" in cli("audit", "show", "--config", printed["configs"]["north"])
+        process.terminate()
 
 
 def test_local_ends_when_a_daemon_does(tmp_path):

@@ -21,6 +21,7 @@ from cli_support import (
     results,
     run_locally,
     save_model,
+    to,
 )
 from insitu.v1.program_pb2 import Program
 from support import assert_same
@@ -38,7 +39,7 @@ def cluster():
 def at(cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("x.npy", X)
-    return ["--worker", cluster.workers["solo"].address]
+    return to(cluster, "solo")
 
 
 @pytest.fixture
@@ -57,7 +58,7 @@ def echo(cluster, tmp_path):
 
     def words(content):
         (tmp_path / "in.npy").write_bytes(content)
-        program = ["run", tmp_path / "echo.pbtxt", "--coordinator", cluster.address]
+        program = ["run", tmp_path / "echo.pbtxt", *to(cluster)]
         return [*program, "--input", f"1={tmp_path}/in.npy"]
 
     return words
@@ -173,7 +174,7 @@ def test_types_that_numpy_lacks_are_widened_exactly(cluster, tmp_path, name):
     program.write_bytes(
         Program(constants=[{"id": 1, "value": value}], outputs=[1]).SerializeToString()
     )
-    run = ["run", program, "--coordinator", cluster.address]
+    run = ["run", program, *to(cluster)]
     with np.errstate(invalid="ignore"):
         expected = np.frombuffer(raw, dtype).astype(np.float32)
     cli(*run, "--save", tmp_path)

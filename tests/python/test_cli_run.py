@@ -27,6 +27,7 @@ from cli_support import (
     results,
     run_locally,
     save_model,
+    to,
     to_model,
 )
 from insitu.v1 import coordinator_pb2
@@ -63,7 +64,7 @@ def x(visits):
 
 def on(cluster, content, name="file", command="run"):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return [command, name, "--coordinator", cluster.address]
+    return [command, name, *to(cluster)]
 
 
 def graph_on(cluster, model, command="run"):
@@ -162,7 +163,7 @@ def test_external_data_is_refused(public_cluster):
     model = to_model(SCORE)
     model.graph.initializer[0].CopyFrom(numpy_helper.from_array(W, "W"))
     onnx.save(model, "g.onnx", save_as_external_data=True, size_threshold=0, location="w.bin")
-    assert_fails(["run", "g.onnx", "--coordinator", public_cluster.address, *BOTH], "external")
+    assert_fails(["run", "g.onnx", *to(public_cluster), *BOTH], "external")
 
 
 def test_a_sites_refusal_exits_with_3(default_cluster):
@@ -343,7 +344,8 @@ def test_ctrl_c_cancels_the_job_and_closes_the_session():
     assert calls[-3:] == ["Submit", "Cancel", "CloseSession"]
 
 
-def test_the_commands_of_the_manual(default_cluster):
+def test_the_commands_of_the_manual(default_cluster, monkeypatch):
+    monkeypatch.setenv("INSITU_IDENTITY", str(default_cluster.identity()))
     manual = (ROOT / "docs/cli.md").read_text()
     for name, text in re.findall(r"`([\w.]+)`:\n\n```text\n(.*?)```", manual, re.DOTALL):
         Path(name).write_text(text)
@@ -352,6 +354,7 @@ def test_the_commands_of_the_manual(default_cluster):
     script = "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL))
     script = script.replace("127.0.0.1:7000", default_cluster.address)
     script = script.replace("127.0.0.1:7001", default_cluster.workers["east"].address)
+    script = script.replace("--identity ada", f"--identity {default_cluster.identity('ada')}")
     commands = [line for line in script.splitlines() if not re.search("insitu local|--check", line)]
     assert len(commands) >= 10
     for command in commands:

@@ -17,9 +17,9 @@ import pytest
 import statsmodels.formula.api as smf
 
 import insitu
-from cli_support import MIXING, SCORE, ZIP, run_locally, save_model
+from cli_support import MIXING, SCORE, ZIP, approve_pending, run_locally, save_model
 from insitu.v1.coordinator_pb2 import SubmitRequest
-from support import PUBLIC, ROOT, assert_same
+from support import PUBLIC, ROOT, assert_same, raw_channel
 
 SCENARIOS = ROOT / "tests/client/cpp/scenarios.cc"
 # Type::Kind
@@ -86,9 +86,11 @@ def play(build, models):
     program = build(SCENARIOS.parent) / "scenarios"
     names = {"Status": Status, "tensor": tensor, "text": lambda x: bytes.fromhex(x).decode()}
 
-    def run(scenario, address, *steps):
+    def run(scenario, cluster, *steps, address=None):
+        """With no cluster, it is in plain text."""
         shown, steps = {}, iter(steps)
-        command = [program, scenario, address, models]
+        command = [program, scenario, address or cluster.address, models]
+        command.append(cluster.identity() if cluster else "")
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         with subprocess.Popen(command, text=True, **pipes) as process:
             for line in process.stdout:
@@ -164,13 +166,16 @@ def test_the_examples_of_the_manual_run(build, models, public_cluster, tmp_path)
     shutil.copy(models / "score.onnx", tmp_path / "risk.onnx")
     command = [build(tmp_path) / "study", public_cluster.address]
     command.append(public_cluster.workers["empty"].address)
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    environment = {**os.environ, "INSITU_IDENTITY": str(public_cluster.identity())}
+    result = subprocess.run(
+        command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
+    )
     assert result.returncode == 0, result.stderr
     assert "FEDERATED" in result.stdout
 
 
 def test_arrays_and_tables_equal_numpy_and_pandas(play, public_cluster, visits):
-    shown = play("arrays", public_cluster.address)
+    shown = play("arrays", public_cluster)
     t = visits.dropna(subset="bmi")
     x = t[["age", "bmi"]].to_numpy(float)
     age, bmi = x.T
@@ -206,14 +211,14 @@ def test_arrays_and_tables_equal_numpy_and_pandas(play, public_cluster, visits):
 
 
 def test_onnx_ops_take_attributes_and_omitted_inputs(play, public_cluster, visits):
-    shown = play("onnx_ops", public_cluster.address)
+    shown = play("onnx_ops", public_cluster)
     age = visits["age"].to_numpy(float)
     assert_same(shown["clip"], np.minimum(age, 50))
     assert_same(shown["leaky"], np.maximum(age - 50, (age - 50) / 2).astype(np.float32))
 
 
 def test_errors_name_the_users_line(play, default_cluster, visits):
-    shown = play("errors", default_cluster.address)
+    shown = play("errors", default_cluster)
     assert_error(shown, "operator", "INVALID_ARGUMENT", "add", f"asked for at {SCENARIOS.parent}")
     assert place("asked") in shown["operator"].message
     assert_error(shown, "compound", "INVALID_ARGUMENT", "multiply")
@@ -231,7 +236,7 @@ def test_errors_name_the_users_line(play, default_cluster, visits):
 
 
 def test_loops_hit_the_plan_cache_and_threads_share_a_session(play, public_cluster, visits):
-    shown = play("iteration", public_cluster.address)
+    shown = play("iteration", public_cluster)
     assert shown["cached"][1:] == [1, 1, 1]
     mean = visits["age"].mean()
     assert shown["centre"] == pytest.approx(mean + (0.25 - mean) / 16, rel=1e-14)
@@ -255,14 +260,14 @@ class Relay(grpc.GenericRpcHandler):
 
 
 def test_a_constant_or_model_travels_once_and_is_freed(play, public_cluster):
-    channel = grpc.insecure_channel(public_cluster.address, [("grpc.enable_http_proxy", 0)])
+    channel = raw_channel(public_cluster.address, public_cluster.identity())
     with channel, ThreadPoolExecutor(2) as pool:
         relay = Relay(channel)
         server = grpc.server(pool, [relay])
         address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
         server.start()
         try:
-            shown = play("uploads", address)
+            shown = play("uploads", None, address=address)
         finally:
             server.stop(None).wait()
     assert (shown["first"][0], shown["second"][0]) == (sum(range(400_000)), 399_999)
@@ -281,7 +286,7 @@ def test_large_values_and_models_outlive_the_coordinator(play, visit_files, visi
             daemon.start()
             daemon.wait_until_ready()
 
-        shown = play("restart", cluster.address, daemon.kill, start)
+        shown = play("restart", cluster, daemon.kill, start)
     risk, _ = run_locally(SCORE, X=np.float32([[1, 2]]))
     for name in ("before", "after"):
         assert_all_same(shown[name], [np.arange(400_000.0) * len(visits), risk])
@@ -292,7 +297,7 @@ def test_a_job_times_out_is_cancelled_or_waits_for_a_site(play, visit_files, vis
     with insitu.local_cluster(visit_files) as cluster:
         north = cluster.workers["north"]
         north.kill()
-        shown = play("timeouts", cluster.address, north.restart)
+        shown = play("timeouts", cluster, north.restart)
     assert shown["late"].code in ("DEADLINE_EXCEEDED", "UNAVAILABLE")
     assert shown["late"].sites == ["north"]
     assert shown["cancelled"].code == "CANCELLED"
@@ -300,7 +305,7 @@ def test_a_job_times_out_is_cancelled_or_waits_for_a_site(play, visit_files, vis
 
 
 def test_models_score_the_sites_rows(play, public_cluster, models, visits):
-    shown = play("models", public_cluster.address)
+    shown = play("models", public_cluster)
     x = visits.dropna(subset="bmi")[["age", "bmi"]].to_numpy(np.float32)
     risk, doubled = run_locally(SCORE, X=x)
     for name in ("first", "again"):
@@ -315,9 +320,9 @@ def test_models_score_the_sites_rows(play, public_cluster, models, visits):
 
 def test_a_worker_runs_ops_and_models(play):
     with insitu.local_cluster({"solo": {}}) as cluster:
-        shown = play("worker", cluster.workers["solo"].address)
+        shown = play("worker", cluster, address=cluster.workers["solo"].address)
     a = np.float32([[1, 2], [3, 4]])
-    assert "insitu.v1.Coordinator" in shown["wrong_daemon"].message
+    assert "role coordinator" in shown["wrong_daemon"].message
     assert "Gemm" in shown["ops"]
     assert "matmul" not in shown["ops"]
     assert_all_same(shown["gemm"], [a.T @ a / 2])
@@ -332,3 +337,32 @@ def test_a_worker_runs_ops_and_models(play):
     assert shown["listed"] == ["zip"]
     assert shown["run"] == run_locally(ZIP, X=a)
     assert_error(shown, "gone", "NOT_FOUND", "zip")
+
+
+def test_a_session_aggregates_securely_and_declares_parameters(play, default_cluster, visits):
+    shown = play("secure", default_cluster)
+    assert shown["sums"] == [visits["age"].sum() * factor for factor in (2, 3)]
+    assert shown["report"] == [1, len(visits), 1]
+    assert shown["weak"][1] == onnx.TensorProto.FLOAT
+    assert_error(shown, "lazy", "INVALID_ARGUMENT", "constant")
+    assert_error(shown, "unnamed", "INVALID_ARGUMENT", "name")
+
+
+def test_one_approval_covers_any_value_of_a_parameter(play, visit_files, visits):
+    with insitu.local_cluster(
+        {"east": visit_files["east"]}, policy={"mode": "approved"}
+    ) as cluster:
+        shown = play("approval", cluster, lambda: approve_pending(cluster.workers["east"]))
+    assert (shown["before"].rule, shown["literal"].rule) == ("approval", "approval")
+    assert shown["after"] == 3 * visits["age"][:47].sum()
+
+
+def test_the_coordinator_relays_a_workers_calls(play):
+    with insitu.local_cluster({"größe": {}}, dial_out=True) as cluster:
+        shown = play("relay", cluster, cluster.workers["größe"].kill)
+    assert_all_same(shown["large"], [-np.arange(300_000.0)])
+    assert (shown["offline"].code, shown["offline"].sites) == ("UNAVAILABLE", ["größe"])
+    assert "nothing answers" not in shown["offline"].message
+    assert_error(shown, "no_identity", "UNAVAILABLE", "identity", "insitu doctor")
+    assert "nowhere" in shown["no_folder"].message
+    assert_error(shown, "session_site", "INVALID_ARGUMENT", "site")

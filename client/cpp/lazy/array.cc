@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "client/cpp/lazy/access.h"
+#include "client/cpp/lazy/conversions.h"
 #include "client/cpp/lazy/recording.h"
 #include "common/base/errors.h"
 #include "common/ops/catalogue.h"
@@ -195,6 +196,23 @@ Array operator^(const Operand& x, const Operand& y) {
 }
 Array operator-(const Operand& x) { return Function("negative", {x}); }
 Array operator~(const Operand& x) { return Function("invert", {x}); }
+
+Array Parameter(const std::string& name, const Operand& value) {
+  const Line line = Access::LineOf(value);
+  const auto& given = Access::OutputOf(value).node;
+  absl::Status error = internal::CheckUtf8(name);
+  if (given != nullptr) error.Update(given->error);
+  if (name.empty()) error.Update(PlanError("a parameter needs a name"));
+  if (given == nullptr || !given->constant) {
+    error.Update(
+        PlanError("parameter `", name,
+                  "` needs a constant, not a lazy value; compute it first"));
+  }
+  if (!error.ok()) return Access::Make<Array>({Mistake(error, line)});
+  auto node = std::make_shared<internal::Node>(*given);
+  node->parameter = name;
+  return Access::Make<Array>({std::move(node)});
+}
 
 Array Abs(const Operand& x) { return Function("absolute", {x}); }
 Array Sqrt(const Operand& x) { return Function("sqrt", {x}); }

@@ -310,10 +310,13 @@ RunReport ToPublic(const v1::RunReport& report) {
   RunReport read = {
       .rounds = static_cast<int>(report.rounds()),
       .plan_was_cached = report.plan_was_cached(),
-      .warnings = {report.warnings().begin(), report.warnings().end()}};
+      .warnings = {report.warnings().begin(), report.warnings().end()},
+      .total_rows = report.total_rows(),
+      .secure_aggregation = report.secure_aggregation()};
   for (const v1::SiteReport& site : report.sites()) {
     read.sites.push_back({site.name(), site.rows(), site.bytes_released(),
-                          site.model_bytes_sent()});
+                          site.model_bytes_sent(),
+                          report.secure_aggregation() && site.rows() == 0});
   }
   return read;
 }

@@ -24,6 +24,9 @@ class JobWriter {
       results.push_back(RefOf(output));
     }
     ASSIGN_OR_RETURN(job_.program, builder_.Build(results));
+    for (v1::Constant& constant : *job_.program.mutable_constants()) {
+      constant.set_parameter(parameters_[constant.id()]);
+    }
     return std::move(job_);
   }
 
@@ -51,10 +54,12 @@ class JobWriter {
     RETURN_IF_ERROR(node.error);
     if (node.constant) {
       const auto& data = Access::DataOf(*node.constant);
-      auto [known, is_new] = constants_.try_emplace(data.get());
+      auto [known, is_new] =
+          constants_.try_emplace({data.get(), node.parameter});
       if (is_new) {
         known->second = builder_.Placeholder(node.weak);
         job_.constants[known->second.id] = {data, &data->value};
+        parameters_[known->second.id] = node.parameter;
       }
       refs_[&node] = {known->second};
       return absl::OkStatus();
@@ -84,7 +89,10 @@ class JobWriter {
   ProgramBuilder builder_;
   Job job_;
   absl::flat_hash_map<const Node*, std::vector<ProgramBuilder::Ref>> refs_;
-  absl::flat_hash_map<const TensorData*, ProgramBuilder::Ref> constants_;
+  absl::flat_hash_map<std::pair<const TensorData*, std::string>,
+                      ProgramBuilder::Ref>
+      constants_;
+  absl::flat_hash_map<uint64_t, std::string> parameters_;  // Names, by id.
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -22,6 +23,7 @@ struct Node {
 
   std::optional<Tensor> constant;
   bool weak = false;
+  std::string parameter;  // Its name, if the constant is a declared one.
 
   Op op = "";
   Attributes attributes;

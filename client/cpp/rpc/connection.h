@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
@@ -17,6 +18,7 @@
 #include "common/net/endpoints.h"
 #include "grpcpp/client_context.h"
 #include "grpcpp/support/sync_stream.h"
+#include "insitu/connect.h"
 #include "insitu/op.h"
 #include "insitu/v1/model.pb.h"
 
@@ -68,8 +70,13 @@ class Connection {
     std::stop_callback<std::function<void()>> on_stop_;
   };
 
-  // `service` is its full name, for errors. Connects on first use.
-  Connection(Address address, std::string service);
+  // The daemon must have one of `roles`. `service` is the full name, for
+  // errors. Connects on first use.
+  static absl::StatusOr<std::unique_ptr<Connection>> Open(
+      std::string_view address, std::vector<Role> roles,
+      const ConnectOptions& options, std::string service);
+  Connection(Target target, Security security, std::string site,
+             std::string service);
 
   template <typename Stub, typename Request, typename Response>
   absl::StatusOr<Response> Ask(
@@ -101,12 +108,18 @@ class Connection {
  private:
   static void WriteModel(v1::LoadModelRequest request, std::string_view onnx,
                          grpc::ClientWriter<v1::LoadModelRequest>& stream);
+  absl::Status Reopen() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::shared_ptr<grpc::Channel> Channel();
+  absl::Status Unreachable(std::string_view grpc_words) const;
 
-  const Address address_;
+  const Target target_;
+  const Security security_;
+  const std::string site_;  // If the coordinator relays the calls.
   const std::string service_;
   absl::Mutex mutex_;
   std::shared_ptr<grpc::Channel> channel_ ABSL_GUARDED_BY(mutex_);
+  // The identity as it was when the channel was made.
+  std::shared_ptr<const IdentityFiles> files_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace insitu::sdk::internal

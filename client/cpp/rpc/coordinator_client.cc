@@ -41,8 +41,10 @@ int64_t InlineBytes(const insitu::Value& value) {
 
 class GrpcCoordinator final : public CoordinatorClient {
  public:
-  explicit GrpcCoordinator(const Address& address)
-      : connection_(address, v1::Coordinator::service_full_name()) {}
+  GrpcCoordinator(std::unique_ptr<Connection> connection,
+                  bool secure_aggregation)
+      : connection_(std::move(connection)),
+        secure_aggregation_(secure_aggregation) {}
   ~GrpcCoordinator() override {
     // A forked child that exits must not end its parent's session.
     if (is_used_ && getpid() == owner_) {
@@ -53,11 +55,11 @@ class GrpcCoordinator final : public CoordinatorClient {
   absl::Status Close(const CallLimits& limits) {
     v1::CloseSessionRequest request;
     request.set_session(session_);
-    return connection_.Ask(&Stub::CloseSession, request, limits).status();
+    return connection_->Ask(&Stub::CloseSession, request, limits).status();
   }
 
   absl::StatusOr<v1::ListSitesResponse> ListSites() override {
-    return connection_.Ask(&Stub::ListSites, v1::ListSitesRequest());
+    return connection_->Ask(&Stub::ListSites, v1::ListSitesRequest());
   }
 
   absl::StatusOr<JobResults> Run(const Job& job,
@@ -79,7 +81,7 @@ class GrpcCoordinator final : public CoordinatorClient {
       request.set_types_only(types_only);
       ASSIGN_OR_RETURN(*request.mutable_program(), Prepare(job, limits));
       ASSIGN_OR_RETURN(v1::ExplainResponse response,
-                       connection_.Ask(&Stub::Explain, request, limits));
+                       connection_->Ask(&Stub::Explain, request, limits));
       if (response.has_error()) return FromProto(response.error());
       RETURN_IF_ERROR(CheckCount(job, response.outputs_size()));
       return response;
@@ -119,7 +121,7 @@ class GrpcCoordinator final : public CoordinatorClient {
     is_used_ = true;
     v1::LoadModelRequest request;
     request.set_session(session_);
-    return connection_.SendModel<Stub>(std::move(request), onnx, limits);
+    return connection_->SendModel<Stub>(std::move(request), onnx, limits);
   }
 
   absl::StatusOr<uint64_t> Upload(const Holdings::Constant& constant,
@@ -130,7 +132,7 @@ class GrpcCoordinator final : public CoordinatorClient {
     first.set_id(++last_id_);
     ValueWriter writer;
     RETURN_IF_ERROR(writer.Add(*constant, *first.mutable_value()));
-    Connection::Call call(connection_, limits);
+    Connection::Call call(*connection_, limits);
     Stub stub(call.channel());
     v1::UploadResponse response;
     const auto stream = stub.Upload(call.context(), &response);
@@ -153,6 +155,7 @@ class GrpcCoordinator final : public CoordinatorClient {
       holdings_.AddModel(model);
     }
     v1::Program program = job.program;
+    if (secure_aggregation_) program.set_secure_aggregation(true);
     std::vector<std::pair<int64_t, int>> by_size;
     for (int i = 0; i < program.constants_size(); ++i) {
       const auto found = job.constants.find(program.constants(i).id());
@@ -210,7 +213,7 @@ class GrpcCoordinator final : public CoordinatorClient {
         std::min(limits.deadline, absl::Now() + kSubmitWait + kQueryTimeout),
         limits.stop};
     ASSIGN_OR_RETURN(v1::SubmitResponse response,
-                     connection_.Ask(&Stub::Submit, request, short_call));
+                     connection_->Ask(&Stub::Submit, request, short_call));
     status = std::move(*response.mutable_status());
     if (status.state() != v1::JOB_STATE_RUNNING) {
       ASSIGN_OR_RETURN(
@@ -227,7 +230,7 @@ class GrpcCoordinator final : public CoordinatorClient {
     v1::WatchRequest request;
     request.set_session(session_);
     request.set_job(job);
-    Connection::Call call(connection_, limits);
+    Connection::Call call(*connection_, limits);
     Stub stub(call.channel());
     const auto stream = stub.Watch(call.context(), request);
     absl::StatusOr<std::vector<insitu::Value>> values = absl::UnavailableError(
@@ -247,11 +250,12 @@ class GrpcCoordinator final : public CoordinatorClient {
     v1::CancelRequest request;
     request.set_session(session_);
     request.set_job(job);
-    connection_.Ask(&Stub::Cancel, request, {absl::Now() + kFarewellTimeout})
+    connection_->Ask(&Stub::Cancel, request, {absl::Now() + kFarewellTimeout})
         .IgnoreError();
   }
 
-  Connection connection_;
+  const std::unique_ptr<Connection> connection_;
+  const bool secure_aggregation_;
   const std::string session_ = NewSessionName();
   const pid_t owner_ = getpid();
   std::atomic<bool> is_used_ = false;
@@ -262,9 +266,18 @@ class GrpcCoordinator final : public CoordinatorClient {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<CoordinatorClient>> CoordinatorClient::Connect(
-    std::string_view address, const std::stop_token& stop) {
-  ASSIGN_OR_RETURN(const Address target, Address::Parse(address));
-  auto client = std::make_unique<GrpcCoordinator>(target);
+    std::string_view address, const ConnectOptions& options,
+    const std::stop_token& stop) {
+  if (!options.site.empty()) {
+    return PlanError(
+        "`site` is for connecting to one worker; in a session, a table chooses "
+        "its sites");
+  }
+  ASSIGN_OR_RETURN(auto connection,
+                   Connection::Open(address, {Role::kCoordinator}, options,
+                                    v1::Coordinator::service_full_name()));
+  auto client = std::make_unique<GrpcCoordinator>(std::move(connection),
+                                                  options.secure_aggregation);
   // Closing a session that has not started does nothing, and only a coordinator
   // answers it.
   RETURN_IF_ERROR(client->Close({.stop = stop}));

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/cpp/lazy/executor.h"
+#include "insitu/connect.h"
 
 namespace insitu::sdk::internal {
 
@@ -13,9 +14,11 @@ namespace insitu::sdk::internal {
 // and models are sent once, and again if the coordinator loses them.
 class CoordinatorClient : public Executor {
  public:
-  // Fails unless a coordinator answers at "host:port".
+  // Fails unless a coordinator answers at "host:port". It does not read
+  // INSITU_IDENTITY.
   static absl::StatusOr<std::unique_ptr<CoordinatorClient>> Connect(
-      std::string_view address, const std::stop_token& stop = {});
+      std::string_view address, const ConnectOptions& options,
+      const std::stop_token& stop = {});
 
   virtual absl::StatusOr<v1::ListSitesResponse> ListSites() = 0;
 };

@@ -1,5 +1,6 @@
 // The parts of the public API that talk to daemons.
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "client/cpp/lazy/conversions.h"
@@ -16,15 +17,42 @@ namespace insitu::sdk {
 using internal::AtLine;
 using internal::ToPublic;
 
+namespace {
+
+ConnectOptions WithDefaultIdentity(ConnectOptions options) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the SDK never sets a variable.
+  const char* folder = std::getenv("INSITU_IDENTITY");
+  if (options.identity.empty() && folder != nullptr) options.identity = folder;
+  return options;
+}
+
+}  // namespace
+
 absl::StatusOr<Session> Session::Connect(std::string_view address, Line line) {
+  return Connect(address, ConnectOptions(), line);
+}
+
+absl::StatusOr<Session> Session::Connect(std::string_view address,
+                                         const ConnectOptions& options,
+                                         Line line) {
   ASSIGN_OR_RETURN(auto client,
-                   AtLine(internal::CoordinatorClient::Connect(address), line));
+                   AtLine(internal::CoordinatorClient::Connect(
+                              address, WithDefaultIdentity(options)),
+                          line));
   return Session(std::move(client));
 }
 
 absl::StatusOr<Worker> Worker::Connect(std::string_view address, Line line) {
+  return Connect(address, ConnectOptions(), line);
+}
+
+absl::StatusOr<Worker> Worker::Connect(std::string_view address,
+                                       const ConnectOptions& options,
+                                       Line line) {
   ASSIGN_OR_RETURN(auto client,
-                   AtLine(internal::WorkerClient::Open(address), line));
+                   AtLine(internal::WorkerClient::Open(
+                              address, WithDefaultIdentity(options)),
+                          line));
   Worker worker(std::move(client));
   RETURN_IF_ERROR(worker.ListOps("insitu", line).status());
   return worker;

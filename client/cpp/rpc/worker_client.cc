@@ -50,10 +50,17 @@ absl::StatusOr<Request> Naming(std::string_view name) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<WorkerClient>> WorkerClient::Open(
-    std::string_view address) {
-  ASSIGN_OR_RETURN(const Address target, Address::Parse(address));
-  return std::make_unique<WorkerClient>(
-      std::make_unique<Connection>(target, v1::Worker::service_full_name()));
+    std::string_view address, const ConnectOptions& options) {
+  if (options.secure_aggregation) {
+    return PlanError("secure aggregation is for a session, not for one worker");
+  }
+  RETURN_IF_ERROR(CheckUtf8(options.site));
+  std::vector<Role> roles = {Role::kSite, Role::kPool};
+  if (!options.site.empty()) roles = {Role::kCoordinator};
+  ASSIGN_OR_RETURN(auto connection,
+                   Connection::Open(address, std::move(roles), options,
+                                    v1::Worker::service_full_name()));
+  return std::make_unique<WorkerClient>(std::move(connection));
 }
 
 WorkerClient::WorkerClient(std::unique_ptr<Connection> connection)

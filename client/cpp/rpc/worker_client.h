@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "common/types/value.h"
+#include "insitu/connect.h"
 #include "insitu/op.h"
 #include "insitu/v1/worker.pb.h"
 
@@ -25,9 +26,10 @@ struct Outputs {
 // calls block.
 class WorkerClient {
  public:
-  // Checks the address, and connects on first use.
+  // Checks the address and the identity, and connects on first use. It does not
+  // read INSITU_IDENTITY.
   static absl::StatusOr<std::unique_ptr<WorkerClient>> Open(
-      std::string_view address);
+      std::string_view address, const ConnectOptions& options);
   explicit WorkerClient(std::unique_ptr<Connection> connection);
   ~WorkerClient();
 

@@ -1,6 +1,6 @@
 // Uses the installed SDK as an application does, and prints what comes back for
 // test_cpp_sdk.py to judge. A comment "@name" marks the line that an error must
-// name. Usage: scenarios SCENARIO ADDRESS [MODEL_FOLDER]
+// name. Usage: scenarios SCENARIO ADDRESS MODEL_FOLDER IDENTITY
 #include <chrono>
 #include <cstdlib>
 #include <iostream>
@@ -168,7 +168,7 @@ void OnnxOps(const Session& session) {
                             {{"alpha", 0.5}})));
 }
 
-void Errors(const Session& session) {
+void Errors(const Session& session, const std::string& address) {
   const Table t("visits");
   const Array x = t.Select({"age", "id"}).ToArray();
   const Array wrong = x + Doubles{1, 2, 3};        // @operator
@@ -189,7 +189,8 @@ void Errors(const Session& session) {
   const Array rare = t.Column("rare").Sum();  // @policy
   Show("policy", session.Compute(rare));
   Show("zero", session.Compute(rare, {.timeout = absl::Seconds(0)}));  // @zero
-  Show("remote", Session::Connect("example:1").status());  // @remote
+  const std::string beyond = "0.0.0.0" + address.substr(address.rfind(':'));
+  Show("remote", Session::Connect(beyond).status());  // @remote
   Show("unrelated", session.Compute(t.Count()));
   Show("item", session.Compute(t.Count())->Item<double>().status());
 }
@@ -287,9 +288,11 @@ void Models(const Session& session, const std::string& folder) {
   Show("garbage", session.LoadModelFromBytes("garbage").status());  // @garbage
 }
 
-void AtWorker(const std::string& address, const std::string& folder) {
-  Show("wrong_daemon", Session::Connect(address).status());
-  const insitu::Worker worker = insitu::Worker::Connect(address).value();
+void AtWorker(const std::string& address, const std::string& folder,
+              const insitu::ConnectOptions& options) {
+  Show("wrong_daemon", Session::Connect(address, options).status());
+  const insitu::Worker worker =
+      insitu::Worker::Connect(address, options).value();
   const Tensor a = *Tensor::Of(Floats{1, 2, 3, 4}, {2, 2});
   Show("ops", worker.ListOps("ai.onnx"));
   Show("gemm", worker.Execute("Gemm", {a, a}, {{"transA", 1}, {"alpha", 0.5}}));
@@ -315,19 +318,64 @@ void AtWorker(const std::string& address, const std::string& folder) {
   Show("gone", worker.RunModel("zip", {{"X", a}}));  // @gone
 }
 
+void Secure(const Session& session) {
+  using insitu::Parameter;
+  const Array age = Table("visits").Column("age");
+  insitu::RunReport report;
+  Show("sums", session.ComputeAll({(age * Parameter("a", 2)).Sum(),
+                                   (age * Parameter("b", Doubles{3})).Sum()},
+                                  {.report = &report}));
+  Show("report", Ints{report.secure_aggregation, report.total_rows,
+                      report.sites.at(0).rows_are_hidden});
+  Show("weak",
+       session.TypeOf(age.AsType(DType::kFloat32) * Parameter("a", 0.5)));
+  Show("lazy", session.Compute(Parameter("a", age)));  // @lazy
+  Show("unnamed", session.Compute(Parameter("", 1)));  // @unnamed
+}
+
+void Approval(const Session& session) {
+  const Array age = Table("visits").Column("age");
+  Show("before", session.Compute((age * insitu::Parameter("a", 2.0)).Sum()));
+  Pause();
+  Show("after", session.Compute((age * insitu::Parameter("a", 3.0)).Sum()));
+  Show("literal", session.Compute((age * 3.0).Sum()));
+}
+
+void Relay(const std::string& address, insitu::ConnectOptions options) {
+  options.site = "größe";
+  const auto worker = insitu::Worker::Connect(address, options).value();
+  Show("large",
+       worker.Execute("negative", {*Tensor::Of(Counting(300'000), {300'000})}));
+  Pause();
+  Show("offline", worker.ListModels());
+  Show("no_identity", Session::Connect(address).status());  // @no_identity
+  Show("no_folder",
+       Session::Connect(address, {.identity = "nowhere"}).status());
+  const auto at_site = Session::Connect(address, options);  // @session_site
+  Show("session_site", at_site.status());
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   const Strings words(argv, argv + argc);
   const std::string& scenario = words.at(1);
-  if (scenario == "worker") {
-    AtWorker(words.at(2), words.at(3));
+  const insitu::ConnectOptions options = {
+      .identity = words.at(4), .secure_aggregation = scenario == "secure"};
+  if (scenario == "relay") {
+    Relay(words.at(2), options);
     return 0;
   }
-  const Session session = Session::Connect(words.at(2)).value();
+  if (scenario == "worker") {
+    AtWorker(words.at(2), words.at(3), options);
+    return 0;
+  }
+  const Session session = Session::Connect(words.at(2), options).value();
+  if (scenario == "secure") Secure(session);
+  if (scenario == "approval") Approval(session);
   if (scenario == "arrays") Arrays(session);
   if (scenario == "onnx_ops") OnnxOps(session);
-  if (scenario == "errors") Errors(session);
+  if (scenario == "errors") Errors(session, words.at(2));
   if (scenario == "iteration") Iteration(session);
   if (scenario == "uploads") Uploads(session, words.at(3));
   if (scenario == "restart") Restart(session, words.at(3));

@@ -141,6 +141,10 @@ class Array {
   internal::Output output_;
 };
 
+// Declares a constant as a parameter, such as the weights of an iteration. A
+// site approves its name, type and shape, and then takes any value for it.
+Array Parameter(const std::string& name, const Operand& value);
+
 // Any op with one output, as in Call("nanmean", {x}, {{"axis", 0}}).
 Array Call(const Op& op, const std::vector<Operand>& inputs,
            const Attributes& attributes = {}, Line line = Line::current());

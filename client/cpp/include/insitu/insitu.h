@@ -1,13 +1,14 @@
 // The C++ SDK. Applications include this header alone.
 //
 //   absl::StatusOr<insitu::Session> session =
-//       insitu::Session::Connect("127.0.0.1:7000");
+//       insitu::Session::Connect("example.org:7000", {.identity = "ada"});
 //   insitu::Array age = insitu::Table("visits").DropNa({"age"}).Column("age");
 //   absl::StatusOr<insitu::Tensor> mean = session->Compute(age.Mean());
 #ifndef INSITU_INSITU_H_
 #define INSITU_INSITU_H_
 
 #include "insitu/array.h"    // IWYU pragma: export
+#include "insitu/connect.h"  // IWYU pragma: export
 #include "insitu/op.h"       // IWYU pragma: export
 #include "insitu/session.h"  // IWYU pragma: export
 #include "insitu/table.h"    // IWYU pragma: export

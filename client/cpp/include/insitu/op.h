@@ -45,10 +45,13 @@ using Attributes = std::vector<std::pair<std::string, Attribute>>;
 struct RunReport {
   struct Site {
     std::string name;
-    // The most rows that any one of its results covered.
+    // The most rows that any one of its results covered, secure
+    // aggregates aside.
     int64_t rows = 0;
     uint64_t bytes_released = 0;
     uint64_t model_bytes_sent = 0;
+    // Secure aggregation hides the count, so `rows` says nothing.
+    bool rows_are_hidden = false;
   };
 
   // Round trips to workers.
@@ -57,6 +60,10 @@ struct RunReport {
   bool plan_was_cached = false;
   // What the analyst must know about the result, such as withheld cells.
   Strings warnings;
+  // The most rows, of all sites together, that any one result covered.
+  int64_t total_rows = 0;
+  // Whether some results were pooled by secure aggregation.
+  bool secure_aggregation = false;
 };
 
 // Each field has an initialiser, so that leaving one out draws no warning.

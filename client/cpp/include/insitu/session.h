@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "insitu/array.h"
+#include "insitu/connect.h"
 #include "insitu/table.h"
 
 namespace insitu::sdk {
@@ -32,13 +33,18 @@ struct Column {
 //
 // A failure names the caller's file and line. Its code tells the kind:
 //   kInvalidArgument     the program is wrong: types, shapes, placement
-//   kPermissionDenied    a site's policy refused; see RuleOf and SitesOf
+//   kPermissionDenied    a site's policy refused, or the caller's role may not
+//                        make the call; see RuleOf and SitesOf
+//   kUnauthenticated     the caller's certificate is no longer valid
 //   kFailedPrecondition  the data is wrong: a bad file, a missing column
 //   kUnavailable, kDeadlineExceeded, kCancelled
 class Session {
  public:
   // `address` is a coordinator's "host:port".
   static absl::StatusOr<Session> Connect(std::string_view address,
+                                         Line line = Line::current());
+  static absl::StatusOr<Session> Connect(std::string_view address,
+                                         const ConnectOptions& options,
                                          Line line = Line::current());
 
   absl::StatusOr<Tensor> Compute(const Array& array,
@@ -76,7 +82,8 @@ class Session {
   std::shared_ptr<internal::Executor> executor_;
 };
 
-// The rule or permission behind a refusal, such as "min_cell"; else empty.
+// The rule or permission behind a refusal, such as "min_cell" or "role"; else
+// empty.
 std::string RuleOf(const absl::Status& status);
 // The sites at fault, if any.
 Strings SitesOf(const absl::Status& status);

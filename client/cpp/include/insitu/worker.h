@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "insitu/connect.h"
 #include "insitu/op.h"
 #include "insitu/value.h"
 
@@ -26,6 +27,9 @@ class Worker {
  public:
   // `address` is "host:port".
   static absl::StatusOr<Worker> Connect(std::string_view address,
+                                        Line line = Line::current());
+  static absl::StatusOr<Worker> Connect(std::string_view address,
+                                        const ConnectOptions& options,
                                         Line line = Line::current());
 
   // The names of the ops of one domain, or of all.

@@ -26,7 +26,8 @@ def test_the_demo_equals_statsmodels_and_is_refused_the_rows():
 def test_the_gradient_benchmark_reports_on_each_target():
     output = run_python(ROOT / "benchmarks/gradient.py", "--rows=4000", "--repeats=1")
     assert re.search(r"1 round trip .*holds", output)
-    assert len(re.findall(r"target: .*(holds|MISSED)", output)) == 4
+    assert len(re.findall(r"target: .*(holds|MISSED)", output)) == 6
+    assert re.search(r"secure: round trips \d at first, then 1 .*holds", output)
 
 
 def test_the_scoring_example_equals_scikit_learn_and_is_refused_the_scores():

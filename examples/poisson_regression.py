@@ -29,7 +29,7 @@ def write_site_files(pooled: pd.DataFrame, folder: Path) -> dict[str, dict[str, 
     return {site: {"randhie": folder / f"{site}.csv"} for site in SITES}
 
 
-def newton_step(X: insitu.Array, y: insitu.Array, beta: NDArray[np.float64]) -> insitu.Array:
+def newton_step(X: insitu.Array, y: insitu.Array, beta: insitu.Array) -> insitu.Array:
     mean = np.exp(X @ beta)
     score = X.T @ (y - mean)
     information = X.T @ (X * mean[:, None])
@@ -43,12 +43,14 @@ def fit(session: insitu.Session, predictors: list[str]) -> tuple[NDArray[np.floa
     y = table[RESPONSE]
 
     beta = np.zeros(1 + len(predictors))
-    print(f"The plan of one Newton step:\n\n{newton_step(X, y, beta).explain()}\n")
+    plan = newton_step(X, y, session.parameter("beta", beta)).explain()
+    print(f"The plan of one Newton step:\n\n{plan}\n")
 
     beta[0] = np.log(y.mean().compute())
     runs = [session.last_run]
     for _ in range(MOST_STEPS):
-        step = newton_step(X, y, beta).compute()
+        # Declared, so that a site which approves each stage approves all steps at once.
+        step = newton_step(X, y, session.parameter("beta", beta)).compute()
         runs.append(session.last_run)
         beta += step
         if np.abs(step).max() < 1e-12:
@@ -76,7 +78,7 @@ def main() -> None:
         tempfile.TemporaryDirectory() as folder,
         insitu.local_cluster(write_site_files(pooled, Path(folder))) as cluster,
     ):
-        print(f"One coordinator and {len(SITES)} workers are running, under the default policy.\n")
+        print(f"One coordinator and {len(SITES)} workers run with TLS and the default policy.\n")
         session = cluster.connect()
         beta, traffic = fit(session, predictors)
 

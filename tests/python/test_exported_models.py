@@ -112,8 +112,15 @@ def test_tritons_client_gets_labels_and_probabilities(cluster, exported):
     north = cluster.workers["north"]
     with north.connect() as client:
         client.load_model("grade", exported.model)
-    options = [("grpc.enable_http_proxy", 0)]
-    with triton.InferenceServerClient(north.address, channel_args=options) as client:
+    identity = cluster.identity()
+    with triton.InferenceServerClient(
+        north.address,
+        ssl=True,
+        root_certificates=identity / "ca.pem",
+        private_key=identity / "key.pem",
+        certificate_chain=identity / "cert.pem",
+        channel_args=[("grpc.enable_http_proxy", 0)],
+    ) as client:
         inputs = [
             triton.InferInput(
                 each.name, exported.feeds[each.name].shape, each.datatype

@@ -331,6 +331,23 @@ def test_a_model_is_loaded_from_its_bytes_and_never_from_a_path(client, stub, tm
     assert list(tmp_path.iterdir()) == [path]
 
 
+def test_standard_clients_reach_a_site_that_dials_out_with_certificates():
+    with insitu.local_cluster({"north": {}}, dial_out=True) as cluster:
+        cluster.workers["north"].connect().load_model("pair", PAIR)
+        ca, key, cert = (cluster.identity() / name for name in ("ca.pem", "key.pem", "cert.pem"))
+        options = [("grpc.enable_http_proxy", 0)]
+        with triton.InferenceServerClient(
+            cluster.address, False, True, ca, key, cert, channel_args=options
+        ) as client:
+            inputs = [given("a", "FP32", A), given("b", "INT64", B)]
+            result = client.infer("pair", inputs, headers={"insitu-site": "north"})
+        assert_same(result.as_numpy("doubled"), 2 * A)
+        command = ["grpcurl", "-cacert", ca, "-cert", cert, "-key", key, "-d", '{"name": "pair"}']
+        command += ["-rpc-header", "insitu-site: north", cluster.address]
+        command.append("inference.GRPCInferenceService/ModelReady")
+        assert json.loads(subprocess.check_output(command, timeout=60)) == {"ready": True}
+
+
 def test_grpcurl_infers_with_reflection_alone(north):
     def grpcurl(*arguments, request=()):
         command = ["grpcurl", "-plaintext", *request, north.address, *arguments]

@@ -9,7 +9,7 @@ from scipy import special
 
 import insitu
 from insitu.v1 import data_type_pb2, value_pb2, worker_pb2
-from support import assert_same, identity_model, parse_model
+from support import assert_same, identity_model, parse_model, raw_channel
 
 FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 tensor = helper.make_tensor_type_proto
@@ -349,7 +349,7 @@ ONNX_OF_TF = [1, 11, 6, 2, 5, 3, 8, 14, 7, 9, 0, 0, 0, 16, 0, 0, 4, 15, 10, 0, 0
 def copy_tensor(default_cluster):
     """Sends a hand-made tensor through Identity, as a client without the SDK would."""
     address = default_cluster.workers["east"].address
-    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+    with raw_channel(address, default_cluster.identity()) as channel:
         call = channel.stream_stream(
             "/insitu.v1.Worker/ExecuteOp",
             worker_pb2.ExecuteOpRequest.SerializeToString,

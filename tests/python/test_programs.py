@@ -8,6 +8,7 @@ import subprocess
 import pytest
 from google.protobuf import json_format
 
+import insitu
 from insitu.v1.coordinator_pb2 import SubmitResponse
 
 DAEMONS = ["insitu-worker", "insitu-coordinator"]
@@ -36,12 +37,10 @@ def assert_refuses_to_start(program, config, *words):
         assert word in result.stderr
 
 
-@pytest.fixture
-def addresses(default_cluster):
-    return {
-        "Worker": default_cluster.workers["east"].address,
-        "Coordinator": default_cluster.address,
-    }
+@pytest.fixture(scope="module")
+def addresses(visit_files):
+    with insitu.local_cluster(visit_files, tls=False) as cluster:
+        yield {"Worker": cluster.workers["east"].address, "Coordinator": cluster.address}
 
 
 @pytest.mark.parametrize("program", DAEMONS)
@@ -91,6 +90,15 @@ def test_grpcurl_finds_health_and_reflection(addresses, service):
     assert json.loads(output(*grpcurl, "grpc.health.v1.Health/Check")) == {"status": "SERVING"}
     assert "onnx.TypeProto" in output(*grpcurl, "describe", "insitu.v1.Instruction")
     assert "tensor_type" in output(*grpcurl, "describe", "onnx.TypeProto")
+
+
+def test_grpcurl_takes_an_identitys_files(default_cluster):
+    folder = default_cluster.identity()
+    trust = ["grpcurl", "-cacert", folder / "ca.pem"]
+    call = [default_cluster.address, "insitu.v1.Coordinator/ListSites"]
+    reply = output(*trust, "-cert", folder / "cert.pem", "-key", folder / "key.pem", *call)
+    assert [site["name"] for site in json.loads(reply)["sites"]] == ["east", "north", "south"]
+    assert run(*trust, "-connect-timeout", "2", *call).returncode != 0
 
 
 def test_grpcurl_lists_ops_and_runs_a_program(addresses, visits):

@@ -28,12 +28,25 @@ constexpr size_t kMaxRepeatedBytes = 24;
 constexpr int64_t kMaxElementsListed = 1000;
 constexpr size_t kMaxClaimBytes = 256;
 
-// Ops whose result jumps where an operand crosses a value.
-constexpr std::array<std::string_view, 20> kDecidingOps = {
-    "less",      "less_equal", "greater",      "greater_equal", "equal",
-    "not_equal", "sign",       "signbit",      "copysign",      "maximum",
-    "minimum",   "fmax",       "fmin",         "floor",         "ceil",
-    "trunc",     "rint",       "floor_divide", "isnan",         "isfinite"};
+// Ops that compare, round or look up, and so can tell close values apart.
+constexpr auto kDecidingOps = std::to_array<std::string_view>(
+    {"less",      "less_equal", "greater", "greater_equal", "equal",
+     "not_equal", "sign",       "signbit", "copysign",      "maximum",
+     "minimum",   "fmax",       "fmin",    "max",           "min",
+     "argmax",    "argmin",     "sort",    "argsort",       "floor",
+     "ceil",      "trunc",      "rint",    "floor_divide",  "remainder",
+     "fmod",      "isnan",      "isinf",   "isfinite",      "take"});
+
+// For a reduction of which more leaves than its first output. Otherwise empty.
+std::string_view ContentsOfState(const OpDef& op) {
+  if (op.name == "moments") {
+    return "each column's count, mean and sum of squared deviations";
+  }
+  if (op.name == "group_sum") {
+    return "the keys, sums and row count of each group that is large enough";
+  }
+  return "";
+}
 
 bool IsFilter(const DecodedCall& call, const v1::Instruction& instruction) {
   return call.op->name == "compress" && instruction.inputs_size() == 2;
@@ -94,6 +107,7 @@ class StageWriter {
     Expression expression;
     std::string rows;  // Empty for a value that does not come from rows.
     bool may_reduce = false;
+    std::string_view contents;
   };
 
   static std::string Section(std::string_view title, const Strings& lines) {
@@ -159,8 +173,8 @@ class StageWriter {
     std::string line = absl::StrCat(name, " = any ", TypeText(input.type));
     if (deciding_.contains(id)) {
       line +=
-          "\n    CAUTION: it feeds a filter or a comparison, so the analyst "
-          "can move that at will.";
+          "\n    CAUTION: it feeds a filter, a comparison or a look-up, which "
+          "the analyst can move at will.";
     }
     if (literals_ == Literals::kShown) {
       absl::StrAppend(&line, "\n    The coordinator claims: ",
@@ -199,7 +213,8 @@ class StageWriter {
   absl::Status AddCall(const DecodedCall& call,
                        const v1::Instruction& instruction) {
     std::vector<Expression> inputs;
-    Written result = {.may_reduce = call.op->disclosure != nullptr};
+    Written result = {.may_reduce = call.op->disclosure != nullptr,
+                      .contents = ContentsOfState(*call.op)};
     for (uint64_t id : instruction.inputs()) {
       ASSIGN_OR_RETURN(Written input, values_.Find(id));
       if (result.rows.empty()) result.rows = std::move(input.rows);
@@ -245,11 +260,12 @@ class StageWriter {
     ASSIGN_OR_RETURN(const Written value, values_.Find(id));
     const bool holds_rows =
         type != nullptr ? RowAxisOf(type->shape) >= 0 : !value.may_reduce;
-    return AddLine(
-        leaves_,
-        absl::StrCat(value.expression.text,
-                     holds_rows ? " for EVERY ROW of " : " over ", value.rows,
-                     type != nullptr ? " -> " + TypeText(*type) : ""));
+    std::string what(value.contents);
+    if (what.empty() && type != nullptr) what = TypeText(*type);
+    return AddLine(leaves_,
+                   absl::StrCat(value.expression.text,
+                                holds_rows ? " for EVERY ROW of " : " over ",
+                                value.rows, what.empty() ? "" : " -> ", what));
   }
 
   const v1::Stage& stage_;

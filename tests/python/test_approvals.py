@@ -1,0 +1,368 @@
+"""The mode `approved`, as an analyst and a site's operator meet it."""
+
+import datetime
+import getpass
+import hashlib
+import json
+import struct
+import subprocess
+
+import numpy as np
+import pytest
+
+import insitu
+from approval_support import APPROVED, Operator, hashes_of, refusal_of
+from foreign_ops import record
+from support import parse_model, raises_at_next_line, split, write_sites
+
+SCORE = "g (double[N] x) => (double[N] y) <double k = {%s}> { y = Mul(x, k) }"
+
+
+@pytest.fixture(scope="module")
+def files(visits, tmp_path_factory):
+    frames = split(visits, {"east": 100, "north": None})
+    return write_sites(tmp_path_factory.mktemp("approvals"), "visits", frames)
+
+
+@pytest.fixture(scope="module")
+def cluster(files):
+    with insitu.local_cluster(files, policy={**APPROVED, "allow": ["models"]}) as cluster:
+        yield cluster
+
+
+@pytest.fixture(autouse=True)
+def operators(cluster):
+    """Each test starts with nothing pending or approved."""
+    both = [Operator(cluster, site) for site in ("east", "north")]
+    yield both
+    for operator in both:
+        operator.clear()
+
+
+@pytest.fixture
+def east(operators):
+    return operators[0]
+
+
+@pytest.fixture
+def session(cluster):
+    with cluster.connect() as session:
+        yield session
+
+
+@pytest.fixture
+def table(session):
+    return session.table("visits")
+
+
+def approve_everywhere(operators):
+    first, second = (operator.approve_all() for operator in operators)
+    assert first.keys() == second.keys()
+    return first
+
+
+def events_above(table, age):
+    return table[table["age"] > age]["event"].sum()
+
+
+def test_a_changed_literal_needs_a_new_approval(table, operators, east, visits):
+    with raises_at_next_line(insitu.PolicyError, "east refused", "insitu approve") as caught:
+        table[table["age"] > 18]["event"].sum().compute()
+    assert (caught.value.rule, list(caught.value.sites)) == ("approval", ["east", "north"])
+    [(digest, stage)] = east.pending().items()
+    assert f"stage {digest[:12]} is not approved (approval)" in str(caught.value)
+    assert stage["text"] == (
+        "Reads:\n"
+        "  visits: age, event\n"
+        "Steps:\n"
+        "  rows#1 = visits where age > 18\n"
+        "Would leave, each with the number of rows behind it:\n"
+        "  sum(event, axis=[0]) over rows#1 -> float64()\n"
+    )
+    assert stage["claims"]["analyst"] == "analyst"
+    assert "test_approvals.py:" in stage["claims"]["location"]
+
+    assert east.run(digest[:8]) == f"Approved {digest}\n"
+    assert list(refusal_of(events_above(table, 18)).sites) == ["north"]
+    operators[1].run(digest[:8])
+    assert events_above(table, 18).compute() == visits[visits["age"] > 18]["event"].sum()
+    assert east.pending() == {}
+
+    refusal_of(events_above(table, 88))
+    [stage] = east.pending().values()
+    assert "visits where age > 88\n" in stage["text"]
+
+
+def test_a_fit_iterates_under_one_approval(session, table, operators, visits):
+    table = table.dropna(["age", "bmi"])
+    X, y = table[["age", "bmi"]].to_array(), table["event"]
+
+    def gradient(X, y, w):
+        return X.T @ (1 / (1 + np.exp(-(X @ w))) - y)
+
+    w = np.zeros(2)
+    refusal_of(gradient(X, y, session.parameter("w", w)))
+    [stage] = approve_everywhere(operators).values()
+    assert 'open#1 = any float64(2,)\n    The coordinator claims: "parameter(w)"' in stage["text"]
+    assert "CAUTION" not in stage["text"]
+
+    rows = visits.dropna(subset=["age", "bmi"])
+    for _ in range(4):
+        step = gradient(X, y, session.parameter("w", w)).compute()
+        expected = gradient(rows[["age", "bmi"]].to_numpy(float), rows["event"].to_numpy(), w)
+        np.testing.assert_allclose(step, expected, rtol=1e-10)
+        w = w - 1e-6 * step
+    refusal_of(gradient(X, y, w))
+
+
+def test_a_parameter_that_equals_a_literal_or_another_stays_apart(session, table):
+    def program(a, b):
+        a, b = session.parameter("a", a), session.parameter("b", b)
+        return (table["age"] * a + table["bmi"] * b + 1.0).sum()
+
+    [digest] = hashes_of(program(2.0, 3.0))
+    assert hashes_of(program(1.0, 1.0)) == hashes_of(program(2.0, 2.0)) == [digest]
+    assert "= parameter(a) -> float64()" in program(1.0, 1.0).explain()
+
+
+def test_one_name_has_one_value(session, table):
+    twice = table["age"] * session.parameter("w", 1.0) + session.parameter("w", 2.0)
+    with pytest.raises(insitu.PlanError, match="`w` has two values"):
+        twice.sum().compute()
+
+
+def test_a_parameter_is_not_built_into_a_model(session, table):
+    def program(on):
+        codes = table["event"].astype("int64")
+        values = session.parameter("values", np.array([0, on], np.float32))
+        [levels] = record(session, "OneHot", codes, np.int64(2), values, domain="ai.onnx")
+        return levels.sum(axis=0)
+
+    assert "model(" in program(1).explain()
+    [digest] = hashes_of(program(1))
+    assert hashes_of(program(5)) == [digest]
+
+
+def test_a_parameter_cannot_choose_an_axis(session, table):
+    def total(axes):
+        X = table[["age", "bmi"]].to_array()
+        return record(session, "ReduceSum", X, axes, domain="ai.onnx")[0]
+
+    assert len(hashes_of(total(np.array([0])))) == 1
+    with pytest.raises(insitu.PlanError, match="its axes are not valid constants"):
+        total(session.parameter("axes", np.array([0]))).explain()
+
+
+def test_two_rounds_are_approved_in_one_visit(table, operators, visits):
+    spread = ((table["age"] - table["age"].mean()) ** 2 / np.sqrt(4.0)).sum()
+    error = refusal_of(spread)
+    approved = approve_everywhere(operators)
+    assert len(approved) == 2
+    assert set(approved) == set(hashes_of(spread))
+    assert all(digest[:12] in str(error) for digest in approved)
+    np.testing.assert_allclose(spread.compute(), visits["age"].var(ddof=0) * len(visits) / 2)
+
+
+def test_a_literal_behind_an_open_input_is_covered(table, operators, east, visits):
+    def program(margin):
+        return events_above(table, table["age"].mean() + margin)
+
+    refusal_of(program(5))
+    second = approve_everywhere(operators)[hashes_of(program(5))[1]]["text"]
+    assert "visits where age > open#1\n" in second
+    assert "open#1 = any float64()\n    CAUTION: it feeds a filter" in second
+    assert 'claims: "sum(age) / size(age) + 5"' in second
+    assert program(5).compute() == events_above(visits, visits["age"].mean() + 5)
+
+    refusal_of(program(30))
+    assert list(east.pending()) == hashes_of(program(30))[1:]
+
+
+def test_a_hash_does_not_depend_on_sites_analyst_or_other_calls(cluster, session, table):
+    def program(table):
+        adults = table[table["age"] > 18]
+        return (adults["bmi"] - adults["age"].mean()).sum()
+
+    expected = hashes_of(program(table))
+    assert len(expected) == 2
+    assert hashes_of(program(session.table("visits", sites=["north"]))) == expected
+    # The unused column gives every later value and row set another id.
+    detour = table.assign(unused=table.assign(x=1)[["x"]].to_array().sum(axis=1))
+    assert hashes_of(program(detour)) == expected
+    with cluster.connect("someone else") as other:
+        assert hashes_of(program(other.table("visits"))) == expected
+
+
+def test_approvals_outlast_new_data_and_a_restart(visits, tmp_path):
+    sites = write_sites(tmp_path, "visits", {"east": visits[:50]})
+    with insitu.local_cluster(sites, policy=APPROVED) as cluster, cluster.connect() as session:
+        table = session.table("visits")
+        older = events_above(table, table["age"].mean())
+        assert Operator(cluster, "east").run(*hashes_of(older)).count(", unseen\n") == 2
+        assert older.compute() == events_above(visits[:50], visits[:50]["age"].mean())
+        write_sites(tmp_path, "visits", {"east": visits})
+        cluster.workers["east"].restart()
+        assert older.compute() == events_above(visits, visits["age"].mean())
+
+
+def test_a_model_is_approved_by_its_hash_before_it_is_sent(session, table, operators, east, visits):
+    file = parse_model(SCORE % 2).SerializeToString()
+    score = session.load_model(file)(table["age"]).sum()
+    refusal_of(score)
+    assert list(east.state.rglob("*.onnx")) == []
+    [stage] = approve_everywhere(operators).values()
+    assert f"by SHA-256:\n  {hashlib.sha256(file).hexdigest()}\n" in stage["text"]
+    assert score.compute() == 2 * visits["age"].sum()
+    refusal_of(session.load_model(parse_model(SCORE % 3))(table["age"]).sum())
+
+
+def test_the_other_rules_still_hold(table, operators, east):
+    refusal_of(table["age"], "shape")
+    refusal_of(table["age"].max(), "extremes")
+    assert east.pending() == {}
+    refusal_of(table[table["id"] == 1005]["age"].sum())
+    approve_everywhere(operators)
+    refusal_of(table[table["id"] == 1005]["age"].sum(), "min_rows")
+
+
+def test_a_stage_that_is_not_approved_tells_nothing_of_the_number_of_rows(table):
+    wide = table[["age"] * 80].to_array()
+    refusal_of(wide.T @ wide, "approval")
+
+
+def test_the_text_shows_every_literal_or_says_that_it_does_not(table, east):
+    chosen = table[(table["ward"] == 'e"y\ne') & (table["bmi"] <= 0.1 + 0.2)]
+    weights = chosen[["age", "bmi"]].to_array() @ np.array([1 / 3, -2 / 3])
+    refusal_of((weights[:, None] * np.arange(2000.0)).sum(axis=0))
+    [stage] = east.pending().values()
+    assert r'(ward == "e\"y\ne") & (bmi <= 0.30000000000000004)' in stage["text"]
+    assert f"float64(2,) [{1 / 3}, {-2 / 3}]" in stage["text"]
+    assert "float64(2000,) that is NOT SHOWN" in stage["text"]
+
+
+def test_the_text_says_that_keys_leave_and_warns_of_a_look_up(session, table, east):
+    weights = session.parameter("weights", np.ones(2000))
+    table = table.assign(weight=np.take(weights, table["id"].astype("int64")))
+    refusal_of(table.groupby("ward")["weight"].sum())
+    [stage] = east.pending().values()
+    assert "float64(2000,)\n    CAUTION" in stage["text"]
+    assert "-> the keys, sums and row count of each group" in stage["text"]
+
+
+def test_revoking_takes_effect_at_once(table, operators, east):
+    total = table["age"].sum()
+    refusal_of(total)
+    [digest] = approve_everywhere(operators)
+    total.compute()
+    stage = east.approved()[digest]
+    assert stage["approved_by"].startswith(getpass.getuser())
+    approved_at = datetime.datetime.fromisoformat(stage["approved_at"])
+    assert abs(datetime.datetime.now(datetime.UTC) - approved_at) < datetime.timedelta(hours=1)
+    assert "sum(age, axis=[0]) over visits" in east.run("--list")
+
+    assert east.run("--revoke", digest[:10]) == f"Revoked {digest}\n"
+    assert list(refusal_of(total).sites) == ["east"]
+    assert east.run("--reject", digest[:10]) == f"Rejected {digest}\n"
+    assert (east.pending(), east.approved()) == ({}, {})
+
+
+@pytest.mark.parametrize(("answer", "approves"), [("y\n", True), ("n\n", False), ("", False)])
+def test_all_approves_only_what_it_has_shown(table, east, answer, approves):
+    shown, late = events_above(table, 18), events_above(table, 88)
+    refusal_of(shown)
+    command = ["insitu", *east.command, "--all"]
+    with subprocess.Popen(command, stdin=-1, stdout=-1, stderr=-1, text=True) as process:
+        listing = ""
+        while not listing.endswith("[y/N] "):
+            listing += process.stdout.read(1) or pytest.fail(listing)
+        assert "age > 18" in listing
+        refusal_of(late)
+        process.communicate(answer)
+    assert (process.returncode == 0) == approves
+    assert list(east.approved()) == (hashes_of(shown) if approves else [])
+    assert hashes_of(late)[0] in east.pending()
+
+
+def test_a_hash_in_doubt_changes_nothing(table, east):
+    refusal_of(table["age"].sum())
+    [(digest, stage)] = east.pending().items()
+    assert "at least 8 digits" in east.run(digest[:7], code=1)
+    assert "all 64 digits" in east.run(digest, "0123456789", code=1)
+    assert "no approved stage" in east.run("--revoke", digest, code=1)
+    assert "say which" in east.run("--revoke", code=1)
+    twin = digest[:12] + "0" * 52
+    (east.state / f"approvals/pending/{twin}.json").write_text(json.dumps({**stage, "hash": twin}))
+    assert "several pending" in east.run(digest[:12], code=1)
+    assert east.approved() == {}
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda _: "",
+        lambda stage: json.dumps(stage)[:-1],
+        lambda stage: json.dumps({**stage, "format_version": 2}),
+        lambda stage: json.dumps({**stage, "hash": "0" * 64}),
+        lambda stage: json.dumps({**stage, "approved_at": ""}),
+    ],
+    ids=["empty", "cut short", "newer", "renamed", "only moved"],
+)
+def test_a_damaged_approval_approves_nothing(table, operators, east, damage):
+    total = table["age"].sum()
+    refusal_of(total)
+    [(digest, stage)] = approve_everywhere(operators).items()
+    (east.state / f"approvals/approved/{digest}.json").write_text(damage(stage))
+    assert list(refusal_of(total).sites) == ["east"]
+    east.approve_all()
+    total.compute()
+
+
+def fields(*parts):
+    """As docs/policy.md describes it."""
+    digest = hashlib.sha256()
+    for part in parts:
+        each = part.encode() if isinstance(part, str) else part
+        digest.update(b"%d," % each if isinstance(each, int) else b"%d:%s" % (len(each), each))
+    return digest.digest()
+
+
+def test_the_hash_never_changes(session, table):
+    """Sites store these. If this fails, every approval in the world has become void."""
+    float64, integer, text, integers, texts = 11, 1, 3, 5, 6
+
+    def tensor(number):
+        elements = hashlib.sha256(struct.pack("<d", number)).digest()
+        return fields("insitu tensor 1", float64, 0, elements)
+
+    calls = []
+
+    def call(op, attributes, *inputs):
+        flat = [part for name in sorted(attributes) for part in (name, *attributes[name])]
+        calls.append(fields("insitu call 1", op, len(attributes), *flat, *inputs))
+        return fields("insitu output 1", calls[-1], 0)
+
+    def read(name):
+        where = {"dataset": (text, "visits"), "form": (text, "vector")}
+        return call("read", {**where, "columns": (texts, 1, name)})
+
+    w = fields("insitu parameter 1", "w", "float64()")
+    formula = fields("insitu formula 1", "add", "", 2, w, tensor(0.5), 0)
+    weight = fields("insitu open input 1", 1, float64, 0, "parameter(w) + 0.5", formula)
+    inputs = [fields("insitu input 1", each) for each in (tensor(18), weight)]
+    mask = call("greater", {}, read("age"), inputs[0])
+    bmi = call("compress", {"axis": (integer, 0)}, read("bmi"), mask)
+    total = call("sum", {"axis": (integers, 1, 0)}, call("multiply", {}, bmi, inputs[1]))
+    stage = fields("insitu stage 1", 2, *inputs, len(calls), *calls, 0, total)
+    expected = fields("insitu approval 1", stage).hex()
+
+    program = (table[table["age"] > 18]["bmi"] * (session.parameter("w", 2.0) + 0.5)).sum()
+    assert hashes_of(program) == [expected]
+    assert expected == "a22d99498bf7654e0bd133aeecdb58ef4b1336b1fb71182eb583619b0df9dc91"
+    assert expected[:12] in str(refusal_of(program))
+
+    # This one also pins how a formula spells shapes and attributes.
+    X = table[["age", "bmi"]].to_array()
+    centred = ((X - X.mean(axis=0)) @ (2 * session.parameter("w", np.ones(2)))).sum()
+    assert hashes_of(centred)[1] == (
+        "4131676d1c7a7f7df59d89248cf5bf8e408de39b967b46e371763a72dedf7ad9"
+    )

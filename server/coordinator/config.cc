@@ -20,7 +20,11 @@ absl::Status ReadSite(const ConfigNode& site, CoordinatorConfig& config) {
   if (text.find(':') == std::string::npos) {
     return site.Error("must be `dials_in`, or HOST:PORT as in 127.0.0.1:7001");
   }
-  return site.Read(config.dialled_sites[site.key()]);
+  Address& address = config.dialled_sites[site.key()];
+  RETURN_IF_ERROR(site.Read(address));
+  const absl::Status allowed = CheckPlaintext(address, config.network.security);
+  if (allowed.ok()) return allowed;
+  return site.Error(absl::StrCat("is wrong: ", allowed.message()));
 }
 
 }  // namespace

@@ -46,7 +46,10 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
                       {kInferenceMethods, {Role::kAnalyst, Role::kAdmin}},
                       {kLinkMethods, {Role::kSite}}},
            .services = {service.get(), &dial_in},
-           .generic_service = relay.get()}));
+           .generic_service = relay.get(),
+           .lasting_calls =
+               kMaxRelays +
+               static_cast<int>(config.sites_dialling_in.size())}));
   for (SiteDialer& dialer : dialers) dialer.Start();
   serve(running, config.network);
   return absl::OkStatus();

@@ -5,6 +5,7 @@
 
 #include "absl/log/log.h"
 #include "common/base/errors.h"
+#include "common/net/endpoints.h"
 
 namespace insitu {
 

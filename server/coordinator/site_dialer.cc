@@ -4,6 +4,7 @@
 
 #include "common/base/errors.h"
 #include "insitu/v1/link.grpc.pb.h"
+#include "server/daemon/dial_failure.h"
 #include "server/daemon/dialling.h"
 
 namespace insitu {

@@ -4,7 +4,6 @@
 #include <random>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
@@ -39,23 +38,6 @@ void DialUntilStopped(const std::stop_token& stop,
     if (had_link && end - start >= kSteadyLink) outage_start = end;
     pause = std::clamp((end - outage_start) * kPausePerOutage, kShortestPause,
                        kLongestPause);
-  }
-}
-
-std::string DialFailureText(const grpc::Status& status, const Target& target,
-                            std::string_view daemon) {
-  const std::string address = target.address.Text();
-  const std::string& text = status.error_message();
-  switch (status.error_code()) {
-    case grpc::StatusCode::UNIMPLEMENTED:
-      return absl::StrCat("what answers at ", address, " is not a ", daemon);
-    case grpc::StatusCode::OK:
-    case grpc::StatusCode::CANCELLED:
-      return absl::StrCat("the ", daemon, " at ", address, " ended the link");
-    case grpc::StatusCode::UNAVAILABLE:
-      return absl::StrCat("there is no connection to ", address, ": ", text);
-    default:
-      return absl::StrCat("the ", daemon, " at ", address, " refuses: ", text);
   }
 }
 

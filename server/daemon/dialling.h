@@ -1,4 +1,4 @@
-// What a daemon needs to keep a link open, and to say why it cannot.
+// What a daemon needs to keep a link open, and to log why it cannot.
 #ifndef SERVER_DAEMON_DIALLING_H_
 #define SERVER_DAEMON_DIALLING_H_
 
@@ -8,8 +8,6 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
-#include "absl/status/status.h"
-#include "common/net/endpoints.h"
 
 namespace insitu {
 
@@ -18,11 +16,6 @@ namespace insitu {
 // that sites do not all return at once.
 void DialUntilStopped(const std::stop_token& stop,
                       absl::FunctionRef<bool()> dial);
-
-// Why a call to `target` ended or never began, in plain words. `daemon` is what
-// should have answered: "worker" or "coordinator".
-std::string DialFailureText(const grpc::Status& status, const Target& target,
-                            std::string_view daemon);
 
 // A peer's text as one bounded line of printable ASCII.
 std::string ForLog(std::string_view text);

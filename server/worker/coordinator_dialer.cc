@@ -4,6 +4,7 @@
 
 #include "absl/log/log.h"
 #include "insitu/v1/link.grpc.pb.h"
+#include "server/daemon/dial_failure.h"
 #include "server/worker/link_server.h"
 
 namespace insitu {

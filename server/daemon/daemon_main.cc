@@ -10,10 +10,9 @@
 #include <thread>
 
 #include "CLI/CLI.hpp"
-#include "absl/log/globals.h"
-#include "absl/log/initialize.h"
 #include "absl/log/log.h"
 #include "absl/synchronization/notification.h"
+#include "server/daemon/daemon_log.h"
 
 namespace insitu {
 namespace {
@@ -100,8 +99,7 @@ int DaemonMain(const std::string& name, const std::string& purpose, int argc,
   }
 
   KeepBlockMemory();
-  absl::InitializeLog();
-  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
+  LogToStandardError();
   // A closed pipe or a limit on file size is then an error of the write.
   for (int number : {SIGPIPE, SIGXFSZ}) std::signal(number, SIG_IGN);
   for (int number : {SIGINT, SIGTERM}) {

@@ -46,7 +46,9 @@ void PassRelayedRequests(RelayStream& stream, InProcessCall& handler) {
 
 void RelayTarget::Attach(grpc::Server& server) {
   grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  // The coordinator refuses a response that is too large. A limit here would
+  // show only as CANCELLED.
+  arguments.SetMaxReceiveMessageSize(-1);
   channel_ = server.InProcessChannel(arguments);
   attached_.Notify();
 }

@@ -9,9 +9,10 @@ import pytest
 from grpc import StatusCode
 
 import insitu
+from cli_support import cli
 from consortium import ANY_PORT, Consortium, restart
 from insitu._authority import Authority
-from support import wait_until
+from support import lift, raw_channel, wait_until
 
 
 @pytest.fixture
@@ -225,6 +226,29 @@ def test_revocation_ends_a_live_link(net, dialler, revoked):
         net.wait_for_problem("north", "revoked")
 
 
+def test_expiry_ends_a_live_link(net, tmp_path):
+    net.start_coordinator({"north": "dials_in"})
+    brief = tmp_path / "brief"
+    cli("pki", "request", brief, "--name", "north", "--role", "site")
+    signing = ("--ca", net.authority.folder, "--role", "site", "--days", 5 / 86_400)
+    cli("pki", "sign", brief / "request.pem", *signing)
+    channel = net.enter_context(raw_channel(net.coordinator.address, brief))
+    net.stream(channel, "Open").register("north")
+    wait_until(lambda: "north is offline" in net.coordinator.log())
+    assert "expired" in net.site("north").problem
+
+
+def test_more_sites_than_the_server_has_threads_leave_room_for_analysts(tmp_path):
+    names = [f"site-{number}" for number in range(530)]
+    with Consortium(tmp_path, tls=False) as net:
+        net.start_coordinator(dict.fromkeys(names, "dials_in"))
+        channel = net.channel()
+        for name in names:
+            net.stream(channel, "Open").register(name).call.initial_metadata()
+        wait_until(lambda: net.coordinator.log().count(" is online") == len(names))
+        assert lift(net.session, [1, 2]).sum().compute() == 3
+
+
 def test_a_dialled_site_says_why_it_is_offline(net, tmp_path):
     (tmp_path / "foreign").mkdir()
     [foreign] = Authority(tmp_path / "foreign").issue([("alien", "site")])
@@ -245,6 +269,13 @@ def test_a_dialled_site_says_why_it_is_offline(net, tmp_path):
         for name, (address, words) in causes.items():
             net.wait_for_problem(name, words)
             assert address in net.site(name).problem
+    assert net.coordinator.log().count("wrong version number") == 1
+
+
+def test_a_worker_that_is_turned_away_in_the_handshake_says_so(net):
+    net.start_coordinator({"north": "dials_in"})
+    north = net.start_worker("north", plaintext=True)
+    wait_until(lambda: "only one of the two uses TLS" in north.log())
 
 
 def test_daemons_stop_cleanly_while_linked_or_dialling(net):
@@ -261,6 +292,11 @@ def test_daemons_stop_cleanly_while_linked_or_dialling(net):
             assert "without waiting" not in daemon.log()
 
 
-def test_a_misspelt_dials_in_is_named(net):
-    with pytest.raises(insitu.Error, match=r"`sites.north` must be `dials_in`, or HOST:PORT"):
-        net.start_coordinator({"north": "dial_in"})
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [("dial_in", "must be `dials_in`, or HOST:PORT"), ("0.0.0.0:1", ".* not a loopback")],
+)
+def test_a_bad_entry_under_sites_stops_the_coordinator(tmp_path, value, words):
+    with Consortium(tmp_path, tls=False) as net, pytest.raises(insitu.Error) as caught:
+        net.start_coordinator({"north": value})
+    assert caught.match(f"`sites.north` {words}")

@@ -127,8 +127,10 @@ def test_a_message_of_any_allowed_size_passes(net, site, relayed, size):
 def test_a_response_over_the_limit_is_an_error(net, site, relayed):
     relayed.load_model("zeros", parse_model(ZEROS))
     request = infer_request("zeros", np.int64([17 * MIB]), "INT64").SerializeToString()
-    code, _ = outcome(net.channel(), INFERENCE + "ModelInfer", request, to(site))
-    assert code == StatusCode.RESOURCE_EXHAUSTED
+    assert outcome(net.channel(), INFERENCE + "ModelInfer", request, to(site)) == (
+        StatusCode.RESOURCE_EXHAUSTED,
+        f"{site}: a relayed message may have at most 64 MiB",
+    )
 
 
 def test_the_site_knows_which_analyst_calls(net, site):

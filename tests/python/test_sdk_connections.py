@@ -185,6 +185,28 @@ def test_an_overdue_list_refuses_only_whom_it_names(cluster, tmp_path):
         insitu.connect_worker(cluster.workers["east"].address, identity=folder)
 
 
+@pytest.mark.parametrize(
+    ("units", "outcome"),
+    [
+        ("OU=Research/OU=coordinator", "refused"),
+        ("OU=site/OU=coordinator", "role"),
+        ("OU=x", "role"),
+    ],
+)
+def test_exactly_one_unit_of_a_subject_is_a_role(other, tmp_path, units, outcome):
+    """The server closes after the handshake, so `refused` means that its certificate passed."""
+    folder = copy_of(other.identity(), tmp_path)
+    (folder / "crl.pem").unlink()
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout key.pem"
+    command += (
+        f" -out cert.pem -addext subjectAltName=IP:127.0.0.1 -subj /O=Hospital/{units}/CN=hub"
+    )
+    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    shutil.copy(tmp_path / "cert.pem", folder / "ca.pem")
+    with tls_server(tmp_path) as address:
+        assert fails(lambda: insitu.connect(address, identity=folder), outcome)
+
+
 def test_localhost_stands_for_its_address(cluster):
     folder = cluster.identity("east", "site")
     cli("pki", "request", folder, "--name", "east", "--role", "site", "--host", "localhost")
@@ -245,6 +267,12 @@ def test_files_that_break_under_a_session_give_a_warning(other, tmp_path, monkey
         (folder / "cert.pem").write_text("half")
         with pytest.warns(UserWarning, match="cert.pem"):
             assert session.datasets() == []
+
+
+def test_a_client_that_outlasts_its_cluster_is_told_only_that(cluster):
+    client = cluster.workers["east"].connect()
+    cluster.close()
+    assert fails(client.list_models, "nothing listens")
 
 
 def test_an_offline_site_is_not_an_unreachable_coordinator():

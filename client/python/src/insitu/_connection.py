@@ -77,7 +77,8 @@ class TlsConnection:
     def _reload(self) -> None:
         self._next_reload = time.monotonic() + _RELOAD_SECONDS
         before, self._stamp = self._stamp, stamp(self._folder)
-        if self._stamp != before:
+        # A local cluster takes its folders with it, and its sessions have their own error.
+        if self._stamp != before and any(self._stamp):
             try:
                 self._identity = Identity(self._folder)
             except TlsError as failure:

@@ -22,6 +22,7 @@ _KEY, _CERTIFICATE, _AUTHORITY, _REVOCATIONS = "key.pem", "cert.pem", "ca.pem", 
 # An HTTP/2 client's first words, with empty settings.
 _GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
 
+_ROLES = ("site", "pool", "coordinator", "analyst", "admin")
 _SYNONYMS = {"localhost": "127.0.0.1", "127.0.0.1": "localhost"}
 # OpenSSL's X509_V_FLAG_NO_CHECK_TIME, for which the ssl module has no name.
 _NO_CHECK_TIME = 0x200000
@@ -217,7 +218,8 @@ def _dial(address: Address, seconds: float) -> socket.socket:
 
 def _check_role(fields: dict[str, Any], roles: Collection[str]) -> None:
     subject = [pair for names in fields["subject"] for pair in names]
-    found = [value for key, value in subject if key == "organizationalUnitName"]
+    # Another CA tool may add units that are no role.
+    found = [value for key, value in subject if key == "organizationalUnitName" and value in _ROLES]
     if len(found) != 1 or found[0] not in roles:
         raise TlsError(
             f"its certificate has the role {', '.join(map(repr, found)) or 'of nobody'}, not "

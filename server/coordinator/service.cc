@@ -2,13 +2,16 @@
 
 #include <algorithm>
 #include <atomic>
+#include <random>
 #include <utility>
 
+#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "common/base/errors.h"
 #include "common/base/resources.h"
 #include "common/base/thread_pool.h"
 #include "common/net/endpoints.h"
+#include "common/net/shown_policy.h"
 #include "common/net/value_streams.h"
 #include "common/program/diagnostics.h"
 #include "insitu/v1/coordinator.grpc.pb.h"
@@ -54,6 +57,16 @@ void DescribeRunning(const Job& job, v1::JobStatus& out) {
   out.set_state(v1::JOB_STATE_RUNNING);
 }
 
+SessionId SessionOf(const grpc::ServerContext& call, const std::string& name) {
+  return {CallerOf(call).name(), name};
+}
+
+// Random, since a count would tell of other analysts' jobs.
+std::string NewJobId() {
+  std::random_device random;
+  return absl::StrFormat("job-%08x%08x", random(), random());
+}
+
 class CoordinatorService : public v1::Coordinator::Service {
  public:
   CoordinatorService(Cluster& cluster, absl::Duration default_site_wait,
@@ -61,7 +74,7 @@ class CoordinatorService : public v1::Coordinator::Service {
       : cluster_(cluster),
         default_site_wait_(default_site_wait),
         runtime_(limits, AvailableCpus()),
-        scheduler_({LowerAnyOp, runtime_.Factory()}),
+        scheduler_({LowerAnyOp}),
         sessions_(clock_, AvailableMemoryBytes() / 2),
         jobs_(kConcurrentJobs, kMaxQueuedJobs) {}
   ~CoordinatorService() override { sessions_.CloseAll(); }
@@ -70,7 +83,7 @@ class CoordinatorService : public v1::Coordinator::Service {
                       const v1::SubmitRequest* request,
                       v1::SubmitResponse* response) override {
     const absl::StatusOr<std::shared_ptr<Job>> started =
-        Start(CallerOf(*call).name(), *request);
+        Start(SessionOf(*call, request->session()), *request);
     if (!started.ok()) return ToGrpc(started.status());
     Job& job = **started;
     if (!WaitForJob(job, *call,
@@ -89,9 +102,11 @@ class CoordinatorService : public v1::Coordinator::Service {
     return ToGrpc(StreamJob(*call, *request, *stream));
   }
 
-  grpc::Status Cancel(grpc::ServerContext*, const v1::CancelRequest* request,
+  grpc::Status Cancel(grpc::ServerContext* call,
+                      const v1::CancelRequest* request,
                       v1::CancelResponse*) override {
-    const auto job = sessions_.FindJob(request->session(), request->job());
+    const auto job =
+        sessions_.FindJob(SessionOf(*call, request->session()), request->job());
     if (job.ok()) {
       (*job)->stop.Cancel();
       (*job)->delivered = true;  // Its client may never ask again.
@@ -107,10 +122,10 @@ class CoordinatorService : public v1::Coordinator::Service {
     return grpc::Status::OK;
   }
 
-  grpc::Status Upload(grpc::ServerContext*,
+  grpc::Status Upload(grpc::ServerContext* call,
                       grpc::ServerReader<v1::UploadRequest>* stream,
                       v1::UploadResponse*) override {
-    return ToGrpc(Store(*stream));
+    return ToGrpc(Store(*call, *stream));
   }
 
   grpc::Status LoadModel(grpc::ServerContext* call,
@@ -119,7 +134,7 @@ class CoordinatorService : public v1::Coordinator::Service {
     return ToGrpc(StoreModel(*call, *stream, *response));
   }
 
-  grpc::Status ListSites(grpc::ServerContext*, const v1::ListSitesRequest*,
+  grpc::Status ListSites(grpc::ServerContext* call, const v1::ListSitesRequest*,
                          v1::ListSitesResponse* response) override {
     std::shared_ptr<const ClusterSnapshot> snapshot = cluster_.Snapshot();
     Strings names;
@@ -131,26 +146,39 @@ class CoordinatorService : public v1::Coordinator::Service {
       const absl::Status link = cluster_.LinkTo(name).status();
       site.set_name(name);
       site.set_online(link.ok());
+      site.set_dials_in(snapshot->sites.at(name).dials_in);
       site.set_problem(link.message());
     }
     snapshot = cluster_.Snapshot();
+    const Principal caller = CallerOf(*call).principal.value_or(Principal());
     for (v1::Site& site : *response->mutable_sites()) {
       for (const auto& entry : snapshot->sites.at(site.name()).datasets) {
         *site.add_datasets() = entry.second;
       }
+      HideOtherAnalysts(caller, *site.mutable_datasets());
     }
     return grpc::Status::OK;
   }
 
-  grpc::Status CloseSession(grpc::ServerContext*,
+  grpc::Status CloseSession(grpc::ServerContext* call,
                             const v1::CloseSessionRequest* request,
                             v1::CloseSessionResponse*) override {
-    sessions_.Close(request->session());
+    sessions_.Close(SessionOf(*call, request->session()));
     return grpc::Status::OK;
   }
 
  private:
-  absl::StatusOr<Constants> ConstantsOf(const std::string& session,
+  JobContext ContextOf(const SessionId& session, const StopToken& stop) {
+    return {.cluster = cluster_,
+            .clock = clock_,
+            .stop = stop,
+            .session = session.name,
+            .site_wait = default_site_wait_,
+            .analyst = session.analyst,
+            .models = runtime_.Factory({session.analyst})};
+  }
+
+  absl::StatusOr<Constants> ConstantsOf(const SessionId& session,
                                         const v1::Program& program) {
     ASSIGN_OR_RETURN(Constants constants,
                      DecodeConstants(program, [&](uint64_t id) {
@@ -163,32 +191,29 @@ class CoordinatorService : public v1::Coordinator::Service {
     return constants;
   }
 
-  absl::StatusOr<std::shared_ptr<Job>> Start(const std::string& analyst,
+  absl::StatusOr<std::shared_ptr<Job>> Start(const SessionId& session,
                                              const v1::SubmitRequest& request) {
     if (request.timeout_ms() < 0) return PlanError("the timeout is negative");
     const bool has_timeout = request.timeout_ms() > 0;
     const absl::Duration timeout =
         has_timeout ? absl::Milliseconds(request.timeout_ms())
                     : kDefaultJobTimeout;
-    const uint64_t number = ++last_job_;
     auto job = std::make_shared<Job>(
-        request.job().empty() ? absl::StrCat("job-", number) : request.job(),
+        request.job().empty() ? NewJobId() : request.job(),
         absl::Now() + timeout);
     ASSIGN_OR_RETURN(std::shared_ptr<Job> known,
-                     sessions_.AddJob(request.session(), job));
+                     sessions_.AddJob(session, job));
     if (known != job) return known;
 
     // Now, so that the job holds its uploads before anything can free them.
     absl::StatusOr<Constants> constants =
-        ConstantsOf(request.session(), request.program());
-    sessions_.FreeUploads(request.session(), request.frees());
+        ConstantsOf(session, request.program());
+    sessions_.FreeUploads(session, request.frees());
     for (const std::string& id : request.model_frees())
-      sessions_.FreeModel(request.session(), id);
-    const JobContext context = {
-        cluster_,  clock_,
-        job->stop, request.session(),
-        number,    has_timeout ? timeout : default_site_wait_,
-        analyst};
+      sessions_.FreeModel(session, id);
+    JobContext context = ContextOf(session, job->stop);
+    context.job = ++last_job_;
+    if (has_timeout) context.site_wait = timeout;
     absl::Status status = constants.status();
     if (status.ok() &&
         !jobs_.TrySchedule([this, job, context, program = request.program(),
@@ -210,8 +235,9 @@ class CoordinatorService : public v1::Coordinator::Service {
   absl::Status StreamJob(grpc::ServerContext& call,
                          const v1::WatchRequest& request,
                          grpc::ServerWriter<v1::WatchResponse>& stream) {
+    const SessionId session = SessionOf(call, request.session());
     ASSIGN_OR_RETURN(const std::shared_ptr<Job> job,
-                     sessions_.FindJob(request.session(), request.job()));
+                     sessions_.FindJob(session, request.job()));
     v1::WatchResponse response;
     if (!job->done.HasBeenNotified()) {
       DescribeRunning(*job, *response.mutable_status());
@@ -225,23 +251,18 @@ class CoordinatorService : public v1::Coordinator::Service {
     const bool is_large = writer.has_chunks();
     RETURN_IF_ERROR(WriteValues(response, writer, stream));
     job->delivered = true;
-    if (is_large) sessions_.ForgetJob(request.session(), request.job());
+    if (is_large) sessions_.ForgetJob(session, request.job());
     return absl::OkStatus();
   }
 
   absl::Status Describe(grpc::ServerContext& call,
                         const v1::ExplainRequest& request,
                         v1::ExplainResponse& response) {
+    const SessionId session = SessionOf(call, request.session());
     ASSIGN_OR_RETURN(const Constants constants,
-                     ConstantsOf(request.session(), request.program()));
+                     ConstantsOf(session, request.program()));
     const StopToken stop(absl::FromChrono(call.deadline()));
-    const JobContext context = {cluster_,
-                                clock_,
-                                stop,
-                                request.session(),
-                                0,
-                                default_site_wait_,
-                                CallerOf(call).name()};
+    const JobContext context = ContextOf(session, stop);
     ASSIGN_OR_RETURN(
         const std::shared_ptr<const Plan> plan,
         scheduler_.PlanFor(
@@ -254,7 +275,8 @@ class CoordinatorService : public v1::Coordinator::Service {
     return absl::OkStatus();
   }
 
-  absl::Status Store(grpc::ServerReader<v1::UploadRequest>& stream) {
+  absl::Status Store(grpc::ServerContext& call,
+                     grpc::ServerReader<v1::UploadRequest>& stream) {
     v1::UploadRequest first;
     if (!stream.Read(&first)) return PlanError("there is no request");
     ValueProtos announced;
@@ -263,7 +285,7 @@ class CoordinatorService : public v1::Coordinator::Service {
         std::vector<Value> values,
         ReadValues<v1::UploadRequest>(std::move(announced), stream));
     const int64_t bytes = MemoryBytes(values[0]);
-    return sessions_.AddUpload(first.session(), first.id(),
+    return sessions_.AddUpload(SessionOf(call, first.session()), first.id(),
                                std::move(values[0]), bytes);
   }
 
@@ -277,10 +299,13 @@ class CoordinatorService : public v1::Coordinator::Service {
                        return stream.Read(&next);
                      }));
     const ModelFile file = ModelFile::Of(bytes);
+    const SessionId session = SessionOf(call, first.session());
     ASSIGN_OR_RETURN(
         metadata,
-        runtime_.Inspect(file, StopToken(absl::FromChrono(call.deadline()))));
-    return sessions_.AddModel(first.session(), runtime_.Bind(file), file.size);
+        runtime_.Inspect(file, {session.analyst},
+                         StopToken(absl::FromChrono(call.deadline()))));
+    return sessions_.AddModel(session, runtime_.Bind(file, {session.analyst}),
+                              file.size);
   }
 
   Cluster& cluster_;

@@ -19,23 +19,29 @@ absl::Status CheckName(const std::string& name) {
 
 }  // namespace
 
-Sessions::Session* Sessions::Find(const std::string& name) {
-  auto found = sessions_.find(name);
+Sessions::Session* Sessions::Find(const SessionId& id) {
+  auto found = sessions_.find(id);
   if (found == sessions_.end()) return nullptr;
   found->second.last_used = clock_.TimeNow();
   return &found->second;
 }
 
-absl::StatusOr<Sessions::Session*> Sessions::FindOrStart(
-    const std::string& name) {
-  if (Session* session = Find(name)) return session;
-  RETURN_IF_ERROR(CheckName(name));
+absl::StatusOr<Sessions::Session*> Sessions::FindOrStart(const SessionId& id) {
+  if (Session* session = Find(id)) return session;
+  RETURN_IF_ERROR(CheckName(id.name));
   EraseIdle();
-  if (sessions_.size() >= kMaxSessions) {
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the coordinator already has ", kMaxSessions, " sessions"));
+  size_t held = 0;
+  for (auto entry = sessions_.lower_bound({id.analyst});
+       entry != sessions_.end() && entry->first.analyst == id.analyst;
+       ++entry) {
+    ++held;
   }
-  return &(sessions_[name] = {.last_used = clock_.TimeNow()});
+  if (held >= kMaxSessionsPerAnalyst) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("you already have ", kMaxSessionsPerAnalyst,
+                     " sessions at the coordinator; close some"));
+  }
+  return &(sessions_[id] = {.last_used = clock_.TimeNow()});
 }
 
 void Sessions::Free(Session& session, uint64_t id) {
@@ -78,7 +84,7 @@ absl::StatusOr<int64_t> Sessions::Charge(int64_t bytes) {
   return bytes;
 }
 
-absl::Status Sessions::AddUpload(const std::string& session, uint64_t id,
+absl::Status Sessions::AddUpload(const SessionId& session, uint64_t id,
                                  Value value, int64_t bytes) {
   absl::MutexLock lock(mutex_);
   EraseIdle();
@@ -89,7 +95,7 @@ absl::Status Sessions::AddUpload(const std::string& session, uint64_t id,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Value> Sessions::FindUpload(const std::string& session,
+absl::StatusOr<Value> Sessions::FindUpload(const SessionId& session,
                                            uint64_t id) {
   absl::MutexLock lock(mutex_);
   if (Session* owner = Find(session); owner && owner->uploads.contains(id)) {
@@ -98,7 +104,7 @@ absl::StatusOr<Value> Sessions::FindUpload(const std::string& session,
   return absl::NotFoundError(absl::StrCat("the session has no upload ", id));
 }
 
-void Sessions::FreeUploads(const std::string& session,
+void Sessions::FreeUploads(const SessionId& session,
                            absl::Span<const uint64_t> ids) {
   absl::MutexLock lock(mutex_);
   if (Session* owner = Find(session)) {
@@ -106,7 +112,7 @@ void Sessions::FreeUploads(const std::string& session,
   }
 }
 
-absl::Status Sessions::AddModel(const std::string& session, ModelRef model,
+absl::Status Sessions::AddModel(const SessionId& session, ModelRef model,
                                 int64_t bytes) {
   absl::MutexLock lock(mutex_);
   EraseIdle();
@@ -118,7 +124,7 @@ absl::Status Sessions::AddModel(const std::string& session, ModelRef model,
   return absl::OkStatus();
 }
 
-absl::StatusOr<ModelRef> Sessions::FindModel(const std::string& session,
+absl::StatusOr<ModelRef> Sessions::FindModel(const SessionId& session,
                                              const std::string& id) {
   absl::MutexLock lock(mutex_);
   if (Session* owner = Find(session); owner && owner->models.contains(id))
@@ -126,7 +132,7 @@ absl::StatusOr<ModelRef> Sessions::FindModel(const std::string& session,
   return absl::NotFoundError(absl::StrCat("the session has no model ", id));
 }
 
-void Sessions::FreeModel(const std::string& session, const std::string& id) {
+void Sessions::FreeModel(const SessionId& session, const std::string& id) {
   absl::MutexLock lock(mutex_);
   if (Session* owner = Find(session); owner && owner->models.contains(id)) {
     upload_bytes_ -= owner->models.extract(id).mapped().bytes;
@@ -134,7 +140,7 @@ void Sessions::FreeModel(const std::string& session, const std::string& id) {
 }
 
 absl::StatusOr<std::shared_ptr<Job>> Sessions::AddJob(
-    const std::string& session, std::shared_ptr<Job> job) {
+    const SessionId& session, std::shared_ptr<Job> job) {
   RETURN_IF_ERROR(CheckName(job->id));
   absl::MutexLock lock(mutex_);
   ASSIGN_OR_RETURN(Session* const owner, FindOrStart(session));
@@ -156,8 +162,8 @@ absl::StatusOr<std::shared_ptr<Job>> Sessions::AddJob(
   return owner->jobs.emplace_back(std::move(job));
 }
 
-absl::StatusOr<std::shared_ptr<Job>> Sessions::FindJob(
-    const std::string& session, const std::string& id) {
+absl::StatusOr<std::shared_ptr<Job>> Sessions::FindJob(const SessionId& session,
+                                                       const std::string& id) {
   absl::MutexLock lock(mutex_);
   if (const Session* owner = Find(session)) {
     for (const auto& job : owner->jobs) {
@@ -167,14 +173,14 @@ absl::StatusOr<std::shared_ptr<Job>> Sessions::FindJob(
   return absl::NotFoundError("the session has no such job");
 }
 
-void Sessions::ForgetJob(const std::string& session, const std::string& id) {
+void Sessions::ForgetJob(const SessionId& session, const std::string& id) {
   absl::MutexLock lock(mutex_);
   if (Session* owner = Find(session)) {
     owner->jobs.remove_if([&](const auto& job) { return job->id == id; });
   }
 }
 
-void Sessions::Close(const std::string& session) {
+void Sessions::Close(const SessionId& session) {
   absl::MutexLock lock(mutex_);
   auto found = sessions_.find(session);
   if (found != sessions_.end()) Erase(found);

@@ -35,11 +35,19 @@ struct Job {
   std::atomic<bool> delivered = false;
 };
 
+// Each analyst has session names of their own.
+struct SessionId {
+  std::string analyst;  // Empty in plain text.
+  std::string name;
+
+  auto operator<=>(const SessionId&) const = default;
+};
+
 // The uploads, models and jobs of each session. A session starts with the first
 // of them, and ends when closed or after an idle hour. Thread-safe.
 class Sessions {
  public:
-  static constexpr size_t kMaxSessions = 4096;
+  static constexpr size_t kMaxSessionsPerAnalyst = 4096;
   static constexpr size_t kMaxJobsPerSession = 1024;
   // Kept so that a client may ask for a result twice.
   static constexpr size_t kDeliveredJobsKept = 4;
@@ -49,27 +57,27 @@ class Sessions {
       : clock_(clock), max_upload_bytes_(max_upload_bytes) {}
 
   // Replaces an upload of the same id.
-  absl::Status AddUpload(const std::string& session, uint64_t id, Value value,
+  absl::Status AddUpload(const SessionId& session, uint64_t id, Value value,
                          int64_t bytes);
-  absl::StatusOr<Value> FindUpload(const std::string& session, uint64_t id);
-  void FreeUploads(const std::string& session, absl::Span<const uint64_t> ids);
+  absl::StatusOr<Value> FindUpload(const SessionId& session, uint64_t id);
+  void FreeUploads(const SessionId& session, absl::Span<const uint64_t> ids);
 
   // Models share the uploads' budget.
-  absl::Status AddModel(const std::string& session, ModelRef model,
+  absl::Status AddModel(const SessionId& session, ModelRef model,
                         int64_t bytes);
-  absl::StatusOr<ModelRef> FindModel(const std::string& session,
+  absl::StatusOr<ModelRef> FindModel(const SessionId& session,
                                      const std::string& id);
-  void FreeModel(const std::string& session, const std::string& id);
+  void FreeModel(const SessionId& session, const std::string& id);
 
   // Returns the session's job of that id: `job`, unless there already is one.
-  absl::StatusOr<std::shared_ptr<Job>> AddJob(const std::string& session,
+  absl::StatusOr<std::shared_ptr<Job>> AddJob(const SessionId& session,
                                               std::shared_ptr<Job> job);
-  absl::StatusOr<std::shared_ptr<Job>> FindJob(const std::string& session,
+  absl::StatusOr<std::shared_ptr<Job>> FindJob(const SessionId& session,
                                                const std::string& id);
-  void ForgetJob(const std::string& session, const std::string& id);
+  void ForgetJob(const SessionId& session, const std::string& id);
 
   // These cancel the jobs that still run.
-  void Close(const std::string& session);
+  void Close(const SessionId& session);
   void CloseAll();
 
  private:
@@ -87,11 +95,11 @@ class Sessions {
     std::map<std::string, HeldModel> models;
     std::list<std::shared_ptr<Job>> jobs;  // Oldest first.
   };
-  using Entry = std::map<std::string, Session>::iterator;
+  using Entry = std::map<SessionId, Session>::iterator;
 
   // Null if there is none.
-  Session* Find(const std::string& name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<Session*> FindOrStart(const std::string& name)
+  Session* Find(const SessionId& id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<Session*> FindOrStart(const SessionId& id)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Free(Session& session, uint64_t id)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -104,7 +112,7 @@ class Sessions {
   absl::Clock& clock_;
   const int64_t max_upload_bytes_;
   absl::Mutex mutex_;
-  std::map<std::string, Session> sessions_ ABSL_GUARDED_BY(mutex_);
+  std::map<SessionId, Session> sessions_ ABSL_GUARDED_BY(mutex_);
   int64_t upload_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 

@@ -81,8 +81,8 @@ absl::Status CheckOutputs(const TensorTypes& expected, int64_t rows,
 
 class Runtime::BoundModel : public Model {
  public:
-  BoundModel(Runtime& runtime, ModelFile file)
-      : runtime_(runtime), file_(std::move(file)) {}
+  BoundModel(Runtime& runtime, ModelFile file, Principal caller)
+      : runtime_(runtime), file_(std::move(file)), caller_(std::move(caller)) {}
 
   const std::string& id() const override { return file_.id; }
   absl::StatusOr<Tensor> Bytes() const override { return file_.read(); }
@@ -133,8 +133,9 @@ class Runtime::BoundModel : public Model {
         use.Request(internal::RuntimeRequest::TRACE);
     std::string key = request.SerializeAsString();
     if (auto known = uses_.Find(key)) return known;
-    ASSIGN_OR_RETURN(const RuntimeAnswer answer,
-                     runtime_.Call(file_, std::move(request), {}, stop));
+    ASSIGN_OR_RETURN(
+        const RuntimeAnswer answer,
+        runtime_.Call(file_, std::move(request), {}, {caller_}, stop));
     auto types = std::make_shared<ModelTypes>();
     ASSIGN_OR_RETURN(types->outputs,
                      FromArrayTypes(answer.reply.output_types()));
@@ -175,7 +176,8 @@ class Runtime::BoundModel : public Model {
     ASSIGN_OR_RETURN(
         const RuntimeAnswer answer,
         runtime_.Call(file_, use.Request(internal::RuntimeRequest::RUN_ARRAYS),
-                      std::move(values), stop, use.dataset));
+                      std::move(values), {caller_, std::string(use.dataset)},
+                      stop));
     RETURN_IF_ERROR(CheckOutputs(output_types, sent, answer.values));
     std::vector<Tensor> outputs;
     for (size_t i = 0; i < output_types.size(); ++i) {
@@ -188,11 +190,13 @@ class Runtime::BoundModel : public Model {
 
   Runtime& runtime_;
   const ModelFile file_;
+  const Principal caller_;
   mutable LruCache<ModelTypes> uses_{kKnownUsesBytes};
 };
 
-ModelRef Runtime::Bind(ModelFile file) {
-  return std::make_shared<const BoundModel>(*this, std::move(file));
+ModelRef Runtime::Bind(ModelFile file, Principal caller) {
+  return std::make_shared<const BoundModel>(*this, std::move(file),
+                                            std::move(caller));
 }
 
 }  // namespace insitu

@@ -26,7 +26,7 @@ Runtime::Runtime(const RuntimeLimits& limits, int threads)
 
 Runtime::~Runtime() = default;
 
-absl::StatusOr<Runtime::Process> Runtime::Acquire(std::string_view dataset,
+absl::StatusOr<Runtime::Process> Runtime::Acquire(const Tenant& tenant,
                                                   const StopToken& stop) {
   absl::MutexLock lock(mutex_);
   const absl::Condition has_place(
@@ -37,19 +37,18 @@ absl::StatusOr<Runtime::Process> Runtime::Acquire(std::string_view dataset,
   }
   --free_places_;
   auto last =
-      std::ranges::find(idle_.rbegin(), idle_.rend(), dataset, &Idle::dataset);
+      std::ranges::find(idle_.rbegin(), idle_.rend(), tenant, &Idle::tenant);
   if (last == idle_.rend()) return nullptr;
   Process process = std::move(last->process);
   idle_.erase(std::next(last).base());
   return process;
 }
 
-void Runtime::Release(std::string_view dataset, Process process) {
+void Runtime::Release(const Tenant& tenant, Process process) {
   Process oldest;  // It is waited for outside the lock.
   absl::MutexLock lock(mutex_);
   ++free_places_;
-  if (process != nullptr)
-    idle_.push_back({std::string(dataset), std::move(process)});
+  if (process != nullptr) idle_.push_back({tenant, std::move(process)});
   if (std::ssize(idle_) > threads_ + kSpareIdleProcesses) {
     oldest = std::move(idle_.front().process);
     idle_.erase(idle_.begin());
@@ -59,12 +58,12 @@ void Runtime::Release(std::string_view dataset, Process process) {
 absl::StatusOr<RuntimeAnswer> Runtime::Call(const ModelFile& file,
                                             internal::RuntimeRequest request,
                                             std::vector<Value> values,
-                                            const StopToken& stop,
-                                            std::string_view dataset) {
+                                            const Tenant& tenant,
+                                            const StopToken& stop) {
   RETURN_IF_ERROR(stop.Check());
-  ASSIGN_OR_RETURN(Process process, Acquire(dataset, stop));
+  ASSIGN_OR_RETURN(Process process, Acquire(tenant, stop));
   Process reusable;
-  const absl::Cleanup release = [&] { Release(dataset, std::move(reusable)); };
+  const absl::Cleanup release = [&] { Release(tenant, std::move(reusable)); };
   if (process == nullptr || !process->IsAlive()) {
     ASSIGN_OR_RETURN(process, RuntimeProcess::Start(limits_));
   }
@@ -83,12 +82,13 @@ absl::StatusOr<RuntimeAnswer> Runtime::Call(const ModelFile& file,
 }
 
 absl::StatusOr<v1::ModelMetadata> Runtime::Inspect(const ModelFile& file,
+                                                   const Principal& caller,
                                                    const StopToken& stop) {
   internal::RuntimeRequest request;
   request.set_task(internal::RuntimeRequest::INSPECT);
   request.set_threads(std::min(threads_, kMaxThreadsPerModel));
   ASSIGN_OR_RETURN(RuntimeAnswer answer,
-                   Call(file, std::move(request), {}, stop));
+                   Call(file, std::move(request), {}, {caller}, stop));
   v1::ModelMetadata metadata = std::move(*answer.reply.mutable_metadata());
   metadata.set_sha256(file.id);
   metadata.set_size(file.size);
@@ -96,18 +96,18 @@ absl::StatusOr<v1::ModelMetadata> Runtime::Inspect(const ModelFile& file,
 }
 
 absl::StatusOr<std::vector<onnx::TypeProto>> Runtime::InferTypes(
-    const ModelFile& file, const StopToken& stop) {
+    const ModelFile& file, const Principal& caller, const StopToken& stop) {
   internal::RuntimeRequest request;
   request.set_task(internal::RuntimeRequest::INFER_TYPES);
   ASSIGN_OR_RETURN(const RuntimeAnswer answer,
-                   Call(file, std::move(request), {}, stop));
+                   Call(file, std::move(request), {}, {caller}, stop));
   return std::vector(answer.reply.types().begin(), answer.reply.types().end());
 }
 
 absl::StatusOr<NamedValues> Runtime::Run(
     const ModelFile& file, const NamedValues& inputs,
     const std::vector<std::string>& output_names, Threads threads,
-    const StopToken& stop) {
+    const Principal& caller, const StopToken& stop) {
   internal::RuntimeRequest request;
   request.set_task(internal::RuntimeRequest::RUN);
   request.set_threads(
@@ -116,8 +116,8 @@ absl::StatusOr<NamedValues> Runtime::Run(
                                         inputs.names.end());
   request.mutable_output_names()->Assign(output_names.begin(),
                                          output_names.end());
-  ASSIGN_OR_RETURN(RuntimeAnswer answer,
-                   Call(file, std::move(request), inputs.values, stop));
+  ASSIGN_OR_RETURN(RuntimeAnswer answer, Call(file, std::move(request),
+                                              inputs.values, {caller}, stop));
   const auto& names = answer.reply.output_names();
   if (names.size() != std::ssize(answer.values)) {
     return absl::InternalError("the runtime's outputs lack their names");
@@ -125,10 +125,11 @@ absl::StatusOr<NamedValues> Runtime::Run(
   return NamedValues{{names.begin(), names.end()}, std::move(answer.values)};
 }
 
-ModelFactory Runtime::Factory() {
-  return [this](const std::string& onnx) -> absl::StatusOr<ModelRef> {
+ModelFactory Runtime::Factory(Principal caller) {
+  return [this, caller = std::move(caller)](
+             const std::string& onnx) -> absl::StatusOr<ModelRef> {
     ASSIGN_OR_RETURN(ModelFile file, ModelFile::CopyOf(onnx));
-    return Bind(std::move(file));
+    return Bind(std::move(file), caller);
   };
 }
 

@@ -3,7 +3,6 @@
 
 #include <memory>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
@@ -11,6 +10,7 @@
 #include "absl/synchronization/mutex.h"
 #include "common/base/stop_token.h"
 #include "common/ops/model.h"
+#include "common/pki/principal.h"
 #include "insitu/v1/model.pb.h"
 #include "server/runtime/model_file.h"
 #include "server/runtime/named_values.h"
@@ -30,8 +30,8 @@ struct RuntimeAnswer;
 // Thread-safe; calls block.
 //
 // Some of ONNX Runtime's kernels return memory that they never wrote. So a
-// process that has held a dataset's rows serves that dataset alone, and never a
-// caller.
+// process serves one caller only, and one that has held a dataset's rows serves
+// only that caller's work on that dataset.
 class Runtime {
  public:
   // `threads` is how many score rows at once, and how many a named model runs
@@ -41,40 +41,49 @@ class Runtime {
 
   // Fails unless the model is well formed and ONNX Runtime can load it.
   absl::StatusOr<v1::ModelMetadata> Inspect(const ModelFile& file,
+                                            const Principal& caller,
                                             const StopToken& stop);
   // For a model whose outputs declare no types. Runs nothing.
   absl::StatusOr<std::vector<onnx::TypeProto>> InferTypes(
-      const ModelFile& file, const StopToken& stop);
+      const ModelFile& file, const Principal& caller, const StopToken& stop);
 
   enum class Threads : uint8_t { kOne, kAll };
   // No `output_names` means all.
   absl::StatusOr<NamedValues> Run(const ModelFile& file,
                                   const NamedValues& inputs,
                                   const std::vector<std::string>& output_names,
-                                  Threads threads, const StopToken& stop);
+                                  Threads threads, const Principal& caller,
+                                  const StopToken& stop);
 
-  // The model for graphs. It must not be used once this has gone.
-  ModelRef Bind(ModelFile file);
-  ModelFactory Factory();
+  // The model for the graphs of `caller`, which no cache may hand to anyone
+  // else. It must not be used once this has gone.
+  ModelRef Bind(ModelFile file, Principal caller);
+  ModelFactory Factory(Principal caller);
 
  private:
   class BoundModel;
   using Process = std::unique_ptr<RuntimeProcess>;
+  // All that a process may ever have held.
+  struct Tenant {
+    Principal caller;
+    std::string dataset;  // Empty for none.
+
+    bool operator==(const Tenant&) const = default;
+  };
   struct Idle {
-    std::string dataset;  // Whose rows it has held; empty for none.
+    Tenant tenant;
     Process process;
   };
 
   absl::StatusOr<RuntimeAnswer> Call(const ModelFile& file,
                                      internal::RuntimeRequest request,
                                      std::vector<Value> values,
-                                     const StopToken& stop,
-                                     std::string_view dataset = "");
+                                     const Tenant& tenant,
+                                     const StopToken& stop);
   // Waits while too many are busy. Null means that the caller starts one.
-  absl::StatusOr<Process> Acquire(std::string_view dataset,
-                                  const StopToken& stop);
+  absl::StatusOr<Process> Acquire(const Tenant& tenant, const StopToken& stop);
   // Null for one that has ended.
-  void Release(std::string_view dataset, Process process);
+  void Release(const Tenant& tenant, Process process);
 
   const RuntimeLimits limits_;
   const int threads_;

@@ -163,6 +163,8 @@ std::optional<int64_t> FirstToRunModel(const v1::Stage& stage) {
 
 std::string StageCacheKey(const v1::RunStage& request) {
   CompilationKey key;
+  // A compiled stage's models run in one analyst's processes.
+  key.AddText(request.analyst());
   const std::map<std::string, std::string> versions(
       request.dataset_versions().begin(), request.dataset_versions().end());
   key.AddNumber(versions.size());

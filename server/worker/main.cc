@@ -28,7 +28,11 @@ absl::Status RunWorker(const std::filesystem::path& file,
        .access = {{kWorkerMethods, {Role::kAnalyst, Role::kAdmin}},
                   {kInferenceMethods, {Role::kAnalyst, Role::kAdmin}},
                   {kLinkMethods, {Role::kCoordinator}}},
-       .services = {worker.get(), link.get(), inference.get()}});
+       .services = {worker.get(), link.get(), inference.get()},
+       .on_refusal = [&](std::string_view method, const Caller& caller,
+                         const absl::Status& why) {
+         site.audit().NoteRefusal(method, caller, why);
+       }});
   RETURN_IF_ERROR(WithPrefix(running.status(), config.name));
   relay.Attach(*running->server);
   std::optional<CoordinatorDialer> dialer;

@@ -22,18 +22,24 @@ absl::Status CheckModelName(const std::string& name) {
                    " bytes, without control characters");
 }
 
+std::string ModelOwner(const Principal& caller) {
+  return caller.role == Role::kAdmin ? "" : caller.name;
+}
+
 absl::Status AboutModel(const std::string& name, const absl::Status& status) {
   return WithPrefix(status, absl::StrCat("model `", name, "`"));
 }
 
 }  // namespace
 
-absl::StatusOr<v1::ModelMetadata> ModelHost::Inspect(const std::string& name,
+absl::StatusOr<v1::ModelMetadata> ModelHost::Inspect(const Principal& caller,
+                                                     const std::string& name,
                                                      const ModelFile& file,
                                                      const StopToken& stop) {
   std::shared_ptr<const v1::ModelMetadata> known = metadata_.Find(file.id);
   if (known == nullptr) {
-    absl::StatusOr<v1::ModelMetadata> inspected = runtime_.Inspect(file, stop);
+    absl::StatusOr<v1::ModelMetadata> inspected =
+        runtime_.Inspect(file, caller, stop);
     RETURN_IF_ERROR(AboutModel(name, inspected.status()));
     known = std::make_shared<const v1::ModelMetadata>(*std::move(inspected));
     metadata_.Insert(file.id, known, known->SpaceUsedLong());
@@ -43,24 +49,28 @@ absl::StatusOr<v1::ModelMetadata> ModelHost::Inspect(const std::string& name,
   return metadata;
 }
 
-absl::StatusOr<v1::ModelMetadata> ModelHost::Load(const std::string& name,
+absl::StatusOr<v1::ModelMetadata> ModelHost::Load(const Principal& caller,
+                                                  const std::string& name,
                                                   const Tensor& file,
                                                   const StopToken& stop) {
   RETURN_IF_ERROR(CheckModelName(name));
   const ModelFile model = ModelFile::Of(file);
-  ASSIGN_OR_RETURN(v1::ModelMetadata metadata, Inspect(name, model, stop));
-  RETURN_IF_ERROR(AboutModel(name, store_.Add(model, name)));
+  ASSIGN_OR_RETURN(v1::ModelMetadata metadata,
+                   Inspect(caller, name, model, stop));
+  RETURN_IF_ERROR(
+      AboutModel(name, store_.AddNamed(model, name, ModelOwner(caller))));
   return metadata;
 }
 
-absl::Status ModelHost::Unload(const std::string& name) {
+absl::Status ModelHost::Unload(const Principal& caller,
+                               const std::string& name) {
   RETURN_IF_ERROR(CheckModelName(name));
-  return store_.RemoveName(name);
+  return store_.RemoveName(name, ModelOwner(caller));
 }
 
-v1::ListModelsResponse ModelHost::List() {
+v1::ListModelsResponse ModelHost::List(const Principal& caller) {
   v1::ListModelsResponse list;
-  for (const auto& [name, file] : store_.Named()) {
+  for (const auto& [name, file] : store_.Named(ModelOwner(caller))) {
     v1::ListModelsResponse::Model& model = *list.add_models();
     model.set_name(name);
     model.set_sha256(file.id);
@@ -69,20 +79,23 @@ v1::ListModelsResponse ModelHost::List() {
   return list;
 }
 
-absl::StatusOr<v1::ModelMetadata> ModelHost::Metadata(const std::string& name,
+absl::StatusOr<v1::ModelMetadata> ModelHost::Metadata(const Principal& caller,
+                                                      const std::string& name,
                                                       const StopToken& stop) {
   RETURN_IF_ERROR(CheckModelName(name));
-  ASSIGN_OR_RETURN(const ModelFile file, store_.FindByName(name));
-  return Inspect(name, file, stop);
+  ASSIGN_OR_RETURN(const ModelFile file,
+                   store_.FindByName(name, ModelOwner(caller)));
+  return Inspect(caller, name, file, stop);
 }
 
 absl::StatusOr<NamedValues> ModelHost::Run(
-    const std::string& name, const NamedValues& inputs,
+    const Principal& caller, const std::string& name, const NamedValues& inputs,
     const std::vector<std::string>& output_names, const StopToken& stop) {
   RETURN_IF_ERROR(CheckModelName(name));
-  ASSIGN_OR_RETURN(const ModelFile file, store_.FindByName(name));
-  absl::StatusOr<NamedValues> outputs =
-      runtime_.Run(file, inputs, output_names, Runtime::Threads::kAll, stop);
+  ASSIGN_OR_RETURN(const ModelFile file,
+                   store_.FindByName(name, ModelOwner(caller)));
+  absl::StatusOr<NamedValues> outputs = runtime_.Run(
+      file, inputs, output_names, Runtime::Threads::kAll, caller, stop);
   RETURN_IF_ERROR(AboutModel(name, outputs.status()));
   return outputs;
 }

@@ -6,15 +6,12 @@
 #include <algorithm>
 #include <fstream>
 #include <set>
-#include <sstream>
 #include <utility>
 #include <vector>
 
 #include "absl/log/log.h"
 #include "common/base/durable_file.h"
 #include "common/base/errors.h"
-#include "google/protobuf/util/json_util.h"
-#include "internal/model_index.pb.h"
 
 namespace insitu {
 namespace {
@@ -23,15 +20,11 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kIndexName = "index.json";
 constexpr std::string_view kModelExtension = ".onnx";
+// Of pairs of owner and model. Beyond it, programs must send theirs again.
+constexpr size_t kMaxSentRemembered = 100'000;
 
 // Small files must not be free, or there could be any number of them.
 int64_t SpaceFor(int64_t size) { return std::max<int64_t>(size, 4096); }
-
-std::set<std::string> IdsOf(const std::map<std::string, std::string>& names) {
-  std::set<std::string> ids;
-  for (const auto& [name, id] : names) ids.insert(id);
-  return ids;
-}
 
 absl::Status NoSuchModelError(const std::string& name) {
   return absl::NotFoundError(
@@ -44,45 +37,6 @@ absl::Status AsStoreError(const absl::Status& status) {
   return {absl::IsResourceExhausted(status) ? status.code()
                                             : absl::StatusCode::kInternal,
           absl::StrCat("the worker's `state` folder: ", status.message())};
-}
-
-absl::StatusOr<std::map<std::string, std::string>> ReadIndex(
-    const fs::path& file) {
-  std::error_code error;
-  if (!fs::exists(file, error) && !error)
-    return std::map<std::string, std::string>();
-  std::ifstream stream(file);
-  std::ostringstream text;
-  text << stream.rdbuf();
-  internal::ModelIndex index;
-  const absl::Status parsed = google::protobuf::util::JsonStringToMessage(
-      text.view(), &index, {.ignore_unknown_fields = true});
-  if (index.format_version() > ModelStore::kFormatVersion) {
-    return DataError(kIndexName, " has format version ", index.format_version(),
-                     "; this build reads up to ", ModelStore::kFormatVersion);
-  }
-  if (!parsed.ok() || index.format_version() == 0 ||
-      !std::ranges::all_of(index.names(), [](const auto& entry) {
-        return IsModelId(entry.second);
-      })) {
-    return DataError(kIndexName,
-                     " is damaged or unreadable. Restore it, or remove it and "
-                     "load the named models again");
-  }
-  return std::map<std::string, std::string>(index.names().begin(),
-                                            index.names().end());
-}
-
-absl::Status WriteIndex(const fs::path& file,
-                        const std::map<std::string, std::string>& names) {
-  internal::ModelIndex index;
-  index.set_format_version(ModelStore::kFormatVersion);
-  index.mutable_names()->insert(names.begin(), names.end());
-  std::string text;
-  RETURN_IF_ERROR(google::protobuf::util::MessageToJsonString(
-      index, &text,
-      {.add_whitespace = true, .preserve_proto_field_names = true}));
-  return ReplaceFile(file, text);
 }
 
 }  // namespace
@@ -107,9 +61,8 @@ absl::Status ModelStore::TakeOver() {
     return DataError(
         "another worker uses the folder; give each its own `state`");
   }
-  ASSIGN_OR_RETURN(Names names, ReadIndex(folder_ / kIndexName));
+  ASSIGN_OR_RETURN(ModelIndex index, ModelIndex::Read(folder_ / kIndexName));
   absl::MutexLock lock(mutex_);
-  names_ = std::move(names);
   std::error_code error;
   for (fs::directory_iterator entry(folder_, error), end;
        !error && entry != end; entry.increment(error)) {
@@ -124,6 +77,14 @@ absl::Status ModelStore::TakeOver() {
   }
   if (error)
     return absl::ErrnoToStatus(error.value(), "cannot list the folder");
+  if (index.version == 1) {
+    // It did not list them, and all of its callers were anonymous.
+    const std::set<std::string> named = index.NamedIds();
+    for (const auto& [id, stored] : stored_) {
+      if (!named.contains(id)) index.owners[""].sent.insert(id);
+    }
+  }
+  index_ = std::move(index);
   locked_folder_ = std::move(folder);
   return absl::OkStatus();
 }
@@ -136,7 +97,7 @@ void ModelStore::Erase(const std::string& id) {
 
 absl::Status ModelStore::MakeRoomFor(const ModelFile& file) {
   absl::MutexLock lock(mutex_);
-  const std::set<std::string> named = IdsOf(names_);
+  const std::set<std::string> named = index_.NamedIds();
   int64_t kept = SpaceFor(file.size);
   std::vector<std::pair<fs::file_time_type, std::string>> unnamed;
   for (const auto& [id, stored] : stored_) {
@@ -160,56 +121,88 @@ absl::Status ModelStore::MakeRoomFor(const ModelFile& file) {
   return absl::OkStatus();
 }
 
-absl::Status ModelStore::SetNames(Names names) {
-  RETURN_IF_ERROR(AsStoreError(WriteIndex(folder_ / kIndexName, names)));
-  const std::set<std::string> still_named = IdsOf(names);
+absl::Status ModelStore::SetIndex(ModelIndex index) {
+  std::set<std::string> kept = index.NamedIds();
+  {
+    absl::MutexLock lock(mutex_);
+    for (auto& [owner, held] : index.owners) {
+      std::erase_if(held.sent, [&](const std::string& id) {
+        return !stored_.contains(id);
+      });
+      kept.insert(held.sent.begin(), held.sent.end());
+    }
+  }
+  RETURN_IF_ERROR(AsStoreError(index.Write(folder_ / kIndexName)));
   absl::MutexLock lock(mutex_);
-  for (const auto& [name, id] : std::exchange(names_, std::move(names))) {
-    if (!still_named.contains(id)) Erase(id);
+  for (const std::string& id :
+       std::exchange(index_, std::move(index)).NamedIds()) {
+    if (!kept.contains(id)) Erase(id);
   }
   return absl::OkStatus();
 }
 
-absl::Status ModelStore::Add(const ModelFile& file, const std::string& name) {
-  ASSIGN_OR_RETURN(const Tensor bytes, file.read());
-  absl::MutexLock change(writing_);
+absl::StatusOr<ModelIndex> ModelStore::IndexToChange() {
   if (!locked_folder_.is_open()) {
     RETURN_IF_ERROR(AsStoreError(MakeFolder(folder_)));
     RETURN_IF_ERROR(AsStoreError(TakeOver()));
   }
-  Names names;
-  bool is_empty = false;
-  {
-    absl::MutexLock lock(mutex_);
-    names = names_;
-    is_empty = stored_.empty();
-  }
-  if (!name.empty()) names[name] = file.id;
-  if (names.size() > kMaxNames) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the worker already has ", kMaxNames, " named models"));
-  }
+  absl::MutexLock lock(mutex_);
+  return index_;
+}
+
+absl::Status ModelStore::Write(const ModelFile& file) {
+  ASSIGN_OR_RETURN(const Tensor bytes, file.read());
   RETURN_IF_ERROR(MakeRoomFor(file));
   // Even if it is there already, which mends a damaged copy.
   RETURN_IF_ERROR(AsStoreError(
       ReplaceFile(PathOf(file.id),
                   {bytes.data<char>(), static_cast<size_t>(bytes.size())})));
-  {
-    absl::MutexLock lock(mutex_);
-    stored_[file.id] = {file.size, fs::file_time_type::clock::now()};
-  }
-  // The index also holds the format's version, so the first model writes it.
-  return name.empty() && !is_empty ? absl::OkStatus()
-                                   : SetNames(std::move(names));
+  absl::MutexLock lock(mutex_);
+  stored_[file.id] = {file.size, fs::file_time_type::clock::now()};
+  return absl::OkStatus();
 }
 
-absl::Status ModelStore::RemoveName(const std::string& name) {
+absl::Status ModelStore::AddSent(const ModelFile& file,
+                                 const std::string& owner) {
+  absl::MutexLock change(writing_);
+  ASSIGN_OR_RETURN(ModelIndex index, IndexToChange());
+  RETURN_IF_ERROR(Write(file));
+  size_t remembered = 0;
+  for (auto& [other, held] : index.owners) {
+    remembered += held.sent.size();
+    if (remembered > kMaxSentRemembered && other != owner) held.sent.clear();
+  }
+  index.owners[owner].sent.insert(file.id);
+  return SetIndex(std::move(index));
+}
+
+absl::Status ModelStore::AddNamed(const ModelFile& file,
+                                  const std::string& name,
+                                  const std::string& owner) {
+  absl::MutexLock change(writing_);
+  ASSIGN_OR_RETURN(ModelIndex index, IndexToChange());
+  ModelIndex::Names& names = index.owners[owner].names;
+  names[name] = file.id;
+  const size_t most = owner.empty() ? kMaxSharedNames : kMaxNamesPerAnalyst;
+  if (names.size() > most) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the worker already has ", most, " named models of yours"));
+  }
+  RETURN_IF_ERROR(Write(file));
+  return SetIndex(std::move(index));
+}
+
+absl::Status ModelStore::RemoveName(const std::string& name,
+                                    const std::string& owner) {
   absl::MutexLock change(writing_);
   absl::ReleasableMutexLock lock(mutex_);
-  Names names = names_;
+  ModelIndex index = index_;
   lock.Release();
-  if (names.erase(name) == 0) return NoSuchModelError(name);
-  return SetNames(std::move(names));
+  if (index.owners[owner].names.erase(name) > 0)
+    return SetIndex(std::move(index));
+  if (!index.Of("").names.contains(name)) return NoSuchModelError(name);
+  return absl::PermissionDeniedError(absl::StrCat(
+      "the model `", name, "` is shared, so only an admin can unload it"));
 }
 
 absl::StatusOr<Tensor> ModelStore::Read(const std::string& id, int64_t size) {
@@ -233,25 +226,31 @@ ModelFile ModelStore::FileOf(const std::string& id) {
   return {id, size, [this, id, size] { return Read(id, size); }};
 }
 
-std::optional<ModelFile> ModelStore::Find(const std::string& id) {
+std::optional<ModelFile> ModelStore::Find(const std::string& id,
+                                          const std::string& owner) {
   absl::MutexLock lock(mutex_);
   auto found = stored_.find(id);
-  if (found == stored_.end()) return std::nullopt;
+  if (found == stored_.end() || !index_.Shows(id, owner)) return std::nullopt;
   found->second.last_used = fs::file_time_type::clock::now();
   return FileOf(id);
 }
 
-absl::StatusOr<ModelFile> ModelStore::FindByName(const std::string& name) {
+absl::StatusOr<ModelFile> ModelStore::FindByName(const std::string& name,
+                                                 const std::string& owner) {
   absl::MutexLock lock(mutex_);
-  auto found = names_.find(name);
-  if (found == names_.end()) return NoSuchModelError(name);
-  return FileOf(found->second);
+  for (const ModelIndex::Names* names : index_.NamesSeenBy(owner)) {
+    auto found = names->find(name);
+    if (found != names->end()) return FileOf(found->second);
+  }
+  return NoSuchModelError(name);
 }
 
-std::map<std::string, ModelFile> ModelStore::Named() {
+std::map<std::string, ModelFile> ModelStore::Named(const std::string& owner) {
   absl::MutexLock lock(mutex_);
   std::map<std::string, ModelFile> files;
-  for (const auto& [name, id] : names_) files[name] = FileOf(id);
+  for (const ModelIndex::Names* names : index_.NamesSeenBy(owner)) {
+    for (const auto& [name, id] : *names) files.emplace(name, FileOf(id));
+  }
   return files;
 }
 

@@ -12,6 +12,7 @@
 #include "absl/synchronization/mutex.h"
 #include "common/base/file_descriptor.h"
 #include "server/runtime/model_file.h"
+#include "server/worker/model_index.h"
 
 namespace insitu {
 
@@ -19,10 +20,13 @@ namespace insitu {
 // that has a name stays until it loses it. The others came with programs, and
 // make room when needed, least recently used first. What a call has stored
 // survives a crash. Thread-safe, and no error but Open's names a path.
+//
+// An `owner` is an analyst, who sees their own models and then the shared
+// names, or is empty for the owner of those.
 class ModelStore {
  public:
-  static constexpr uint32_t kFormatVersion = 1;
-  static constexpr size_t kMaxNames = 10'000;
+  static constexpr size_t kMaxSharedNames = 10'000;
+  static constexpr size_t kMaxNamesPerAnalyst = 1'000;
 
   ModelStore(std::filesystem::path folder, int64_t max_bytes)
       : folder_(std::move(folder)), max_bytes_(max_bytes) {}
@@ -30,18 +34,22 @@ class ModelStore {
   // Takes over the folder if it exists. Otherwise the first Add makes it.
   absl::Status Open();
 
-  // A `name` that is not empty then stands for this model.
-  absl::Status Add(const ModelFile& file, const std::string& name = "");
-  absl::Status RemoveName(const std::string& name);
+  // For a model that came with the owner's program.
+  absl::Status AddSent(const ModelFile& file, const std::string& owner);
+  absl::Status AddNamed(const ModelFile& file, const std::string& name,
+                        const std::string& owner);
+  // PERMISSION_DENIED for an analyst and a name that is only shared.
+  absl::Status RemoveName(const std::string& name, const std::string& owner);
 
   // Reading these is ABORTED if the stored copy has since gone or been damaged.
   // They must not be read once the store has gone.
-  std::optional<ModelFile> Find(const std::string& id);
-  absl::StatusOr<ModelFile> FindByName(const std::string& name);
-  std::map<std::string, ModelFile> Named();
+  std::optional<ModelFile> Find(const std::string& id,
+                                const std::string& owner);
+  absl::StatusOr<ModelFile> FindByName(const std::string& name,
+                                       const std::string& owner);
+  std::map<std::string, ModelFile> Named(const std::string& owner);
 
  private:
-  using Names = std::map<std::string, std::string>;  // To ids.
   struct Stored {
     int64_t size = 0;
     std::filesystem::file_time_type last_used;
@@ -52,10 +60,17 @@ class ModelStore {
   absl::StatusOr<Tensor> Read(const std::string& id, int64_t size);
 
   absl::Status TakeOver() ABSL_EXCLUSIVE_LOCKS_REQUIRED(writing_);
+  // Also makes the folder and takes it over, if that is still to do.
+  absl::StatusOr<ModelIndex> IndexToChange()
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(writing_);
+  absl::Status Write(const ModelFile& file)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(writing_);
   absl::Status MakeRoomFor(const ModelFile& file)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(writing_);
-  // Also removes the models that thereby lose their last name.
-  absl::Status SetNames(Names names) ABSL_EXCLUSIVE_LOCKS_REQUIRED(writing_);
+  // Also removes the models that thereby lose their last name, unless a program
+  // sent them too.
+  absl::Status SetIndex(ModelIndex index)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(writing_);
   void Erase(const std::string& id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::filesystem::path folder_;
@@ -65,7 +80,7 @@ class ModelStore {
   FileDescriptor locked_folder_ ABSL_GUARDED_BY(writing_);
   absl::Mutex mutex_;
   std::map<std::string, Stored> stored_ ABSL_GUARDED_BY(mutex_);
-  Names names_ ABSL_GUARDED_BY(mutex_);
+  ModelIndex index_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace insitu

@@ -8,9 +8,8 @@
 
 namespace insitu {
 
-// insitu.v1.Worker and insitu.v1.Link. `site` must outlive them.
+// insitu.v1.Worker. `site` must outlive it.
 std::unique_ptr<grpc::Service> NewWorkerService(Site& site);
-std::unique_ptr<grpc::Service> NewLinkService(Site& site);
 
 }  // namespace insitu
 

@@ -56,7 +56,8 @@ absl::StatusOr<std::vector<ValueId>> BuildGraph(
   for (const TensorType& type : types)
     operands.push_back({graph.AddParameter(type)});
   graph.SetStop(&op.stop);
-  Lowering lowering(graph, NoDatasets, std::move(values), op.runtime.Factory());
+  Lowering lowering(graph, NoDatasets, std::move(values),
+                    op.runtime.Factory(op.caller));
   ASSIGN_OR_RETURN(operands, LowerAnyOp(lowering, op.instruction, operands,
                                         static_cast<int>(op.output_count)));
   if (op.output_count > operands.size()) {
@@ -103,7 +104,7 @@ absl::StatusOr<std::vector<Value>> Run(const SingleOp& op,
   ASSIGN_OR_RETURN(const ModelFile model, ModelOf(op, std::move(types)));
   ASSIGN_OR_RETURN(NamedValues outputs,
                    op.runtime.Run(model, {.values = inputs}, {},
-                                  Runtime::Threads::kOne, op.stop));
+                                  Runtime::Threads::kOne, op.caller, op.stop));
   return std::move(outputs.values);
 }
 
@@ -129,7 +130,7 @@ absl::StatusOr<std::vector<onnx::TypeProto>> Infer(const SingleOp& op,
   }
   if (is_onnx) {
     ASSIGN_OR_RETURN(const ModelFile model, ModelOf(op, std::move(inputs)));
-    return op.runtime.InferTypes(model, op.stop);
+    return op.runtime.InferTypes(model, op.caller, op.stop);
   }
   std::vector<onnx::TypeProto> types;
   std::vector<std::optional<Tensor>> values;

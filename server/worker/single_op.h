@@ -19,6 +19,7 @@ struct SingleOp {
   // 0 asks for all.
   uint32_t output_count = 0;
   Runtime& runtime;
+  const Principal& caller;
   const StopToken& stop;
 };
 

@@ -69,10 +69,10 @@ absl::StatusOr<std::shared_ptr<const CompiledStage>> Site::Compile(
   }
   std::vector<ModelRef> models;
   for (const std::string& id : request.stage().models()) {
-    std::optional<ModelFile> file = store_.Find(id);
+    std::optional<ModelFile> file = store_.Find(id, request.analyst());
     if (!file)
       return absl::AbortedError("a model has just left the worker's store");
-    models.push_back(runtime_.Bind(*std::move(file)));
+    models.push_back(runtime_.Bind(*std::move(file), {request.analyst()}));
   }
   auto compiled = CompileStage(request.stage(), name_, schemas, models, stop);
   RETURN_IF_ERROR(AsRefusalIfAboutRows(compiled.status()));
@@ -163,7 +163,7 @@ absl::StatusOr<Strings> Site::AdmitModels(const v1::RunStage& request,
   auto find_missing = [&] {
     Strings missing;
     for (const std::string& id : wanted) {
-      if (!store_.Find(id)) missing.push_back(id);
+      if (!store_.Find(id, request.analyst())) missing.push_back(id);
     }
     return missing;
   };
@@ -174,7 +174,7 @@ absl::StatusOr<Strings> Site::AdmitModels(const v1::RunStage& request,
     if (std::ranges::count(wanted, file.id) == 0) {
       return PlanError("an attached model is not one of the stage's");
     }
-    RETURN_IF_ERROR(store_.Add(file));
+    RETURN_IF_ERROR(store_.AddSent(file, request.analyst()));
   }
   if (find_missing().empty()) return Strings();
   return absl::ResourceExhaustedError(

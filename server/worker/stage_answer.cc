@@ -3,6 +3,7 @@
 #include "absl/log/log.h"
 #include "common/base/errors.h"
 #include "common/program/diagnostics.h"
+#include "server/worker/audit_records.h"
 
 namespace insitu {
 namespace {
@@ -40,15 +41,39 @@ Envelope ResultOf(const v1::StageKey& key,
   return envelope;
 }
 
+// What may leave once the log has it. A refusal tells of the data too, so it
+// waits like a result.
+absl::StatusOr<std::vector<Release>> Recorded(
+    absl::StatusOr<std::vector<Release>> releases, SiteAudit::Entry& entry) {
+  absl::StatusOr<AuditOutcome> outcome =
+      releases.ok() ? OutcomeOfReleases(*releases) : releases.status();
+  const absl::Status status = outcome.status();
+  RETURN_IF_ERROR(entry.Finish(status.ok() ? *std::move(outcome)
+                                           : OutcomeOfStatus(status)));
+  RETURN_IF_ERROR(status);
+  return releases;
+}
+
 }  // namespace
 
 Envelope AnswerStage(Site& site, const v1::RunStage& request,
                      const StageValues& values, const StopToken& stop) {
+  // The audit log and the model store must be able to hold the whole name.
+  if (request.analyst().size() > kMaxAnalystBytes) {
+    return AnswerUnstarted(site, request,
+                           PlanError("the analyst's name is longer than ",
+                                     kMaxAnalystBytes, " bytes"));
+  }
+  SiteAudit::Entry entry = site.audit().BeginStage(request, values.inputs);
   const absl::StatusOr<Strings> missing =
       site.AdmitModels(request, values.inputs, values.models, stop);
-  if (missing.ok() && !missing->empty())
-    return RequestForModels(request.key(), *missing);
-  const absl::StatusOr<std::vector<Release>> releases =
+  if (missing.ok() && !missing->empty()) {
+    const absl::Status recorded =
+        entry.Finish(OutcomeOfMissingModels(*missing));
+    return recorded.ok() ? RequestForModels(request.key(), *missing)
+                         : FailureOf(request.key(), recorded);
+  }
+  absl::StatusOr<std::vector<Release>> releases =
       missing.ok() ? site.RunStage(request, values.inputs, stop)
                    : missing.status();
   if (absl::IsPermissionDenied(releases.status())) {
@@ -56,11 +81,13 @@ Envelope AnswerStage(Site& site, const v1::RunStage& request,
               << request.key().job() << " (" << DetailOf(releases.status()).rule
               << ")";
   }
+  if (site.audit().is_on()) releases = Recorded(std::move(releases), entry);
   return ResultOf(request.key(), releases);
 }
 
-Envelope AnswerUnstarted(Site&, const v1::RunStage& request,
+Envelope AnswerUnstarted(Site& site, const v1::RunStage& request,
                          const absl::Status& why) {
+  site.audit().NoteUnstarted(request, why);
   return FailureOf(request.key(), why);
 }
 

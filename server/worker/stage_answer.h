@@ -15,7 +15,7 @@ struct StageValues {
   std::vector<Tensor> models;
 };
 
-// Blocks while the stage runs.
+// Blocks while the stage runs, and until the audit log has it.
 Envelope AnswerStage(Site& site, const v1::RunStage& request,
                      const StageValues& values, const StopToken& stop);
 // For a stage that could not be started. Does not block.

@@ -135,25 +135,39 @@ def test_a_full_store_drops_unnamed_models_and_keeps_named_ones(cluster, east):
         assert stored(east) == {sha(named), sha(first), sha(third)}
 
 
-def test_a_store_of_format_version_1_opens(east):
+def test_the_models_of_format_version_1_become_shared(east):
     folder = state_of(east) / "models"
     folder.mkdir(parents=True)
-    (folder / f"{sha(adding(1))}.onnx").write_bytes(adding(1))
+    for amount in (1, 3):
+        (folder / f"{sha(adding(amount))}.onnx").write_bytes(adding(amount))
     (folder / "interrupted.onnx.partial").write_bytes(b"half")
-    index = {"format_version": 1, "names": {"old": sha(adding(1))}}
-    (folder / "index.json").write_text(json.dumps(index))
+    written = f'{{\n "format_version": 1,\n "names": {{\n  "old": "{sha(adding(1))}"\n }}\n}}\n'
+    (folder / "index.json").write_text(written)
     east.restart()
-    with east.connect() as client:
+    with east.connect("ann") as client:
         assert client.run_model("old", {"x": X})[0].tolist() == [2, 3, 4]
-        client.load_model("old", onnx.load_from_string(adding(1)))
-    assert json.loads((folder / "index.json").read_text()) == index
-    assert len(list(folder.iterdir())) == 2
+        with pytest.raises(insitu.PolicyError, match="only an admin"):
+            client.unload_model("old")
+        assert (folder / "index.json").read_text() == written
+        client.load_model("new", onnx.load_from_string(adding(2)))
+    assert json.loads((folder / "index.json").read_text()) == {
+        "format_version": 2,
+        "names": {"old": sha(adding(1))},
+        "sent": [sha(adding(3))],
+        "analysts": {"ann": {"names": {"new": sha(adding(2))}}},
+    }
+    assert len(list(folder.iterdir())) == 4
+    east.restart()
+    with east.connect("ann") as ann, east.connect("bob") as bob:
+        assert [model.name for model in ann.list_models()] == ["new", "old"]
+        assert [model.name for model in bob.list_models()] == ["old"]
 
 
 @pytest.mark.parametrize(
     ("index", "cause"),
     [
-        ('{"format_version": 2, "entries": []}', "format version 2"),
+        ('{"format_version": 3, "entries": []}', "format version 3"),
+        ('{"format_version": 2, "analysts": {"ann": {"names": {"a": "../a"}}}}', "damaged"),
         ('{"format_version": 1, "names": {"a": "../../etc/passwd"}}', "damaged"),
         ('{"format_version": 1, "na', "damaged"),
         ("", "damaged"),
@@ -177,11 +191,10 @@ def test_two_workers_cannot_share_a_state_folder(east):
     assert "another worker uses the folder" in second.stderr
 
 
-def test_an_unusable_state_folder_fails_only_the_load(east, tmp_path):
-    (tmp_path / "file").write_text("")
-    restart_with(east, state=tmp_path / "file" / "state")
+def test_an_unusable_folder_fails_only_the_load(east):
+    (state_of(east) / "models").write_text("")
     with east.connect() as client:
         with pytest.raises(insitu.Error, match="`state` folder") as failure:
             client.load_model("a", adding(1))
-        assert str(tmp_path) not in str(failure.value)
+        assert str(state_of(east)) not in str(failure.value)
         assert client.execute("Neg", X)[0].tolist() == [-1, -2, -3]

@@ -1,5 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
 insitu_commands(
   insitu_audit_commands
-  SOURCES ${sources}
+  SOURCES audit_commands.cc audit_listing.cc
   PRIVATE insitu_audit insitu_config)

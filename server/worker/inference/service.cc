@@ -8,6 +8,7 @@
 #include "common/base/errors.h"
 #include "common/net/endpoints.h"
 #include "inference/inference.grpc.pb.h"
+#include "server/worker/audit_records.h"
 #include "server/worker/calls.h"
 #include "server/worker/inference/contents.h"
 #include "server/worker/inference/signature.h"
@@ -65,164 +66,212 @@ class InferenceService : public inference::GRPCInferenceService::Service {
  public:
   explicit InferenceService(Site& site) : site_(site) {}
 
-  grpc::Status ServerLive(grpc::ServerContext*,
+  grpc::Status ServerLive(grpc::ServerContext* context,
                           const inference::ServerLiveRequest*,
                           inference::ServerLiveResponse* response) override {
-    response->set_live(true);
-    return grpc::Status::OK;
+    return Serve(*context, "ServerLive", [&](AdmittedCall&) {
+      response->set_live(true);
+      return absl::OkStatus();
+    });
   }
 
-  grpc::Status ServerReady(grpc::ServerContext*,
+  grpc::Status ServerReady(grpc::ServerContext* context,
                            const inference::ServerReadyRequest*,
                            inference::ServerReadyResponse* response) override {
-    response->set_ready(true);
-    return grpc::Status::OK;
+    return Serve(*context, "ServerReady", [&](AdmittedCall&) {
+      response->set_ready(true);
+      return absl::OkStatus();
+    });
   }
 
   grpc::Status ServerMetadata(
-      grpc::ServerContext*, const inference::ServerMetadataRequest*,
+      grpc::ServerContext* context, const inference::ServerMetadataRequest*,
       inference::ServerMetadataResponse* response) override {
-    response->set_name("insitu");
-    response->set_version(INSITU_VERSION);
-    response->add_extensions("model_configuration");
-    response->add_extensions("model_repository");
-    return grpc::Status::OK;
+    return Serve(*context, "ServerMetadata", [&](AdmittedCall&) {
+      response->set_name("insitu");
+      response->set_version(INSITU_VERSION);
+      response->add_extensions("model_configuration");
+      response->add_extensions("model_repository");
+      return absl::OkStatus();
+    });
   }
 
-  grpc::Status ModelReady(grpc::ServerContext* call,
+  grpc::Status ModelReady(grpc::ServerContext* context,
                           const inference::ModelReadyRequest* request,
                           inference::ModelReadyResponse* response) override {
-    return Serve(*call, [&](const StopToken& stop) {
-      response->set_ready(
-          Signature(request->name(), request->version(), stop).ok());
-      return stop.Check();
-    });
+    return ServeReading(
+        *context, "ModelReady",
+        [&](const Principal& caller, const StopToken& stop) {
+          response->set_ready(
+              Signature(caller, request->name(), request->version(), stop)
+                  .ok());
+          return stop.Check();
+        });
   }
 
   grpc::Status ModelMetadata(
-      grpc::ServerContext* call, const inference::ModelMetadataRequest* request,
+      grpc::ServerContext* context,
+      const inference::ModelMetadataRequest* request,
       inference::ModelMetadataResponse* response) override {
-    return Serve(*call, [&](const StopToken& stop) -> absl::Status {
-      ASSIGN_OR_RETURN(const ServedSignature signature,
-                       Signature(request->name(), request->version(), stop));
-      response->set_name(request->name());
-      response->add_versions(kOnlyVersion);
-      response->set_platform(kPlatform);
-      for (const ServedTensor& input : signature.inputs) {
-        Describe(input, *response->add_inputs());
-      }
-      for (const ServedTensor& output : signature.outputs) {
-        Describe(output, *response->add_outputs());
-      }
-      for (const auto& [name, reason] : signature.other_outputs) {
-        (*response->mutable_properties())["output:" + name] = reason;
-      }
-      return absl::OkStatus();
-    });
+    return ServeReading(
+        *context, "ModelMetadata",
+        [&](const Principal& caller, const StopToken& stop) -> absl::Status {
+          ASSIGN_OR_RETURN(
+              const ServedSignature signature,
+              Signature(caller, request->name(), request->version(), stop));
+          response->set_name(request->name());
+          response->add_versions(kOnlyVersion);
+          response->set_platform(kPlatform);
+          for (const ServedTensor& input : signature.inputs) {
+            Describe(input, *response->add_inputs());
+          }
+          for (const ServedTensor& output : signature.outputs) {
+            Describe(output, *response->add_outputs());
+          }
+          for (const auto& [name, reason] : signature.other_outputs) {
+            (*response->mutable_properties())["output:" + name] = reason;
+          }
+          return absl::OkStatus();
+        });
   }
 
-  grpc::Status ModelConfig(grpc::ServerContext* call,
+  grpc::Status ModelConfig(grpc::ServerContext* context,
                            const inference::ModelConfigRequest* request,
                            inference::ModelConfigResponse* response) override {
-    return Serve(*call, [&](const StopToken& stop) -> absl::Status {
-      ASSIGN_OR_RETURN(const ServedSignature signature,
-                       Signature(request->name(), request->version(), stop));
-      inference::ModelConfig& config = *response->mutable_config();
-      config.set_name(request->name());
-      config.set_platform(kPlatform);
-      config.set_backend(kBackend);
-      for (const ServedTensor& input : signature.inputs) {
-        inference::ModelInput& out = *config.add_input();
-        Configure(input, out);
-        out.set_optional(input.is_optional);
-      }
-      for (const ServedTensor& output : signature.outputs) {
-        Configure(output, *config.add_output());
-      }
-      return absl::OkStatus();
-    });
+    return ServeReading(
+        *context, "ModelConfig",
+        [&](const Principal& caller, const StopToken& stop) -> absl::Status {
+          ASSIGN_OR_RETURN(
+              const ServedSignature signature,
+              Signature(caller, request->name(), request->version(), stop));
+          inference::ModelConfig& config = *response->mutable_config();
+          config.set_name(request->name());
+          config.set_platform(kPlatform);
+          config.set_backend(kBackend);
+          for (const ServedTensor& input : signature.inputs) {
+            inference::ModelInput& out = *config.add_input();
+            Configure(input, out);
+            out.set_optional(input.is_optional);
+          }
+          for (const ServedTensor& output : signature.outputs) {
+            Configure(output, *config.add_output());
+          }
+          return absl::OkStatus();
+        });
   }
 
-  grpc::Status ModelInfer(grpc::ServerContext* call,
+  grpc::Status ModelInfer(grpc::ServerContext* context,
                           const inference::ModelInferRequest* request,
                           inference::ModelInferResponse* response) override {
-    return Serve(*call, [&](const StopToken& stop) -> absl::Status {
-      const std::string& name = request->model_name();
-      ASSIGN_OR_RETURN(const ServedSignature signature,
-                       Signature(name, request->model_version(), stop));
-      ASSIGN_OR_RETURN(const std::vector<std::string> wanted,
-                       RequestedOutputs(*request, signature));
-      ASSIGN_OR_RETURN(const NamedValues inputs, DecodeInferInputs(*request));
-      ASSIGN_OR_RETURN(const NamedValues outputs,
-                       site_.models().Run(name, inputs, wanted, stop));
-      response->set_model_name(name);
-      response->set_model_version(kOnlyVersion);
-      response->set_id(request->id());
-      return EncodeInferOutputs(outputs, signature, *response);
+    return Serve(*context, "ModelInfer", [&](AdmittedCall& call) {
+      return call.RunRecorded(
+          request->model_name(), [&](const StopToken& stop) {
+            return Infer(call.caller(), *request, stop, *response);
+          });
     });
   }
 
   grpc::Status RepositoryIndex(
-      grpc::ServerContext* call,
+      grpc::ServerContext* context,
       const inference::RepositoryIndexRequest* request,
       inference::RepositoryIndexResponse* response) override {
-    return Serve(*call, [&](const StopToken& stop) -> absl::Status {
-      RETURN_IF_ERROR(CheckRepository(request->repository_name()));
-      const v1::ListModelsResponse listed = site_.models().List();
-      for (const auto& model : listed.models()) {
-        const absl::Status state = Signature(model.name(), "", stop).status();
-        RETURN_IF_ERROR(stop.Check());
-        if (request->ready() && !state.ok()) continue;
-        auto& entry = *response->add_models();
-        entry.set_name(model.name());
-        entry.set_version(kOnlyVersion);
-        entry.set_state(state.ok() ? "READY" : "UNAVAILABLE");
-        entry.set_reason(ToGrpc(state).error_message());
-      }
-      return absl::OkStatus();
-    });
+    return ServeReading(
+        *context, "RepositoryIndex",
+        [&](const Principal& caller, const StopToken& stop) -> absl::Status {
+          RETURN_IF_ERROR(CheckRepository(request->repository_name()));
+          const v1::ListModelsResponse listed = site_.models().List(caller);
+          for (const auto& model : listed.models()) {
+            const absl::Status state =
+                Signature(caller, model.name(), "", stop).status();
+            RETURN_IF_ERROR(stop.Check());
+            if (request->ready() && !state.ok()) continue;
+            auto& entry = *response->add_models();
+            entry.set_name(model.name());
+            entry.set_version(kOnlyVersion);
+            entry.set_state(state.ok() ? "READY" : "UNAVAILABLE");
+            entry.set_reason(ToGrpc(state).error_message());
+          }
+          return absl::OkStatus();
+        });
   }
 
   grpc::Status RepositoryModelLoad(
-      grpc::ServerContext* call,
+      grpc::ServerContext* context,
       const inference::RepositoryModelLoadRequest* request,
       inference::RepositoryModelLoadResponse*) override {
-    return Serve(*call, [&](const StopToken& stop) -> absl::Status {
-      RETURN_IF_ERROR(CheckRepository(request->repository_name()));
-      ASSIGN_OR_RETURN(const std::string* bytes, GivenFile(*request));
-      ModelHost& models = site_.models();
-      if (bytes == nullptr) {
-        return WithPrefix(models.Metadata(request->model_name(), stop).status(),
-                          "no `file:NAME` parameter holds the model's bytes");
-      }
-      ASSIGN_OR_RETURN(Tensor file,
-                       Tensor::Allocate(DType::kUint8, {std::ssize(*bytes)}));
-      std::ranges::copy(*bytes, file.mutable_data<char>());
-      return models.Load(request->model_name(), file, stop).status();
-    });
+    return Serve(
+        *context, "RepositoryModelLoad",
+        [&](AdmittedCall& call) -> absl::Status {
+          RETURN_IF_ERROR(CheckRepository(request->repository_name()));
+          ASSIGN_OR_RETURN(const std::string* bytes, GivenFile(*request));
+          if (bytes == nullptr) {
+            return call.Run([&](const StopToken& stop) {
+              return WithPrefix(
+                  site_.models()
+                      .Metadata(call.caller(), request->model_name(), stop)
+                      .status(),
+                  "no `file:NAME` parameter holds the model's bytes");
+            });
+          }
+          ASSIGN_OR_RETURN(Tensor file, Tensor::Allocate(DType::kUint8,
+                                                         {std::ssize(*bytes)}));
+          std::ranges::copy(*bytes, file.mutable_data<char>());
+          return call.LoadModel(request->model_name(), file).status();
+        });
   }
 
   grpc::Status RepositoryModelUnload(
-      grpc::ServerContext* call,
+      grpc::ServerContext* context,
       const inference::RepositoryModelUnloadRequest* request,
       inference::RepositoryModelUnloadResponse*) override {
-    return Serve(*call, [&](const StopToken&) -> absl::Status {
-      RETURN_IF_ERROR(CheckRepository(request->repository_name()));
-      return site_.models().Unload(request->model_name());
-    });
+    return Serve(*context, "RepositoryModelUnload",
+                 [&](AdmittedCall& call) -> absl::Status {
+                   RETURN_IF_ERROR(CheckRepository(request->repository_name()));
+                   return call.UnloadModel(request->model_name());
+                 });
   }
 
  private:
-  grpc::Status Serve(grpc::ServerContext& call,
-                     absl::FunctionRef<absl::Status(const StopToken&)> work) {
-    return ToGrpc(RunForCaller(site_, call, work));
+  grpc::Status Serve(grpc::ServerContext& context, std::string_view name,
+                     AdmittedCall::Handler handler) {
+    return AdmittedCall::Serve(site_, context, name, handler);
   }
 
-  absl::StatusOr<ServedSignature> Signature(const std::string& name,
+  // For calls that describe models, which may have to wait for the runtime.
+  grpc::Status ServeReading(
+      grpc::ServerContext& context, std::string_view name,
+      absl::FunctionRef<absl::Status(const Principal&, const StopToken&)>
+          work) {
+    return Serve(context, name, [&](AdmittedCall& call) {
+      return call.Run(
+          [&](const StopToken& stop) { return work(call.caller(), stop); });
+    });
+  }
+
+  absl::StatusOr<AuditOutcome> Infer(
+      const Principal& caller, const inference::ModelInferRequest& request,
+      const StopToken& stop, inference::ModelInferResponse& response) {
+    const std::string& name = request.model_name();
+    ASSIGN_OR_RETURN(const ServedSignature signature,
+                     Signature(caller, name, request.model_version(), stop));
+    ASSIGN_OR_RETURN(const std::vector<std::string> wanted,
+                     RequestedOutputs(request, signature));
+    ASSIGN_OR_RETURN(const NamedValues inputs, DecodeInferInputs(request));
+    ASSIGN_OR_RETURN(const NamedValues outputs,
+                     site_.models().Run(caller, name, inputs, wanted, stop));
+    response.set_model_name(name);
+    response.set_model_version(kOnlyVersion);
+    response.set_id(request.id());
+    RETURN_IF_ERROR(EncodeInferOutputs(outputs, signature, response));
+    return OutcomeOfValues(outputs.values);
+  }
+
+  absl::StatusOr<ServedSignature> Signature(const Principal& caller,
+                                            const std::string& name,
                                             std::string_view version,
                                             const StopToken& stop) {
     ASSIGN_OR_RETURN(const v1::ModelMetadata model,
-                     site_.models().Metadata(name, stop));
+                     site_.models().Metadata(caller, name, stop));
     if (!version.empty() && version != kOnlyVersion) {
       return absl::NotFoundError(
           absl::StrCat("model `", name, "` has no version `", version,

@@ -1,6 +1,7 @@
 """What a site's operator does, for the tests of the mode `approved`."""
 
 import re
+import shutil
 
 import pytest
 
@@ -32,8 +33,7 @@ class Operator:
         return self.stages("--all", "--yes")
 
     def clear(self):
-        self.run("--reject", "--all", "--yes")
-        self.run("--revoke", "--all", "--yes")
+        shutil.rmtree(self.state / "approvals", ignore_errors=True)
 
 
 def hashes_of(array):

@@ -223,6 +223,10 @@ def test_a_flood_pushes_nothing_out(fake, operator):
     operator.run(message.split("the hash ")[1][:64])
     assert result_of(fake.run(older_than(257))) == 0
 
+    assert len(operator.stages("--revoke", "--all", "--yes")) == 1
+    assert len(operator.stages("--reject", "--all", "--yes")) == 256
+    assert "It is pending" in fake.run(older_than(257)).stage_result.error.message
+
 
 def test_a_stage_too_large_to_read_is_not_listed_in_part(fake, operator):
     def long(s):

@@ -131,6 +131,12 @@ def test_the_search_finds_each_planted_value(session):
     assert PLANTED.search(f"{rows['integer'][0]:g}")
 
 
+def test_the_audit_log_is_among_the_files_searched(cluster, session):
+    session.table("control")["age"].sum().compute()
+    logs = cluster.workers["plain"].config.parent.glob("*.state/audit/*")
+    assert any(b'"control"' in file.read_bytes() for file in logs)
+
+
 def test_a_broken_file_is_not_quoted(session):
     for site in ("plain", "hiding"):
         for name in FILES.keys() - GOOD:

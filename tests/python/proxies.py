@@ -16,14 +16,12 @@ class ConnectProxy:
     credentials: the "user:password" that it demands, or None.
     idle_seconds: it cuts a tunnel that has carried nothing for so long.
     refusal: an HTTP status with which it answers every request.
-    names: other host names that it resolves to 127.0.0.1.
     """
 
-    def __init__(self, credentials=None, *, idle_seconds=None, refusal=None, names=()):
+    def __init__(self, credentials=None, *, idle_seconds=None, refusal=None):
         self.credentials = credentials
         self.idle_seconds = idle_seconds
         self.refusal = refusal
-        self.names = names
         self.answers = []  # (HOST:PORT, HTTP status) for each request.
         self.cuts = 0
         self.bytes_up = 0  # From the proxy's clients.
@@ -93,7 +91,7 @@ class ConnectProxy:
             status = self.refusal
         elif self.credentials and headers.get("proxy-authorization") != self._authorization():
             status = 407
-        elif method != "CONNECT" or host not in (*LOOPBACK_NAMES, *self.names):
+        elif method != "CONNECT" or host not in LOOPBACK_NAMES:
             status = 403
         else:
             status = 502 if server.connect_ex(("127.0.0.1", int(port))) else 200

@@ -27,6 +27,7 @@ constexpr std::string_view kHangsUp =
 constexpr auto kDialCauses = std::to_array<DialCause>({
     {"response code 407",
      "the proxy needs a user name and password, or rejects those given"},
+    {"response code 401", "the proxy rejects the user name and password"},
     {"certificate has expired", "its certificate has expired"},
     {"certificate is not yet valid",
      "its certificate is not valid yet; check the clocks"},
@@ -35,6 +36,7 @@ constexpr auto kDialCauses = std::to_array<DialCause>({
     {"wrong version number", "it does not speak TLS"},
     {"cancelling all calls", "it is stopping"},
     {"ping timeout", "it stopped answering"},
+    {"keepalive timeout", "it stopped answering"},
     {"connection refused", "nothing listens there", true},
     {"resolving", "the name does not resolve", true},
     {"no route to host", "there is no route to it", true},

@@ -56,7 +56,11 @@ def test_jobs_and_relayed_calls_pass_a_proxy(hub, start_north, ages, credentials
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"credentials": "north:other"}, "user name and password"), ({"refusal": 403}, "403")],
+    [
+        ({"credentials": "north:other"}, "user name and password"),
+        ({"refusal": 401}, "user name and password"),
+        ({"refusal": 403}, "status 403"),
+    ],
 )
 def test_a_proxys_refusal_is_logged_once(hub, start_north, ages, options, words):
     with ConnectProxy(**options) as proxy:

@@ -330,3 +330,17 @@ def test_a_call_fails_when_its_site_dies_and_works_once_it_is_back(net, site, re
             running.result()
     net.wait_until_online(site)
     assert "loops" in [model.name for model in relayed.list_models()]
+
+
+def test_daemons_stop_cleanly_during_a_relayed_call(net, site, relayed):
+    relayed.load_model("loops", parse_model(LOOPS))
+    for daemon in (net.workers[site], net.coordinator):
+        with ThreadPoolExecutor(1) as pool, connect(net, site) as client:
+            running = pool.submit(client.run_model, "loops", {"x": np.float32([1])})
+            time.sleep(0.3)
+            daemon.terminate()
+            assert daemon._process.wait(60) == 0
+            assert isinstance(running.exception(), insitu.Error)
+        assert "without waiting" not in daemon.log()
+        restart(daemon)
+        net.wait_until_online(*net.workers)

@@ -1,6 +1,7 @@
 """A worker reaches its coordinator through proxies, also through ones that cut connections."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -22,8 +23,8 @@ def hub(tmp_path_factory):
 def start_north(hub, visit_files):
     started = []
 
-    def start(**keys):
-        started.append(hub.start_worker("north", visit_files["north"], **keys))
+    def start(datasets=visit_files["north"], **keys):
+        started.append(hub.start_worker("north", datasets, **keys))
         return started[-1]
 
     yield start
@@ -121,3 +122,17 @@ def test_a_half_dead_link_does_not_lock_its_site_out(hub, start_north, ages):
         start_north(proxy=proxy.url())
         wait_until(lambda: "it opened a new link" in hub.coordinator.log())
         assert total_age(hub) == ages.sum()
+
+
+def test_a_job_starts_over_when_a_worker_with_other_data_takes_the_site(
+    hub, start_north, visit_files, visits
+):
+    with ConnectProxy() as proxy, ThreadPoolExecutor(1) as pool:
+        start_north(proxy=proxy.url())
+        total_age(hub)
+        x = hub.session.table("visits")["age"]
+        proxy.freeze()
+        squares = pool.submit(((x - x.mean()) ** 2).sum().compute, timeout=60)
+        start_north(datasets=visit_files["south"])
+        other = visits[visits["site"] == "south"]["age"]
+        assert squares.result() == pytest.approx(((other - other.mean()) ** 2).sum(), rel=1e-12)

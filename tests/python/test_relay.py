@@ -5,6 +5,7 @@ import itertools
 import queue
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -146,22 +147,38 @@ def test_the_site_knows_which_analyst_calls(net, site):
     ]
 
 
-@pytest.mark.parametrize("ending", ["cancel", "deadline"])
-def test_a_call_that_ends_stops_its_model(net, site, ending):
-    with connect(net, site, ending) as client:
-        before = set(runtime_pids(net.workers[site]))
-        client.load_model("loops", parse_model(LOOPS))
-        [child] = set(runtime_pids(net.workers[site])) - before
+def cpu_ticks_of_children(worker):
+    ticks = {}
+    for pid in runtime_pids(worker):
+        with contextlib.suppress(OSError):
+            ticks[pid] = int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[11])
+    return ticks
+
+
+def test_cancelling_a_call_stops_its_model(net, site, relayed):
+    relayed.load_model("loops", parse_model(LOOPS))
+    before = cpu_ticks_of_children(net.workers[site])
+
+    def busy():
+        now = cpu_ticks_of_children(net.workers[site])
+        return [pid for pid in now if now[pid] > before.get(pid, 0) + 30]
+
     request = infer_request("loops", np.float32([1]), "FP32").SerializeToString()
-    infer = net.channel(ending).unary_unary(INFERENCE + "ModelInfer")
-    call = infer.future(request, 1.5 if ending == "deadline" else 600, to(site))
-    if ending == "cancel":
-        with pytest.raises(grpc.FutureTimeoutError):
-            call.result(1.5)
-        call.cancel()
-    else:
-        assert call.code() == StatusCode.DEADLINE_EXCEEDED
+    call = net.channel().unary_unary(INFERENCE + "ModelInfer").future(request, 600, to(site))
+    wait_until(busy)
+    [child] = busy()
+    call.cancel()
     wait_until(lambda: not is_running(child), seconds=20)
+
+
+def test_a_worker_keeps_the_deadline_that_it_is_given(net):
+    with connect(net, "south") as client:
+        client.load_model("loops", parse_model(LOOPS))
+    relay = net.stream(net.channel("hub", "coordinator", net.workers["south"].address), "Relay")
+    relay.send(call={"method": INFERENCE + "ModelInfer", "analyst": "analyst", "deadline_ms": 300})
+    relay.send(message=infer_request("loops", np.float32([1]), "FP32").SerializeToString())
+    status = relay.send(requests_done=True).receive("status")
+    assert status.code == StatusCode.DEADLINE_EXCEEDED.value[0]
 
 
 def test_calls_at_once_get_their_own_answers(relayed):

@@ -21,7 +21,7 @@ endfunction()
 insitu_test(
   insitu_common_test
   SOURCES ${common_tests}
-  PRIVATE insitu_approvals insitu_audit insitu_config OpenSSL::Crypto)
+  PRIVATE insitu_approvals insitu_audit insitu_authority insitu_config OpenSSL::Crypto)
 insitu_test(
   insitu_engine_test
   SOURCES server/engine/random_calls_test.cc server/engine/row_pass_test.cc

@@ -59,8 +59,7 @@ absl::Status DoctorCommand(const DoctorFlags& flags) {
   absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
   ASSIGN_OR_RETURN(const doctor::Report report, Diagnose(flags));
   RETURN_IF_ERROR(Print(flags.json ? report.Json() : report.Text()));
-  if (report.all_is_well()) return absl::OkStatus();
-  return absl::UnavailableError("a check failed");
+  return report.status();
 }
 
 }  // namespace

@@ -20,9 +20,10 @@ void Report::Note(std::string_view step, std::string detail) {
 }
 
 bool Report::Fail(std::string_view step, Problem problem) {
+  status_.Update(absl::UnavailableError(problem.detail));
   findings_.push_back(
       {subject_, std::string(step), "failed", std::move(problem)});
-  all_is_well_ = false;
+
   return false;
 }
 
@@ -39,7 +40,7 @@ std::string Report::Text() const {
     if (each.what.remedy.empty()) continue;
     absl::StrAppendFormat(&text, "%23s%s\n", "", Printable(each.what.remedy));
   }
-  return all_is_well_ ? text + "All is well.\n" : text;
+  return status_.ok() ? text + "All is well.\n" : text;
 }
 
 std::string Report::Json() const {
@@ -52,7 +53,7 @@ std::string Report::Json() const {
         JsonString(each.result), JsonString(each.what.cause),
         JsonString(each.what.detail), JsonString(each.what.remedy));
   };
-  return absl::StrFormat("{\"ok\": %v, \"checks\": [\n%s\n]}\n", all_is_well_,
+  return absl::StrFormat("{\"ok\": %v, \"checks\": [\n%s\n]}\n", status_.ok(),
                          absl::StrJoin(findings_, ",\n", write));
 }
 

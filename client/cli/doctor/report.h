@@ -3,7 +3,10 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
+
+#include "absl/status/status.h"
 
 namespace insitu::cli::doctor {
 
@@ -25,7 +28,8 @@ class Report {
   // Returns false, so that a check can end with it.
   bool Fail(std::string_view step, Problem problem);
 
-  bool all_is_well() const { return all_is_well_; }
+  // Of the first failure, if there was one.
+  const absl::Status& status() const { return status_; }
   std::string Text() const;
   std::string Json() const;
 
@@ -39,7 +43,7 @@ class Report {
 
   std::string subject_;
   std::vector<Finding> findings_;
-  bool all_is_well_ = true;
+  absl::Status status_;
 };
 
 }  // namespace insitu::cli::doctor

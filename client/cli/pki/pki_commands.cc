@@ -76,8 +76,8 @@ absl::Status SignCommand(const PkiFlags& flags) {
   return Print(absl::StrCat(
       "Signed ", Described(info), ".\nHosts: ",
       info.hosts.empty() ? "none" : absl::StrJoin(info.hosts, ", "),
-      "\nWrote cert.pem, ca.pem and crl.pem to ",
-      Printable(options.out.string()), ". They belong beside key.pem.\n"));
+      "\nWrote cert.pem, ca.pem and crl.pem to `",
+      Printable(options.out.string()), "`. They belong beside key.pem.\n"));
 }
 
 absl::Status RevokeCommand(const PkiFlags& flags) {

@@ -11,6 +11,7 @@
 #include "common/pki/certificate.h"
 #include "grpcpp/security/credentials.h"
 #include "grpcpp/security/server_credentials.h"
+#include "openssl/crypto.h"
 
 namespace insitu {
 namespace {
@@ -18,6 +19,11 @@ namespace {
 namespace tls = grpc::experimental;
 
 constexpr absl::Duration kIdentityPollInterval = absl::Milliseconds(250);
+
+// gRPC's threads may still be closing connections while the process exits, so
+// OpenSSL must not free its state then. This has to come before its first use.
+[[maybe_unused]] const int kOpenSslOutlivesExit =
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 
 absl::Status Provide(const IdentityFiles& files,
                      tls::InMemoryCertificateProvider& provider) {

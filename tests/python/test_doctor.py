@@ -55,7 +55,7 @@ def failures(*words):
     result = run(*words, "--json")
     report = json.loads(result.stdout)
     failed = [check for check in report["checks"] if check["result"] == "failed"]
-    assert (result.returncode, report["ok"]) == ((1, False) if failed else (0, True))
+    assert (result.returncode, report["ok"]) == ((1, False) if failed else (0, True)), result.stderr
     assert all(check["remedy"] for check in failed)
     return failed
 

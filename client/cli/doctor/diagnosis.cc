@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "client/cli/doctor/handshake.h"
 #include "common/base/errors.h"
@@ -38,14 +37,16 @@ grpc::Status TryCall(const std::shared_ptr<grpc::Channel>& channel,
   const grpc::ByteBuffer request(&nothing, 1);
   grpc::ByteBuffer response;
   grpc::Status outcome;
-  absl::Notification done;
+  // A callback would leave the channel to a thread that may outlive main().
+  grpc::CompletionQueue queue;
   grpc::GenericStub stub(channel);
-  stub.UnaryCall(&context, std::string(method), {}, &request, &response,
-                 [&](grpc::Status status) {
-                   outcome = std::move(status);
-                   done.Notify();
-                 });
-  done.WaitForNotification();
+  const auto call =
+      stub.PrepareUnaryCall(&context, std::string(method), request, &queue);
+  call->StartCall();
+  call->Finish(&response, &outcome, &outcome);
+  queue.Shutdown();
+  void* tag = nullptr;
+  for (bool ok = false; queue.Next(&tag, &ok);) continue;
   return outcome;
 }
 

@@ -27,6 +27,8 @@ namespace {
 // Pings are answered by gRPC's own threads, however busy the peer is.
 constexpr int kPingIntervalMs = 10'000;
 constexpr int kPingTimeoutMs = 20'000;
+// It overrides GRPC_ARG_KEEPALIVE_TIMEOUT_MS, and has no public name.
+constexpr const char* kPingTimeoutArgument = "grpc.http2.ping_timeout_ms";
 // Well under the second that a client may choose.
 constexpr int kShortestPingIntervalMs = 250;
 constexpr int kMaxServerThreads = 512;
@@ -105,6 +107,7 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> OpenChannel(
                    static_cast<int>(absl::ToInt64Milliseconds(std::clamp(
                        target.keepalive, absl::Seconds(1), absl::Hours(24)))));
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
+  arguments.SetInt(kPingTimeoutArgument, kPingTimeoutMs);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   if (target.proxy) {
     RETURN_IF_ERROR(CheckPlaintext(target.proxy->address, security));
@@ -146,6 +149,7 @@ absl::StatusOr<RunningServer> StartServer(const ServerOptions& options) {
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingTimeoutMs);
+  builder.AddChannelArgument(kPingTimeoutArgument, kPingTimeoutMs);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(
       GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,

@@ -152,7 +152,7 @@ def test_a_worker_does_not_log_the_proxys_password(world, tmp_path):
     with ConnectProxy(refusal=407) as proxy, Daemons(tmp_path) as daemons:
         keys = {"coordinator": world.hub.address, "proxy": proxy.url("me:secret")}
         worker = daemons.worker("south", identity=world.site, **keys)
-        wait_until(lambda: "407" in worker.log())
+        wait_until(lambda: "no link to the coordinator" in worker.log())
         assert_cause("proxy_credentials", "refuses the user", "--config", worker.config_path)
         assert "secret" not in worker.log()
         assert base64.b64encode(b"me:secret").decode() not in worker.log()

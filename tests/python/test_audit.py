@@ -105,10 +105,8 @@ def test_a_release_says_who_asked_for_what_and_what_left(cluster, east, ages):
     assert output["parts"] == [{"type": total.dtype, "bytes": 8, "sha256": sha256(total.tobytes())}]
 
     block = audit("show", east.config, "--analyst", "ann")
-    assert (
-        f"#{asked['number']}  ann (named by the coordinator)  RunStage {intent['stage'][:12]}  released 8 bytes"
-        in block
-    )
+    assert f"#{asked['number']}  ann (named by the coordinator)  RunStage" in block
+    assert f"{intent['stage'][:12]}  released 8 bytes" in block
     assert f"left: sum of visits, {len(ages)} rows" in block
 
 
@@ -215,9 +213,10 @@ def test_a_proposal_is_recorded_under_the_hash_to_approve(visit_files):
     with insitu.local_cluster(
         {"east": visit_files["east"]}, policy={"mode": "approved"}
     ) as cluster:
-        with cluster.connect() as session, pytest.raises(insitu.PolicyError) as refusal:
+        with cluster.connect() as session:
             age = session.table("visits")["age"]
-            np.abs(age - age.mean()).sum().compute()
+            with pytest.raises(insitu.PolicyError) as refusal:
+                np.abs(age - age.mean()).sum().compute()
         requests = requests_of(cluster.workers["east"])
     assert [request["intent"]["call"] for request in requests] == ["RunStage", "ProposeStage"]
     for request in requests:

@@ -207,6 +207,9 @@ def test_a_model_that_one_analyst_sent_is_not_there_for_another(cluster, clients
             score(session, model)
             return session.last_run.model_bytes_sent["east"]
 
+    def without_anns(message):
+        del message.run_stage.dataset_versions["anns"]
+
     assert [bytes_sent("ann", model), bytes_sent("ann", model)] == [len(model), 0]
     assert bytes_sent("ann", adding(8)) == 0
     with fake_coordinator(cluster, "east") as fake:
@@ -220,8 +223,12 @@ def test_a_model_that_one_analyst_sent_is_not_there_for_another(cluster, clients
                 )
                 return s.sum(s.op("astype", scores, dtype=np.dtype("float64")))
 
-            assert fake.run(by_hash, analyst="ann").stage_result.outputs
-            assert fake.run(by_hash, analyst="bob").stage_result.missing_models == [digest]
+            ann, bob = (
+                fake.run(by_hash, tamper=without_anns, analyst=name).stage_result
+                for name in ("ann", "bob")
+            )
+            assert (len(ann.outputs), ann.missing_models) == (1, [])
+            assert (len(bob.outputs), bob.missing_models) == (0, [digest])
     assert [bytes_sent("bob", model), bytes_sent("bob", model)] == [len(model), 0]
 
 

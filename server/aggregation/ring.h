@@ -18,6 +18,8 @@ inline constexpr int kFractionBits = 256;
 // One site's part is below 2^kIntegerBits, so that kMostSites cannot overflow.
 inline constexpr int kIntegerBits = 240;
 inline constexpr int kMostSites = 1 << 15;
+// Of two sites, each could work out the other's part from the total.
+inline constexpr int kFewestSites = 3;
 
 // Wide cells, and then single words that add modulo 2^64.
 class RingVector {

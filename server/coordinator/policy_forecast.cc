@@ -6,12 +6,11 @@
 #include "common/approvals/approval_hash.h"
 #include "common/base/errors.h"
 #include "common/ops/shape_rules.h"
+#include "server/aggregation/ring.h"
 #include "server/coordinator/stage_inputs.h"
 
 namespace insitu {
 namespace {
-
-constexpr size_t kFewestMaskingSites = 3;
 
 std::string WillRefuse(const Strings& sites, std::string_view rule) {
   return absl::StrCat(absl::StrJoin(sites, ", "), " will refuse (", rule, ")");
@@ -68,9 +67,8 @@ std::string PolicyForecast::OfMasking(const PlannedStage& stage,
   if (!node.ReducesRows() || !node.disclosure ||
       node.disclosure->additive == AdditiveForm::kNone) {
     obstacle = "it is not a sum";
-  } else if (sites < kFewestMaskingSites) {
-    obstacle =
-        absl::StrCat("that takes at least ", kFewestMaskingSites, " sites");
+  } else if (sites < kFewestSites) {
+    obstacle = absl::StrCat("that takes at least ", kFewestSites, " sites");
   } else {
     return absl::StrCat(
         "; masked by secure aggregation, so that only the total of ", sites,

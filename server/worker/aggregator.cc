@@ -15,8 +15,6 @@
 namespace insitu {
 namespace {
 
-constexpr int kFewestSecureSites = 3;
-
 template <typename... Parts>
 absl::Status RefusalToMask(int instruction, const Parts&... parts) {
   return WithDetail(absl::PermissionDeniedError(absl::StrCat(parts...)),
@@ -59,10 +57,10 @@ absl::Status CheckCanMask(const std::string& site, const v1::RunStage& request,
                          "variances and matrix products.");
   }
   const auto& members = group.members();
-  if (members.size() < kFewestSecureSites || members.size() > kMostSites) {
+  if (members.size() < kFewestSites || members.size() > kMostSites) {
     return RefusalToMask(release.instruction, "masks need at least ",
-                         kFewestSecureSites,
-                         " sites with the dataset, and at most ", kMostSites,
+                         kFewestSites, " sites with the dataset, and at most ",
+                         kMostSites,
                          " (secure_aggregation). With fewer, one site could "
                          "work out another's part.");
   }

@@ -288,7 +288,7 @@ def test_daemons_stop_cleanly_while_linked_or_dialling(net):
         net.stream(net.channel("north", "site"), "Open")
         for daemon in (dialling, coordinator, linked):
             daemon.terminate()
-            assert daemon._process.wait(60) == 0
+            assert daemon._process.wait(60) == 0, daemon.log()
             assert "without waiting" not in daemon.log()
 
 

@@ -356,7 +356,7 @@ def test_daemons_stop_cleanly_during_a_relayed_call(net, site, relayed):
             running = pool.submit(client.run_model, "loops", {"x": np.float32([1])})
             time.sleep(0.3)
             daemon.terminate()
-            assert daemon._process.wait(60) == 0
+            assert daemon._process.wait(60) == 0, daemon.log()
             assert isinstance(running.exception(), insitu.Error)
         assert "without waiting" not in daemon.log()
         restart(daemon)

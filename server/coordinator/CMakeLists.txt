@@ -6,5 +6,6 @@ insitu_library(
   PUBLIC insitu_daemon insitu_engine insitu_runtime
   PRIVATE insitu_aggregation insitu_approvals insitu_catalogue)
 
-insitu_program(insitu-coordinator SOURCES main.cc PRIVATE insitu_coordinator)
+insitu_program(insitu-coordinator SOURCES main.cc PRIVATE insitu_coordinator
+                                                          insitu_inference_proto)
 add_dependencies(insitu-coordinator insitu-runtime)

@@ -1,6 +1,7 @@
 #include <list>
 
 #include "common/base/errors.h"
+#include "inference/inference.pb.h"
 #include "server/coordinator/config.h"
 #include "server/coordinator/dial_in_service.h"
 #include "server/coordinator/membership.h"
@@ -31,6 +32,9 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
   for (const auto& [name, address] : config.dialled_sites) {
     routes[name] = &dialers.emplace_back(membership, name, address, security);
   }
+  // So that reflection can describe the relayed calls, to tools such as
+  // grpcurl.
+  google::protobuf::LinkMessageReflection<inference::ModelInferRequest>();
   const auto relay = NewRelayService(membership, std::move(routes));
   const auto service =
       NewCoordinatorService(membership, config.site_wait, config.runtime);

@@ -2,8 +2,6 @@ find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
 add_custom_target(insitu_tests)
-file(GLOB common_tests CONFIGURE_DEPENDS common/*.cc)
-file(GLOB daemon_tests CONFIGURE_DEPENDS server/coordinator/*.cc server/worker/*.cc)
 
 # insitu_test(NAME SOURCES a_test.cc ... PRIVATE lib ...)
 function(insitu_test name)
@@ -20,7 +18,13 @@ endfunction()
 
 insitu_test(
   insitu_common_test
-  SOURCES ${common_tests}
+  SOURCES common/audit_log_test.cc
+          common/base_test.cc
+          common/net_test.cc
+          common/pki_test.cc
+          common/program_test.cc
+          common/tensor_test.cc
+          common/value_codec_test.cc
   PRIVATE insitu_approvals insitu_audit insitu_authority insitu_config OpenSSL::Crypto)
 insitu_test(
   insitu_engine_test
@@ -34,7 +38,11 @@ insitu_test(insitu_cuda_host_test
 set_target_properties(insitu_cuda_host_test PROPERTIES UNITY_BUILD OFF)
 insitu_test(
   insitu_daemons_test
-  SOURCES ${daemon_tests}
+  SOURCES server/coordinator/planner_test.cc
+          server/coordinator/scheduler_test.cc
+          server/coordinator/sessions_test.cc
+          server/worker/config_test.cc
+          server/worker/stage_answer_test.cc
   PRIVATE insitu_authority insitu_coordinator insitu_worker)
 insitu_test(
   insitu_aggregation_test

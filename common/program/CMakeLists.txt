@@ -1,6 +1,13 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
 insitu_library(
   insitu_program
-  SOURCES ${sources}
+  SOURCES diagnostics.cc
+          instruction.cc
+          lowered_program.cc
+          program_builder.cc
+          stage_digests.cc
+          tf_types.cc
+          type_proto.cc
+          value_reader.cc
+          value_writer.cc
   PUBLIC insitu_ops insitu_proto
   PRIVATE utf8_range::utf8_validity)

@@ -1,8 +1,25 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "/main.cc$")
 insitu_library(
   insitu_coordinator
-  SOURCES ${sources}
+  SOURCES column_names.cc
+          config.cc
+          dial_in_service.cc
+          dispatcher.cc
+          explain.cc
+          membership.cc
+          plan_runner.cc
+          planner.cc
+          policy_forecast.cc
+          pooled_output.cc
+          relay_service.cc
+          scheduler.cc
+          secure_run.cc
+          service.cc
+          sessions.cc
+          site_dialer.cc
+          site_seats.cc
+          stage_inputs.cc
+          stage_request.cc
+          worker_link.cc
   PUBLIC insitu_daemon insitu_engine insitu_runtime
   PRIVATE insitu_aggregation insitu_approvals insitu_catalogue)
 

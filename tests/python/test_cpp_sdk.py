@@ -366,3 +366,9 @@ def test_the_coordinator_relays_a_workers_calls(play):
     assert_error(shown, "no_identity", "UNAVAILABLE", "identity", "insitu doctor")
     assert "nowhere" in shown["no_folder"].message
     assert_error(shown, "session_site", "INVALID_ARGUMENT", "site")
+
+
+def test_a_worker_names_the_rule_that_refuses_a_direct_call(play):
+    with insitu.local_cluster({"solo": {}}, policy={"expires": "2020-01-01"}) as cluster:
+        refused = play("refused", cluster, address=cluster.workers["solo"].address)["refused"]
+    assert (refused.code, refused.rule) == ("PERMISSION_DENIED", "expires")

@@ -41,13 +41,10 @@ std::string InPlainWords(std::string_view text) {
   return std::string(text);
 }
 
-// A gRPC status has only its text, which a policy ends in "(RULE).".
+// A gRPC status has only its text, in which a policy writes "(RULE).".
 std::string RuleNamedIn(std::string_view message) {
-  const size_t open = message.rfind('(');
-  if (open != std::string_view::npos && message.ends_with(").")) {
-    const std::string_view rule =
-        message.substr(open + 1, message.size() - open - 3);
-    if (!absl::StrContains(rule, ' ')) return std::string(rule);
+  for (const char* rule : {"analysts", "expires"}) {
+    if (absl::StrContains(message, absl::StrCat("(", rule, ")."))) return rule;
   }
   return absl::StrContains(message, "role") ? "role" : "";
 }

@@ -362,6 +362,12 @@ int main(int argc, char** argv) {
   const std::string& scenario = words.at(1);
   const insitu::ConnectOptions options = {
       .identity = words.at(4), .secure_aggregation = scenario == "secure"};
+  if (scenario == "refused") {
+    const auto worker = insitu::Worker::Connect(words.at(2), options);
+    Show("refused",
+         worker.ok() ? worker->ListModels().status() : worker.status());
+    return 0;
+  }
   if (scenario == "relay") {
     Relay(words.at(2), options);
     return 0;

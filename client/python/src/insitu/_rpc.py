@@ -185,8 +185,9 @@ class Channel:
         elif code is StatusCode.UNIMPLEMENTED and not cause:
             cause = f"{self._peer} lacks this call; is that the address of another daemon?"
         elif code is StatusCode.PERMISSION_DENIED:
-            named = re.search(r"\((\w+)\)\.$", cause)
-            rule = named[1] if named else "role" if "role" in cause else ""
+            # The last, since the analyst's name comes before it.
+            named = re.findall(r"\((analysts|expires)\)\.", cause)
+            rule = named[-1] if named else "role" if "role" in cause else ""
         return error_from_code(code.value[0], located(cause), sites, rule)
 
     def _answers(self) -> bool:

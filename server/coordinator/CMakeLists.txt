@@ -5,6 +5,7 @@ insitu_library(
           dial_in_service.cc
           dispatcher.cc
           explain.cc
+          job_status.cc
           membership.cc
           plan_runner.cc
           planner.cc

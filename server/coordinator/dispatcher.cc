@@ -49,6 +49,7 @@ class Dispatcher::RoundInFlight {
 
   absl::StatusOr<std::map<std::string, SiteReply>> Run() {
     while (true) {
+      RETURN_IF_ERROR(context_.check_analyst());
       RETURN_IF_ERROR(RenewSecureRun());
       if (replies_.size() == progress_.size()) break;
       const absl::Time now = context_.clock.TimeNow();

@@ -2,6 +2,7 @@
 #define SERVER_COORDINATOR_JOB_CONTEXT_H_
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "absl/time/clock_interface.h"
@@ -10,6 +11,9 @@
 #include "server/coordinator/cluster.h"
 
 namespace insitu {
+
+// Fails once a certificate has expired or been revoked. Cheap.
+using CertificateCheck = std::function<absl::Status()>;
 
 // What a job needs of its surroundings.
 struct JobContext {
@@ -24,6 +28,8 @@ struct JobContext {
   std::string analyst;
   // If set, it stands in for the scheduler's.
   ModelFactory models;
+  // Sites know only the name, so it is for the job to stop asking them.
+  CertificateCheck check_analyst = absl::OkStatus;
 };
 
 }  // namespace insitu

@@ -35,9 +35,9 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
   // So that reflection can describe the relayed calls, to tools such as
   // grpcurl.
   google::protobuf::LinkMessageReflection<inference::ModelInferRequest>();
-  const auto relay = NewRelayService(membership, std::move(routes));
-  const auto service =
-      NewCoordinatorService(membership, config.site_wait, config.runtime);
+  const auto relay = NewRelayService(membership, security, std::move(routes));
+  const auto service = NewCoordinatorService(membership, security,
+                                             config.site_wait, config.runtime);
   ASSIGN_OR_RETURN(
       RunningServer running,
       StartServer(

@@ -73,6 +73,7 @@ struct RelayOrder {
   std::string method;
   std::string analyst;
   absl::Time deadline;
+  std::shared_ptr<const grpc::AuthContext> connection;  // The analyst's.
 };
 
 void PassRequests(const RelayOrder& order, AnalystCall& analyst,
@@ -118,10 +119,13 @@ absl::Status SiteUnavailable(const std::string& site, const absl::Status& why) {
       absl::StrCat(site, " is unavailable (", why.message(), ")"));
 }
 
-absl::Status RelayCall(const RelayOrder& order, RelayRoute& route,
-                       AnalystCall& analyst) {
+absl::Status RelayCall(const RelayOrder& order, const Security& security,
+                       RelayRoute& route, AnalystCall& analyst) {
   std::optional<absl::Status> answer;
-  const std::stop_token cancelled = analyst.cancelled();
+  CallGuard caller(security);
+  caller.WatchPeer(order.connection);
+  const OnStop on_leave(analyst.cancelled(), [&] { caller.End(); });
+  const std::stop_token cancelled = caller.ended();
   const absl::Status ended =
       route.WithStream(order.site, cancelled, [&](RelayStream& site) {
         site.guard().EndAt(order.deadline);
@@ -133,6 +137,7 @@ absl::Status RelayCall(const RelayOrder& order, RelayRoute& route,
         analyst.Abandon();
         site.TryCancel();
       });
+  RETURN_IF_ERROR(caller.verdict());
   if (answer) return *std::move(answer);
   if (absl::Now() >= order.deadline) {
     return absl::DeadlineExceededError(order.site + " did not answer in time");
@@ -142,8 +147,11 @@ absl::Status RelayCall(const RelayOrder& order, RelayRoute& route,
 
 class RelayService : public grpc::CallbackGenericService {
  public:
-  RelayService(Cluster& cluster, std::map<std::string, RelayRoute*> routes)
-      : cluster_(cluster), routes_(std::move(routes)) {}
+  RelayService(Cluster& cluster, Security security,
+               std::map<std::string, RelayRoute*> routes)
+      : cluster_(cluster),
+        security_(std::move(security)),
+        routes_(std::move(routes)) {}
 
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override {
@@ -170,11 +178,13 @@ class RelayService : public grpc::CallbackGenericService {
     if (!link.ok()) return SiteUnavailable(*site, link);
     RelayOrder order = {*site, context.method(), CallerOf(context).name(),
                         std::min(absl::FromChrono(context.deadline()),
-                                 absl::Now() + kLongestRelay)};
+                                 absl::Now() + kLongestRelay),
+                        context.auth_context()};
     RETURN_IF_ERROR(Reserve(*site));
     // Never blocks: the pool has room for all that can be reserved.
     pool_.Schedule([this, order = std::move(order), route, &analyst] {
-      const absl::Status status = RelayCall(order, *route->second, analyst);
+      const absl::Status status =
+          RelayCall(order, security_, *route->second, analyst);
       Release(order.site);
       analyst.Finish(ToGrpc(status));
     });
@@ -200,6 +210,7 @@ class RelayService : public grpc::CallbackGenericService {
   }
 
   Cluster& cluster_;
+  const Security security_;
   const std::map<std::string, RelayRoute*> routes_;
   absl::Mutex mutex_;
   int total_ ABSL_GUARDED_BY(mutex_) = 0;
@@ -222,8 +233,9 @@ absl::StatusOr<std::optional<std::string>> SiteNamedBy(
 }
 
 std::unique_ptr<grpc::CallbackGenericService> NewRelayService(
-    Cluster& cluster, std::map<std::string, RelayRoute*> routes) {
-  return std::make_unique<RelayService>(cluster, std::move(routes));
+    Cluster& cluster, const Security& security,
+    std::map<std::string, RelayRoute*> routes) {
+  return std::make_unique<RelayService>(cluster, security, std::move(routes));
 }
 
 }  // namespace insitu

@@ -37,7 +37,8 @@ absl::StatusOr<std::optional<std::string>> SiteNamedBy(
 // Any other call is UNIMPLEMENTED. `cluster` and the routes, which are by site,
 // must outlive it.
 std::unique_ptr<grpc::CallbackGenericService> NewRelayService(
-    Cluster& cluster, std::map<std::string, RelayRoute*> routes);
+    Cluster& cluster, const Security& security,
+    std::map<std::string, RelayRoute*> routes);
 
 }  // namespace insitu
 

@@ -35,6 +35,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanFor(
       context.clock.TimeNow() + context.site_wait, context.stop.deadline());
   bool refreshed = false;
   while (true) {
+    RETURN_IF_ERROR(context.check_analyst());
     const std::shared_ptr<const ClusterSnapshot> cluster =
         context.cluster.Snapshot();
     // A plan holds its analyst's models, and a hit would tell of another's

@@ -17,8 +17,10 @@
 #include "insitu/v1/coordinator.grpc.pb.h"
 #include "server/catalogue/resolution.h"
 #include "server/coordinator/explain.h"
+#include "server/coordinator/job_status.h"
 #include "server/coordinator/scheduler.h"
 #include "server/coordinator/sessions.h"
+#include "server/daemon/call_quota.h"
 #include "server/runtime/runtime.h"
 
 namespace insitu {
@@ -28,34 +30,6 @@ constexpr int kConcurrentJobs = 64;
 constexpr size_t kMaxQueuedJobs = 1024;
 constexpr absl::Duration kDefaultJobTimeout = absl::Hours(24);
 constexpr absl::Duration kListRefreshTimeout = absl::Seconds(5);
-
-// Returns whether the job ended before `until` and before the caller left.
-bool WaitForJob(Job& job, grpc::ServerContext& call, absl::Time until) {
-  while (!job.done.WaitForNotificationWithDeadline(
-      std::min(until, absl::Now() + kCallerCheckInterval))) {
-    if (absl::Now() >= until || call.IsCancelled()) return false;
-  }
-  return true;
-}
-
-// The status of a job that is done; `writer` is left with the results' chunks.
-void DescribeOutcome(const Job& job, ValueWriter& writer, v1::JobStatus& out) {
-  out.set_job(job.id);
-  *out.mutable_report() = job.report;
-  const absl::Status status =
-      job.results.ok() ? writer.AddAll(*job.results, *out.mutable_results())
-                       : job.results.status();
-  out.set_state(status.ok() ? v1::JOB_STATE_SUCCEEDED : v1::JOB_STATE_FAILED);
-  if (status.ok()) return;
-  writer = ValueWriter();
-  out.clear_results();
-  *out.mutable_error() = ToProto(status);
-}
-
-void DescribeRunning(const Job& job, v1::JobStatus& out) {
-  out.set_job(job.id);
-  out.set_state(v1::JOB_STATE_RUNNING);
-}
 
 SessionId SessionOf(const grpc::ServerContext& call, const std::string& name) {
   return {CallerOf(call).name(), name};
@@ -69,9 +43,11 @@ std::string NewJobId() {
 
 class CoordinatorService : public v1::Coordinator::Service {
  public:
-  CoordinatorService(Cluster& cluster, absl::Duration default_site_wait,
+  CoordinatorService(Cluster& cluster, Security security,
+                     absl::Duration default_site_wait,
                      const RuntimeLimits& limits)
       : cluster_(cluster),
+        security_(std::move(security)),
         default_site_wait_(default_site_wait),
         runtime_(limits, AvailableCpus()),
         scheduler_({LowerAnyOp}),
@@ -82,24 +58,19 @@ class CoordinatorService : public v1::Coordinator::Service {
   grpc::Status Submit(grpc::ServerContext* call,
                       const v1::SubmitRequest* request,
                       v1::SubmitResponse* response) override {
-    const absl::StatusOr<std::shared_ptr<Job>> started =
-        Start(SessionOf(*call, request->session()), *request);
-    if (!started.ok()) return ToGrpc(started.status());
-    Job& job = **started;
-    if (!WaitForJob(job, *call,
-                    absl::Now() + absl::Milliseconds(request->wait_ms()))) {
-      DescribeRunning(job, *response->mutable_status());
-      return grpc::Status::OK;
-    }
-    ValueWriter writer;
-    DescribeOutcome(job, writer, *response->mutable_status());
-    if (!writer.has_chunks()) job.delivered = true;
-    return grpc::Status::OK;
+    return MayWait(*call, [&]() -> absl::Status {
+      const Watcher watcher = {*call, CheckOf(*call)};
+      ASSIGN_OR_RETURN(
+          const std::shared_ptr<Job> job,
+          Start(SessionOf(*call, request->session()), *request, watcher.check));
+      return AwaitJob(*job, watcher, absl::Milliseconds(request->wait_ms()),
+                      *response->mutable_status());
+    });
   }
 
   grpc::Status Watch(grpc::ServerContext* call, const v1::WatchRequest* request,
                      grpc::ServerWriter<v1::WatchResponse>* stream) override {
-    return ToGrpc(StreamJob(*call, *request, *stream));
+    return MayWait(*call, [&] { return Follow(*call, *request, *stream); });
   }
 
   grpc::Status Cancel(grpc::ServerContext* call,
@@ -117,47 +88,32 @@ class CoordinatorService : public v1::Coordinator::Service {
   grpc::Status Explain(grpc::ServerContext* call,
                        const v1::ExplainRequest* request,
                        v1::ExplainResponse* response) override {
-    const absl::Status status = Describe(*call, *request, *response);
-    if (!status.ok()) *response->mutable_error() = ToProto(status);
-    return grpc::Status::OK;
+    return MayWait(*call, [&] {
+      const absl::Status status = Describe(*call, *request, *response);
+      if (!status.ok()) *response->mutable_error() = ToProto(status);
+      return absl::OkStatus();
+    });
   }
 
   grpc::Status Upload(grpc::ServerContext* call,
                       grpc::ServerReader<v1::UploadRequest>* stream,
                       v1::UploadResponse*) override {
-    return ToGrpc(Store(*call, *stream));
+    return MayWait(*call, [&] { return Store(*call, *stream); });
   }
 
   grpc::Status LoadModel(grpc::ServerContext* call,
                          grpc::ServerReader<v1::LoadModelRequest>* stream,
                          v1::ModelMetadata* response) override {
-    return ToGrpc(StoreModel(*call, *stream, *response));
+    return MayWait(*call,
+                   [&] { return StoreModel(*call, *stream, *response); });
   }
 
   grpc::Status ListSites(grpc::ServerContext* call, const v1::ListSitesRequest*,
                          v1::ListSitesResponse* response) override {
-    std::shared_ptr<const ClusterSnapshot> snapshot = cluster_.Snapshot();
-    Strings names;
-    for (const auto& [name, unused] : snapshot->sites) names.push_back(name);
-    cluster_.Refresh(names, absl::Now() + kListRefreshTimeout);
-    // First, so that a site which is listed as online is in the snapshot.
-    for (const std::string& name : names) {
-      v1::Site& site = *response->add_sites();
-      const absl::Status link = cluster_.LinkTo(name).status();
-      site.set_name(name);
-      site.set_online(link.ok());
-      site.set_dials_in(snapshot->sites.at(name).dials_in);
-      site.set_problem(link.message());
-    }
-    snapshot = cluster_.Snapshot();
-    const Principal caller = CallerOf(*call).principal.value_or(Principal());
-    for (v1::Site& site : *response->mutable_sites()) {
-      for (const auto& entry : snapshot->sites.at(site.name()).datasets) {
-        *site.add_datasets() = entry.second;
-      }
-      HideOtherAnalysts(caller, *site.mutable_datasets());
-    }
-    return grpc::Status::OK;
+    return MayWait(*call, [&] {
+      DescribeSites(CallerOf(*call).principal.value_or(Principal()), *response);
+      return absl::OkStatus();
+    });
   }
 
   grpc::Status CloseSession(grpc::ServerContext* call,
@@ -168,6 +124,41 @@ class CoordinatorService : public v1::Coordinator::Service {
   }
 
  private:
+  grpc::Status MayWait(const grpc::ServerContext& call,
+                       absl::FunctionRef<absl::Status()> handler) {
+    return ToGrpc(quota_.Run(CallerOf(call).name(), handler));
+  }
+
+  CertificateCheck CheckOf(const grpc::ServerContext& call) const {
+    if (security_.plaintext) return absl::OkStatus;
+    return [connection = call.auth_context(), identity = security_.identity] {
+      return VerifyPeer(*connection, *identity).status();
+    };
+  }
+
+  void DescribeSites(const Principal& caller, v1::ListSitesResponse& response) {
+    std::shared_ptr<const ClusterSnapshot> snapshot = cluster_.Snapshot();
+    Strings names;
+    for (const auto& [name, unused] : snapshot->sites) names.push_back(name);
+    cluster_.Refresh(names, absl::Now() + kListRefreshTimeout);
+    // First, so that a site which is listed as online is in the snapshot.
+    for (const std::string& name : names) {
+      v1::Site& site = *response.add_sites();
+      const absl::Status link = cluster_.LinkTo(name).status();
+      site.set_name(name);
+      site.set_online(link.ok());
+      site.set_dials_in(snapshot->sites.at(name).dials_in);
+      site.set_problem(link.message());
+    }
+    snapshot = cluster_.Snapshot();
+    for (v1::Site& site : *response.mutable_sites()) {
+      for (const auto& entry : snapshot->sites.at(site.name()).datasets) {
+        *site.add_datasets() = entry.second;
+      }
+      HideOtherAnalysts(caller, *site.mutable_datasets());
+    }
+  }
+
   JobContext ContextOf(const SessionId& session, const StopToken& stop) {
     return {.cluster = cluster_,
             .clock = clock_,
@@ -192,7 +183,8 @@ class CoordinatorService : public v1::Coordinator::Service {
   }
 
   absl::StatusOr<std::shared_ptr<Job>> Start(const SessionId& session,
-                                             const v1::SubmitRequest& request) {
+                                             const v1::SubmitRequest& request,
+                                             CertificateCheck check) {
     if (request.timeout_ms() < 0) return PlanError("the timeout is negative");
     const bool has_timeout = request.timeout_ms() > 0;
     const absl::Duration timeout =
@@ -213,6 +205,7 @@ class CoordinatorService : public v1::Coordinator::Service {
       sessions_.FreeModel(session, id);
     JobContext context = ContextOf(session, job->stop);
     context.job = ++last_job_;
+    context.check_analyst = std::move(check);
     if (has_timeout) context.site_wait = timeout;
     absl::Status status = constants.status();
     if (status.ok() &&
@@ -232,26 +225,15 @@ class CoordinatorService : public v1::Coordinator::Service {
     return job;
   }
 
-  absl::Status StreamJob(grpc::ServerContext& call,
-                         const v1::WatchRequest& request,
-                         grpc::ServerWriter<v1::WatchResponse>& stream) {
+  absl::Status Follow(grpc::ServerContext& call,
+                      const v1::WatchRequest& request,
+                      grpc::ServerWriter<v1::WatchResponse>& stream) {
     const SessionId session = SessionOf(call, request.session());
     ASSIGN_OR_RETURN(const std::shared_ptr<Job> job,
                      sessions_.FindJob(session, request.job()));
-    v1::WatchResponse response;
-    if (!job->done.HasBeenNotified()) {
-      DescribeRunning(*job, *response.mutable_status());
-      if (!stream.Write(response) ||
-          !WaitForJob(*job, call, absl::InfiniteFuture())) {
-        return absl::CancelledError("the caller left");
-      }
-    }
-    ValueWriter writer;
-    DescribeOutcome(*job, writer, *response.mutable_status());
-    const bool is_large = writer.has_chunks();
-    RETURN_IF_ERROR(WriteValues(response, writer, stream));
-    job->delivered = true;
-    if (is_large) sessions_.ForgetJob(session, request.job());
+    ASSIGN_OR_RETURN(const bool was_large,
+                     StreamJob(*job, {call, CheckOf(call)}, stream));
+    if (was_large) sessions_.ForgetJob(session, request.job());
     return absl::OkStatus();
   }
 
@@ -309,6 +291,8 @@ class CoordinatorService : public v1::Coordinator::Service {
   }
 
   Cluster& cluster_;
+  const Security security_;
+  CallQuota quota_;
   absl::Clock& clock_ = absl::Clock::GetRealClock();
   const absl::Duration default_site_wait_;
   Runtime runtime_;
@@ -321,10 +305,10 @@ class CoordinatorService : public v1::Coordinator::Service {
 }  // namespace
 
 std::unique_ptr<grpc::Service> NewCoordinatorService(
-    Cluster& cluster, absl::Duration default_site_wait,
-    const RuntimeLimits& limits) {
-  return std::make_unique<CoordinatorService>(cluster, default_site_wait,
-                                              limits);
+    Cluster& cluster, const Security& security,
+    absl::Duration default_site_wait, const RuntimeLimits& limits) {
+  return std::make_unique<CoordinatorService>(cluster, security,
+                                              default_site_wait, limits);
 }
 
 }  // namespace insitu

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "absl/time/time.h"
+#include "common/net/security.h"
 #include "grpcpp/impl/service_type.h"
 #include "server/coordinator/cluster.h"
 #include "server/runtime/runtime_limits.h"
@@ -13,8 +14,8 @@ namespace insitu {
 // insitu.v1.Coordinator. `cluster` must outlive it. Its destructor cancels the
 // jobs that still run, and waits for them.
 std::unique_ptr<grpc::Service> NewCoordinatorService(
-    Cluster& cluster, absl::Duration default_site_wait,
-    const RuntimeLimits& limits);
+    Cluster& cluster, const Security& security,
+    absl::Duration default_site_wait, const RuntimeLimits& limits);
 
 }  // namespace insitu
 

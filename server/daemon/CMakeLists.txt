@@ -1,6 +1,12 @@
 insitu_library(
   insitu_daemon
-  SOURCES call_guard.cc daemon_log.cc daemon_main.cc dial_failure.cc dialling.cc relay_frames.cc
+  SOURCES call_guard.cc
+          call_quota.cc
+          daemon_log.cc
+          daemon_main.cc
+          dial_failure.cc
+          dialling.cc
+          relay_frames.cc
   PUBLIC insitu_config
   PRIVATE CLI11::CLI11 absl::log_initialize absl::log_sink_registry)
 # It does no work for each byte or row, and CLI11 is slow to optimise.

@@ -34,7 +34,10 @@ grpc::Status AdmittedCall::Serve(Site& site, grpc::ServerContext& context,
                                  std::string_view name, Handler handler) {
   AdmittedCall call(site, context, name);
   const absl::Status refusal = call.CheckCaller();
-  if (refusal.ok()) return ToGrpc(handler(call));
+  if (refusal.ok()) {
+    return ToGrpc(site.call_quota().Run(call.principal_.name,
+                                        [&] { return handler(call); }));
+  }
   // The refusal stands whether or not the log takes it.
   site.audit()
       .BeginCall(call.caller_, name, "")

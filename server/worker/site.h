@@ -11,6 +11,7 @@
 #include "common/base/stop_token.h"
 #include "common/base/thread_pool.h"
 #include "insitu/v1/link.pb.h"
+#include "server/daemon/call_quota.h"
 #include "server/data/input_cache.h"
 #include "server/runtime/runtime.h"
 #include "server/worker/aggregator.h"
@@ -48,6 +49,7 @@ class Site {
   ThreadPool& tasks() { return tasks_; }
   // For direct calls, so that slow ones hold up no stage.
   ThreadPool& calls() { return calls_; }
+  CallQuota& call_quota() { return call_quota_; }
 
   // Comes before RunStage. Stores the `attached` files, and returns the ids of
   // the stage's models that the site still lacks. It first refuses what it can
@@ -88,6 +90,7 @@ class Site {
   Runtime runtime_;
   ModelHost models_;
   LruCache<CompiledStage> stages_;
+  CallQuota call_quota_;
   ThreadPool partitions_;
   ThreadPool tasks_;
   ThreadPool calls_;

@@ -69,7 +69,7 @@ bool Address::IsLoopback() const {
 
 // OpenSSL's URL parser would cut a password at its first `@`, `/` or `#`.
 absl::StatusOr<Proxy> Proxy::Parse(std::string_view url) {
-  const absl::Status malformed =
+  absl::Status malformed =
       PlanError("a proxy is written http://[USER:PASSWORD@]HOST:PORT");
   if (!absl::ConsumePrefix(&url, "http://")) return malformed;
   absl::ConsumeSuffix(&url, "/");

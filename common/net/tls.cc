@@ -74,7 +74,7 @@ class FollowingServerTls final : public ServerTls {
     if (thread_.joinable()) thread_.join();
   }
 
-  absl::Status Start(const ServerOptions& server) {
+  absl::Status Prepare(const ServerOptions& server) {
     RETURN_IF_ERROR(Provide(*files_, *provider_));
     ASSIGN_OR_RETURN(tls::TlsServerCredentialsOptions options,
                      tls::TlsServerCredentialsOptions::Create(provider_));
@@ -163,7 +163,7 @@ absl::StatusOr<std::shared_ptr<ServerTls>> ServerTls::Start(
   const std::shared_ptr<Identity>& identity = server.security.identity;
   if (identity == nullptr) return PlanError("TLS needs an identity");
   auto following = std::make_shared<FollowingServerTls>(identity);
-  RETURN_IF_ERROR(following->Start(server));
+  RETURN_IF_ERROR(following->Prepare(server));
   return following;
 }
 

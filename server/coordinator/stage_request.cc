@@ -71,8 +71,10 @@ absl::StatusOr<Envelope> StageRequest(const PlannedJob& job,
   request.mutable_dataset_versions()->insert(versions.begin(), versions.end());
   *request.mutable_stage() = stage.proto;
   request.set_program(job.plan.program_sha256);
-  request.set_location(LocationText(
-      job.program, job.plan.program.graph.ProducerOf(stage.outputs[0]).origin));
+  const std::string line = LocationText(
+      job.program, job.plan.program.graph.ProducerOf(stage.outputs[0]).origin);
+  // The analyst's folders are none of a site's business.
+  request.set_location(line.substr(line.find_last_of("/\\") + 1));
   if (stage.approving_sites.contains(site)) {
     ASSIGN_OR_RETURN(*request.mutable_open_inputs(),
                      OpenInputsOf(job.plan, stage, job.constants));

@@ -166,6 +166,12 @@ absl::StatusOr<AuditOutcome> OutcomeOfReleases(
       DescribePart(tensor, part);
       ASSIGN_OR_RETURN(*part.mutable_sha256(), ElementsSha256(tensor));
     }
+    if (!release.masked) continue;
+    for (const TensorType& type : release.types) {
+      AuditOutcome::Part& part = *output->add_behind_mask();
+      part.set_type(NameOf(type.dtype));
+      part.mutable_shape()->Assign(type.shape.begin(), type.shape.end());
+    }
   }
   return outcome;
 }

@@ -142,7 +142,9 @@ class LinkServer {
       ASSIGN_OR_RETURN(Envelope envelope, link_.Receive());
       v1::LinkMessage& message = envelope.message;
       if (message.has_run_stage()) {
-        StartStage(std::move(*message.mutable_run_stage()), envelope.values);
+        StartStage(std::make_shared<const v1::RunStage>(
+                       std::move(*message.mutable_run_stage())),
+                   envelope.values);
       } else if (message.has_end_job()) {
         EndJob({message.end_job().session(), message.end_job().job()});
       } else if (message.has_open_relay() && on_open_relay_) {
@@ -186,25 +188,27 @@ class LinkServer {
     return BusyError();
   }
 
-  void StartStage(v1::RunStage request, const std::vector<Value>& sent) {
-    JobId job = JobOf(request);
-    if (std::ranges::count(ended_jobs_, job) > 0) return;
-    v1::RunStage heading;
-    *heading.mutable_key() = request.key();
-    heading.set_analyst(request.analyst());
-    heading.set_program(request.program());
+  void StartStage(const std::shared_ptr<const v1::RunStage>& request,
+                  const std::vector<Value>& sent) {
+    JobId job = JobOf(*request);
+    if (std::ranges::count(ended_jobs_, job) > 0) {
+      site_.audit().NoteUnstarted(*request,
+                                  absl::CancelledError("its job had ended"));
+      return;
+    }
     const absl::Time deadline =
         absl::Now() +
-        std::min(absl::Milliseconds(request.deadline_ms()), kLongestStage);
-    absl::StatusOr<StageValues> values = SplitValues(request, sent, kept_);
+        std::min(absl::Milliseconds(request->deadline_ms()), kLongestStage);
+    absl::StatusOr<StageValues> values = SplitValues(*request, sent, kept_);
     absl::Status status = values.status();
     if (status.ok()) {
       status = Start(
           std::move(job), deadline,
-          [this, request = std::move(request), values = *std::move(values)](
-              const StopToken& stop) { RunStage(request, values, stop); });
+          [this, request, values = *std::move(values)](const StopToken& stop) {
+            RunStage(*request, values, stop);
+          });
     }
-    if (!status.ok()) Send(AnswerUnstarted(site_, heading, status));
+    if (!status.ok()) Send(AnswerUnstarted(site_, *request, status));
   }
 
   void RunStage(const v1::RunStage& request, const StageValues& values,

@@ -146,6 +146,9 @@ absl::StatusOr<Release> Gate(const Graph& graph, ValueId output,
     ASSIGN_OR_RETURN(release.tensors.emplace_back(),
                      JoinRows(graph.type(output), result.blocks));
   }
+  for (const Tensor& tensor : release.tensors) {
+    release.types.push_back({tensor.dtype(), tensor.shape()});
+  }
   return release;
 }
 

@@ -23,6 +23,7 @@ struct Release {
   int64_t rows = 0;
   bool withheld = false;
   bool masked = false;
+  TensorTypes types;  // Of `tensors`, before any mask.
   // What secure aggregation must know of it.
   std::string dataset;
   AdditiveForm additive = AdditiveForm::kNone;

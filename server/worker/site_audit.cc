@@ -9,6 +9,7 @@
 #include "common/approvals/stage_text.h"
 #include "common/base/errors.h"
 #include "common/base/sha256.h"
+#include "common/program/stage_digests.h"
 #include "server/worker/audit_records.h"
 
 namespace insitu {
@@ -35,6 +36,21 @@ std::string OpennessOfInputs(const v1::RunStage& request) {
     letters += open.contains(input.id()) ? 'o' : 'f';
   }
   return letters;
+}
+
+// So that a filter which moves does not look like one question repeated. Empty
+// if there are none.
+absl::StatusOr<std::string> OpenValuesHash(const v1::RunStage& request,
+                                           absl::Span<const Tensor> inputs) {
+  if (request.open_inputs().empty() || request.propose()) return "";
+  const std::string openness = OpennessOfInputs(request);
+  Fields fields("insitu open values 1");
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (openness[i] != 'o') continue;
+    ASSIGN_OR_RETURN(const std::string digest, TensorDigest(inputs[i]));
+    fields.Add(digest);
+  }
+  return Sha256Hex(fields.bytes());
 }
 
 }  // namespace
@@ -125,6 +141,7 @@ SiteAudit::Entry SiteAudit::BeginStage(const v1::RunStage& request,
   if (absl::StatusOr<std::string> hash = ApprovalHash(request, inputs);
       hash.ok()) {
     intent.set_stage(*std::move(hash));
+    intent.set_open_values(OpenValuesHash(request, inputs).value_or("unknown"));
     text = TextRecordOf(request, inputs);
   }
   if (text != nullptr) intent.set_structure(text->stage_text().structure());

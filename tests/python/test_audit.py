@@ -18,7 +18,7 @@ import pytest
 import insitu
 import link_pb2 as link
 from audit_support import audit, records_of, requests_of, segments_of
-from cli_support import cli
+from cli_support import approve_pending, cli
 from fake_coordinator import assert_nothing_left, fake_coordinator
 from support import PUBLIC, is_running, parse_model, raw_channel, wait_until, write_sites
 from worker_files import state_of
@@ -94,7 +94,7 @@ def test_a_release_says_who_asked_for_what_and_what_left(cluster, east, ages):
     assert before <= datetime.datetime.fromisoformat(asked["time"])
     assert (intent["analyst"], intent["via"], intent["call"]) == ("ann", "coordinator", "RunStage")
     assert (intent["session"], intent["step"]) == (session._coordinator._session, 1)
-    assert "test_audit.py:" in intent["location"]
+    assert intent["location"].startswith("test_audit.py:")
     assert [len(intent[key]) for key in ("program", "stage", "structure")] == [64] * 3
     assert intent["datasets"] == [{"name": "visits", "version": version}]
     assert (outcome["intent"], outcome["result"]) == (asked["number"], "released")
@@ -447,3 +447,44 @@ def test_only_a_worker_in_plain_text_may_do_without_a_log(visit_files, east, tmp
         plain.restart()
         assert total_age(cluster) == ages.sum()
         assert records_of(plain) == records
+
+
+def test_a_parameter_that_moves_shows_in_the_log(visit_files):
+    with insitu.local_cluster({"east": visit_files["east"]}, policy={"mode": "approved"}) as it:
+        session = it.connect()
+
+        def count_above(limit):
+            t = session.table("visits")
+            return t[t["age"] > session.parameter("limit", limit)].count()
+
+        with pytest.raises(insitu.PolicyError):
+            count_above(30)
+        approve_pending(it.workers["east"])
+        for limit in (30, 31, 30):
+            count_above(limit)
+        intents = [request["intent"] for request in requests_of(it.workers["east"])[-3:]]
+    assert len({intent["stage"] for intent in intents}) == 1
+    first, moved, again = (intent["open_values"] for intent in intents)
+    assert first == again != moved
+
+
+def test_a_masked_output_is_recorded_with_its_true_shape(default_cluster):
+    with default_cluster.connect(secure_aggregation=True) as session:
+        X = session.table("visits")[["age", "event"]].to_array()
+        (X.T @ X).compute()
+    (output,) = requests_of(default_cluster.workers["east"])[-1]["outcome"]["outputs"]
+    assert output["behind_mask"] == [{"type": "float64", "shape": [2, 2]}]
+    assert "float64[2, 2], masked, as uint64[47]" in audit(
+        "show", default_cluster.workers["east"].config
+    )
+
+
+def test_a_stage_that_never_starts_is_recorded_whole(cluster, east):
+    def drop_the_constant(message):
+        del message.values[:]
+
+    with fake_coordinator(cluster, "east") as fake:
+        scaled = lambda s: s.sum(s.op("multiply", s.vector(), s.constant(2.0)))  # noqa: E731
+        assert_nothing_left(fake.run(scaled, tamper=drop_the_constant, location="unstarted.py:1"))
+    wait_until(lambda: requests_of(east)[-1]["intent"].get("location") == "unstarted.py:1")
+    assert "visits" in [dataset["name"] for dataset in requests_of(east)[-1]["intent"]["datasets"]]

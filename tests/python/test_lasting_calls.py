@@ -23,7 +23,7 @@ def study(tmp_path):
         north = consortium.start_worker("north", {"t": tmp_path / "t.csv"})
         consortium.wait_until_online("north")
         program = Program()
-        _graph.write_program([consortium.session.table("t")["x"].sum()._node], program)
+        _graph.write_program([consortium.session.table("t")["x"].sum()._output], program)
         north.kill()
         wait_until(lambda: not consortium.site("north").online)
         yield consortium, north, program

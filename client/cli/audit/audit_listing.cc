@@ -59,6 +59,9 @@ void AddClaims(const AuditIntent& intent, std::vector<std::string>& lines) {
   if (!intent.location().empty())
     absl::StrAppend(&job, " at ", Word(intent.location()));
   lines.push_back(std::move(job));
+  if (!intent.open_values().empty())
+    lines.push_back("open inputs with the values " +
+                    ShortWord(intent.open_values()));
   for (const AuditIntent::Dataset& dataset : intent.datasets()) {
     lines.push_back(absl::StrCat("dataset ", Word(dataset.name()), ", version ",
                                  Word(dataset.version())));
@@ -78,19 +81,24 @@ void AddClaims(const AuditIntent& intent, std::vector<std::string>& lines) {
   }
 }
 
+std::string PartType(const AuditOutcome::Part& part) {
+  return absl::StrCat(part.type(), "[", absl::StrJoin(part.shape(), ", "), "]");
+}
+
 std::string OutputLine(const AuditOutcome::Output& output) {
   std::string text = "left: ";
   if (!output.op().empty())
     absl::StrAppend(&text, output.op(), " of ", Word(output.dataset()), ", ");
   if (output.has_rows()) absl::StrAppend(&text, output.rows(), " rows, ");
-  if (output.masked()) text += "masked, ";
+  for (const AuditOutcome::Part& part : output.behind_mask())
+    absl::StrAppend(&text, PartType(part), ", ");
+  if (output.masked()) text += "masked, as ";
   if (output.withheld()) text += "some cells withheld, ";
   return text +
          absl::StrJoin(output.parts(), "; ",
                        [](std::string* out, const AuditOutcome::Part& part) {
-                         absl::StrAppend(out, part.type(), "[",
-                                         absl::StrJoin(part.shape(), ", "),
-                                         "], ", part.bytes(), " bytes");
+                         absl::StrAppend(out, PartType(part), ", ",
+                                         part.bytes(), " bytes");
                          if (!part.sha256().empty())
                            absl::StrAppend(out, ", sha256 ",
                                            ShortWord(part.sha256()));

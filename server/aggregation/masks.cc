@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/base/errors.h"
+#include "common/pki/pem.h"
 
 namespace insitu {
 namespace {
@@ -18,8 +19,7 @@ namespace {
 constexpr size_t kKeyBytes = 32;
 constexpr int64_t kMaskWordsAtOnce = int64_t{512} * kWordsPerWideCell;
 
-template <typename T, void (*kFree)(T*)>
-using Owned = std::unique_ptr<T, decltype([](T* object) { kFree(object); })>;
+using pki::Owned;
 
 unsigned char* BytesOf(void* memory) {
   return static_cast<unsigned char*>(memory);

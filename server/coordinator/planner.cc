@@ -79,29 +79,12 @@ absl::StatusOr<Source> ResolveSource(const ClusterSnapshot& cluster,
                    absl::StrJoin(other_datasets, ", "));
 }
 
-// Whether the outputs depend on each node.
-std::vector<bool> LiveNodes(const Graph& graph,
-                            const std::vector<ValueId>& outputs) {
-  std::vector<bool> live(graph.nodes().size());
-  auto mark = [&](const std::vector<ValueId>& values) {
-    for (ValueId value : values) {
-      const NodeId node = graph.values()[value].node;
-      if (node != kNone) live[node] = true;
-    }
-  };
-  mark(outputs);
-  for (size_t node = live.size(); node-- > 0;) {
-    if (live[node]) mark(graph.nodes()[node].inputs);
-  }
-  return live;
-}
-
 // Gives each round its local nodes, and returns what each round fetches from
 // the sites: the first output of each reduction, and sharded results.
 std::vector<std::vector<ValueId>> AssignRounds(Plan& plan) {
   const Graph& graph = plan.program.graph;
   const std::vector<ValueId> outputs = plan.program.OutputValues();
-  const std::vector<bool> live = LiveNodes(graph, outputs);
+  const std::vector<bool> live = NodesBehind(graph, outputs);
   // The first round that can use each value.
   std::vector<size_t> ready(graph.values().size(), 0);
   std::vector<std::vector<ValueId>> fetches;
@@ -238,6 +221,22 @@ void CountUses(Plan& plan) {
 }
 
 }  // namespace
+
+std::vector<bool> NodesBehind(const Graph& graph,
+                              const std::vector<ValueId>& outputs) {
+  std::vector<bool> live(graph.nodes().size());
+  auto mark = [&](const std::vector<ValueId>& values) {
+    for (ValueId value : values) {
+      const NodeId node = graph.values()[value].node;
+      if (node != kNone) live[node] = true;
+    }
+  };
+  mark(outputs);
+  for (size_t node = live.size(); node-- > 0;) {
+    if (live[node]) mark(graph.nodes()[node].inputs);
+  }
+  return live;
+}
 
 absl::StatusOr<Plan> MakePlan(const v1::Program& program,
                               const Constants& constants,

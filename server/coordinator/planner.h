@@ -52,6 +52,10 @@ struct Plan {
   int round_trips() const { return static_cast<int>(rounds.size()) - 1; }
 };
 
+// For each node, whether any of `outputs` depends on it.
+std::vector<bool> NodesBehind(const Graph& graph,
+                              const std::vector<ValueId>& outputs);
+
 // A pure function. The plan holds for any program with the same ProgramKey,
 // unless it depends_on_constants, for as long as the snapshot's generation
 // lasts.

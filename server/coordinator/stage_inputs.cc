@@ -37,23 +37,6 @@ std::vector<bool> FindOpenValues(const LoweredProgram& program) {
   return open;
 }
 
-// For each node, whether any of `values` depends on it.
-std::vector<bool> NodesBehind(const Graph& graph,
-                              const std::vector<ValueId>& values) {
-  std::vector<bool> behind(graph.nodes().size());
-  auto mark = [&](const std::vector<ValueId>& needed) {
-    for (ValueId value : needed) {
-      const NodeId node = graph.values()[value].node;
-      if (node != kNone) behind[node] = true;
-    }
-  };
-  mark(values);
-  for (size_t node = behind.size(); node-- > 0;) {
-    if (behind[node]) mark(graph.nodes()[node].inputs);
-  }
-  return behind;
-}
-
 // A Merkle hash of how each value is computed, and the same for people.
 class Formulas {
  public:

@@ -1,6 +1,5 @@
 #include "server/data/dataset.h"
 
-#include <openssl/sha.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -11,8 +10,8 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "common/base/errors.h"
+#include "common/base/sha256.h"
 #include "server/data/partitioner.h"
 #include "server/data/problem.h"
 #include "server/data/table_file.h"
@@ -198,10 +197,7 @@ std::string Dataset::CurrentVersion(const DatasetOptions& options) {
       add(time.tv_nsec);
     }
   }
-  std::string digest(SHA256_DIGEST_LENGTH, '\0');
-  SHA256(reinterpret_cast<const unsigned char*>(facts.data()), facts.size(),
-         reinterpret_cast<unsigned char*>(digest.data()));
-  return absl::BytesToHexString(digest);
+  return Sha256Hex(facts);
 }
 
 }  // namespace insitu

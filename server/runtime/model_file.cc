@@ -3,21 +3,18 @@
 #include <openssl/sha.h>
 
 #include <algorithm>
-#include <array>
 
-#include "absl/strings/escaping.h"
 #include "common/base/errors.h"
+#include "common/base/sha256.h"
 #include "common/program/onnx_limits.h"
 
 namespace insitu {
 
 ModelFile ModelFile::Of(const Tensor& bytes) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest = {};
-  SHA256(bytes.data<unsigned char>(), bytes.size(), digest.data());
-  return {.id = absl::BytesToHexString(
-              {reinterpret_cast<const char*>(digest.data()), digest.size()}),
-          .size = bytes.size(),
-          .read = [bytes] { return bytes; }};
+  return {
+      .id = Sha256Hex({bytes.data<char>(), static_cast<size_t>(bytes.size())}),
+      .size = bytes.size(),
+      .read = [bytes] { return bytes; }};
 }
 
 absl::StatusOr<ModelFile> ModelFile::CopyOf(std::string_view bytes) {

@@ -15,7 +15,7 @@ from tritonclient.utils import InferenceServerException
 
 import insitu
 from onnx_oracle import run_locally
-from support import ROOT, assert_same, identity_model, parse_model
+from support import assert_same, identity_model, parse_model
 
 INVALID = grpc.StatusCode.INVALID_ARGUMENT
 PAIR = parse_model("""pair (float[N, 2] a, int64[N] b) => (float[N, 2] doubled, int64 total) {
@@ -343,7 +343,6 @@ def test_standard_clients_reach_a_site_that_dials_out_with_certificates():
             result = client.infer("pair", inputs, headers={"insitu-site": "north"})
         assert_same(result.as_numpy("doubled"), 2 * A)
         command = ["grpcurl", "-cacert", ca, "-cert", cert, "-key", key, "-d", '{"name": "pair"}']
-        command += ["-import-path", ROOT / "proto", "-proto", "inference/inference.proto"]
         command += ["-rpc-header", "insitu-site: north", cluster.address]
         command.append("inference.GRPCInferenceService/ModelReady")
         assert json.loads(subprocess.check_output(command, timeout=60)) == {"ready": True}

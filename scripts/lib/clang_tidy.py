@@ -65,7 +65,7 @@ def clang_flags(command: list[str]) -> Iterator[str]:
 
 @functools.cache
 def generated_folders(build: Path) -> list[Path]:
-    return [build / "proto", *sorted(build.glob("server/**/generated"))]
+    return [build / "proto", *sorted(build.glob("*/**/generated"))]
 
 
 @functools.cache

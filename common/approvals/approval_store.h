@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -13,9 +14,9 @@
 
 namespace insitu {
 
-// A site's pending and approved stages, one file for each. It holds nothing in
-// memory, so the worker sees at once what `insitu approve` has done. Errors
-// name no path. Thread-safe, but only one AddPending may run at a time.
+// A site's pending, approved and revoked stages, one file for each. It holds
+// nothing in memory, so the worker sees at once what `insitu approve` has done.
+// Errors name no path. Thread-safe, but only one AddPending may run at a time.
 class ApprovalStore {
  public:
   using Record = internal::StageRecord;
@@ -39,8 +40,14 @@ class ApprovalStore {
   // The stage need not be pending.
   absl::StatusOr<Record> Approve(const std::string& hash,
                                  const std::string& user, absl::Time now) const;
+  // Withdraws an approval, and keeps its file, even a damaged one.
+  absl::StatusOr<Record> Revoke(const std::string& hash,
+                                const std::string& user, absl::Time now) const;
+  // Every revocation's record, or why it cannot be used, by its file's name.
+  absl::StatusOr<std::map<std::string, absl::StatusOr<Record>>> Revoked() const;
 
  private:
+  std::filesystem::path RevokedFolder() const { return folder_ / "revoked"; }
   std::filesystem::path FolderOf(Shelf shelf) const;
   absl::StatusOr<std::filesystem::path> FileOf(Shelf shelf,
                                                const std::string& hash) const;

@@ -9,11 +9,13 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "common/approvals/approval_hash.h"
 #include "common/approvals/expressions.h"
 #include "common/base/errors.h"
+#include "common/ops/shape_rules.h"
 #include "common/program/id_table.h"
 #include "common/program/instruction.h"
 #include "common/program/stage_digests.h"
@@ -28,14 +30,17 @@ constexpr size_t kMaxRepeatedBytes = 24;
 constexpr int64_t kMaxElementsListed = 1000;
 constexpr size_t kMaxClaimBytes = 256;
 
-// Ops that compare, round or look up, and so can tell close values apart.
-constexpr auto kDecidingOps = std::to_array<std::string_view>(
-    {"less",      "less_equal", "greater", "greater_equal", "equal",
-     "not_equal", "sign",       "signbit", "copysign",      "maximum",
-     "minimum",   "fmax",       "fmin",    "max",           "min",
-     "argmax",    "argmin",     "sort",    "argsort",       "floor",
-     "ceil",      "trunc",      "rint",    "floor_divide",  "remainder",
-     "fmod",      "isnan",      "isinf",   "isfinite",      "take"});
+// Ops without a step, a kink or an edge beyond which they give NaN. An open
+// input that meets any other op gets a caution, so a new op errs on that side.
+constexpr auto kSmoothOps = std::to_array<std::string_view>(
+    {"add",         "subtract",    "multiply", "divide",
+     "reciprocal",  "negative",    "positive", "square",
+     "exp",         "exp2",        "expm1",    "logaddexp",
+     "sin",         "cos",         "arctan",   "sinh",
+     "cosh",        "tanh",        "arcsinh",  "matmul",
+     "sum",         "moments",     "size",     "transpose",
+     "reshape",     "concatenate", "slice",    "broadcast_like",
+     "broadcast_to"});
 
 // For a reduction of which more leaves than its first output. Otherwise empty.
 std::string_view ContentsOfState(const OpDef& op) {
@@ -52,13 +57,37 @@ bool IsFilter(const DecodedCall& call, const v1::Instruction& instruction) {
   return call.op->name == "compress" && instruction.inputs_size() == 2;
 }
 
-// Whether that input decides which rows count, or what becomes of them.
-bool Decides(const DecodedCall& call, int input) {
+// Whether the call is plain arithmetic on that input, or only moves it about.
+bool IsSmoothIn(const DecodedCall& call, int input) {
   const std::string_view op = call.op->name;
-  return std::ranges::count(kDecidingOps, op) > 0 ||
-         (op == "compress" && input == 1) || (op == "where" && input == 0) ||
-         (op == "astype" && !IsFloat(call.attributes.Get<DType>("dtype"))) ||
-         input < call.attributes.Get<int64_t>("key_count");
+  if (call.attributes.Get<bool>("skip_nan")) return false;
+  if (op == "compress" || op == "take") return input == 0;
+  if (op == "where") return input > 0;
+  if (op == "astype") {
+    return call.attributes.Get("dtype", DType::kBool) == DType::kFloat64;
+  }
+  return std::ranges::count(kSmoothOps, op) > 0;
+}
+
+bool IsWholeNumber(const Tensor& literal) {
+  const std::optional<std::string> text = ElementsText(literal, 1);
+  return text && std::ranges::all_of(*text, absl::ascii_isdigit);
+}
+
+// As CallExpression, whose form is hashed, but with the row axis by name.
+Expression ReadableCall(const DecodedCall& call,
+                        std::vector<Expression> inputs) {
+  const auto* shape = call.attributes.Find<Ints>("shape");
+  if ((call.op->name != "reshape" && call.op->name != "broadcast_to") ||
+      shape == nullptr || call.attributes.entries().size() > 1) {
+    return CallExpression(*call.op, call.attributes, inputs);
+  }
+  const auto append = [](std::string* out, int64_t length) {
+    *out += length == kRowAxisMarker ? "rows" : absl::StrCat(length);
+  };
+  inputs.push_back(
+      {absl::StrCat("shape=[", absl::StrJoin(*shape, ", ", append), "]")});
+  return CallExpression(*call.op, {}, inputs);
 }
 
 class StageWriter {
@@ -68,7 +97,7 @@ class StageWriter {
 
   absl::StatusOr<std::string> Write(absl::Span<const CoveredInput> inputs,
                                     absl::Span<const TensorType> output_types) {
-    RETURN_IF_ERROR(Survey());
+    RETURN_IF_ERROR(Survey(WholeNumbersAmong(inputs)));
     for (int i = 0; i < stage_.inputs_size(); ++i) {
       RETURN_IF_ERROR(AddInput(stage_.inputs(i).id(), inputs[i]));
     }
@@ -123,8 +152,21 @@ class StageWriter {
     return absl::ResourceExhaustedError("the stage is too large to show");
   }
 
+  // None if literals are hidden, since the text must not depend on them.
+  absl::flat_hash_set<uint64_t> WholeNumbersAmong(
+      absl::Span<const CoveredInput> inputs) const {
+    absl::flat_hash_set<uint64_t> ids;
+    if (literals_ == Literals::kHidden) return ids;
+    for (int i = 0; i < stage_.inputs_size(); ++i) {
+      if (inputs[i].literal != nullptr && IsWholeNumber(*inputs[i].literal)) {
+        ids.insert(stage_.inputs(i).id());
+      }
+    }
+    return ids;
+  }
+
   // Finds, from the outputs back, how each value is used.
-  absl::Status Survey() {
+  absl::Status Survey(const absl::flat_hash_set<uint64_t>& whole_numbers) {
     for (const v1::Instruction& instruction : stage_.instructions()) {
       ASSIGN_OR_RETURN(calls_.emplace_back(), DecodeCall(instruction));
     }
@@ -133,17 +175,41 @@ class StageWriter {
     }
     for (int i = stage_.instructions_size(); i-- > 0;) {
       const v1::Instruction& instruction = stage_.instructions(i);
-      const bool feeds_decision = std::ranges::any_of(
-          instruction.outputs(),
-          [&](uint64_t id) { return deciding_.contains(id); });
+      const OpDef* later = nullptr;
+      for (uint64_t id : instruction.outputs()) {
+        if (const OpDef* op = RoughOpAfter(id)) later = op;
+      }
+      const bool is_polynomial = calls_[i].op->name == "power" &&
+                                 instruction.inputs_size() == 2 &&
+                                 whole_numbers.contains(instruction.inputs(1));
       for (int input = 0; input < instruction.inputs_size(); ++input) {
         const uint64_t id = instruction.inputs(input);
-        if (feeds_decision || Decides(calls_[i], input)) deciding_.insert(id);
+        const OpDef* rough = is_polynomial || IsSmoothIn(calls_[i], input)
+                                 ? later
+                                 : calls_[i].op;
+        if (rough != nullptr) rough_op_after_[id] = rough;
         // A mask is written once, however many columns it filters.
         if (input == 0 || !IsFilter(calls_[i], instruction)) ++uses_[id];
       }
     }
     return absl::OkStatus();
+  }
+
+  // An op that the value reaches and that is not smooth in it, or null.
+  const OpDef* RoughOpAfter(uint64_t id) const {
+    const auto found = rough_op_after_.find(id);
+    return found == rough_op_after_.end() ? nullptr : found->second;
+  }
+
+  // Empty if the open input meets nothing but smooth arithmetic.
+  std::string CautionFor(uint64_t id, const TensorType& type) const {
+    const OpDef* op = RoughOpAfter(id);
+    if (op == nullptr && IsFloat(type.dtype)) return "";
+    // Integers wrap around, and arithmetic on booleans is logic.
+    return absl::StrCat(
+        "\n    CAUTION: it ",
+        op != nullptr ? absl::StrCat("feeds `", op->name, "`") : "is no float",
+        ", so it may act as a filter that the analyst can move at will.");
   }
 
   absl::StatusOr<std::string> LiteralText(const CoveredInput& input) {
@@ -154,10 +220,10 @@ class StageWriter {
           ElementsText(*input.literal, kMaxElementsListed);
       if (elements && elements->size() <= kMaxRepeatedBytes) return *elements;
       ASSIGN_OR_RETURN(const std::string digest, TensorDigest(*input.literal));
-      about = absl::StrCat(type, " ",
-                           elements.value_or(absl::StrCat(
-                               "that is NOT SHOWN; its digest is ",
-                               ShortHash(absl::BytesToHexString(digest)))));
+      about = absl::StrCat(
+          type, " ",
+          elements.value_or(absl::StrCat("that is NOT SHOWN; its digest is ",
+                                         absl::BytesToHexString(digest))));
     }
     std::string name = absl::StrCat("fixed#", fixed_.size() + 1);
     RETURN_IF_ERROR(AddLine(fixed_, absl::StrCat(name, " = ", about)));
@@ -170,12 +236,8 @@ class StageWriter {
       return values_.Define(id, {{text}});
     }
     const std::string name = absl::StrCat("open#", open_.size() + 1);
-    std::string line = absl::StrCat(name, " = any ", TypeText(input.type));
-    if (deciding_.contains(id)) {
-      line +=
-          "\n    CAUTION: it feeds a filter, a comparison or a look-up, which "
-          "the analyst can move at will.";
-    }
+    std::string line = absl::StrCat(name, " = any ", TypeText(input.type),
+                                    CautionFor(id, input.type));
     if (literals_ == Literals::kShown) {
       absl::StrAppend(&line, "\n    The coordinator claims: ",
                       QuotedText(input.open->description(), kMaxClaimBytes),
@@ -228,7 +290,7 @@ class StageWriter {
       ASSIGN_OR_RETURN(result.rows, FilteredRows(result.rows, inputs[1]));
       result.expression = inputs[0];
     } else {
-      result.expression = CallExpression(*call.op, call.attributes, inputs);
+      result.expression = ReadableCall(call, std::move(inputs));
     }
     return Define(*call.op, instruction, std::move(result));
   }
@@ -258,21 +320,27 @@ class StageWriter {
 
   absl::Status AddOutput(uint64_t id, const TensorType* type) {
     ASSIGN_OR_RETURN(const Written value, values_.Find(id));
-    const bool holds_rows =
-        type != nullptr ? RowAxisOf(type->shape) >= 0 : !value.may_reduce;
+    std::string_view relation = " over ";
     std::string what(value.contents);
+    if (type != nullptr ? RowAxisOf(type->shape) >= 0 : !value.may_reduce) {
+      relation = " for EVERY ROW of ";
+      what.clear();
+    } else if (type == nullptr) {
+      // Only types tell whether the axis that it reduces is that of the rows.
+      relation = " from ";
+      if (!what.empty()) what.insert(0, "if it reduces the rows, ");
+    }
     if (what.empty() && type != nullptr) what = TypeText(*type);
     return AddLine(leaves_,
-                   absl::StrCat(value.expression.text,
-                                holds_rows ? " for EVERY ROW of " : " over ",
-                                value.rows, what.empty() ? "" : " -> ", what));
+                   absl::StrCat(value.expression.text, relation, value.rows,
+                                what.empty() ? "" : " -> ", what));
   }
 
   const v1::Stage& stage_;
   const Literals literals_;
   std::vector<DecodedCall> calls_;
   absl::flat_hash_map<uint64_t, int> uses_;
-  absl::flat_hash_set<uint64_t> deciding_;
+  absl::flat_hash_map<uint64_t, const OpDef*> rough_op_after_;
   absl::flat_hash_set<uint64_t> released_;
   IdTable<Written> values_;
   absl::flat_hash_map<std::string, std::string> row_sets_;

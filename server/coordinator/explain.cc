@@ -8,6 +8,7 @@
 #include "common/program/instruction.h"
 #include "common/program/type_proto.h"
 #include "common/program/value_codec.h"
+#include "server/aggregation/addends.h"
 #include "server/coordinator/policy_forecast.h"
 #include "server/engine/kernel.h"
 
@@ -100,7 +101,7 @@ class PlanWriter {
   }
 
   // A combiner's state, which can be more than the op's result.
-  std::string StateText(const Node& node) const {
+  std::string StateText(const Node& node, bool is_secure) const {
     if (node.disclosure && node.disclosure->cells) {
       return "the key, sums and row count of each group that is large enough";
     }
@@ -113,6 +114,12 @@ class PlanWriter {
     for (const Tensor& part : *state) {
       types.push_back(TypeText({part.dtype(), part.shape()}));
       bytes += WireBytes(part);
+    }
+    if (is_secure && node.disclosure &&
+        node.disclosure->additive != AdditiveForm::kNone) {
+      const auto addend = ZeroAddend(node.disclosure->additive, *state);
+      if (!addend.ok()) return std::string(addend.status().message());
+      bytes = WireBytes(addend->words());
     }
     return absl::StrCat(absl::StrJoin(types, ", "), ", ", bytes, " bytes");
   }
@@ -127,12 +134,13 @@ class PlanWriter {
         "  What would leave each site, with the number of rows behind it:\n";
     for (ValueId output : stage.outputs) {
       const Node& node = graph_.ProducerOf(output);
-      absl::StrAppend(&text_, "    %", output, ": ",
-                      node.ReducesRows()
-                          ? absl::StrCat("its part of the ", node.op->name,
-                                         ", as ", StateText(node))
-                          : "every row, as " + TypeText(graph_.type(output)),
-                      forecast_.OfOutput(stage, output), "\n");
+      absl::StrAppend(
+          &text_, "    %", output, ": ",
+          node.ReducesRows()
+              ? absl::StrCat("its part of the ", node.op->name, ", as ",
+                             StateText(node, stage.secure.contains(output)))
+              : "every row, as " + TypeText(graph_.type(output)),
+          forecast_.OfOutput(stage, output), "\n");
     }
     for (const std::string& line : forecast_.OfStage(stage)) {
       absl::StrAppend(&text_, "  ", line, "\n");

@@ -16,7 +16,8 @@ namespace insitu {
 namespace {
 
 template <typename... Parts>
-absl::Status RefusalToMask(int instruction, const Parts&... parts) {
+absl::Status RefusalToMask(std::optional<int64_t> instruction,
+                           const Parts&... parts) {
   return WithDetail(absl::PermissionDeniedError(absl::StrCat(parts...)),
                     {.rule = std::string(kSecureAggregationRule),
                      .instruction = instruction});
@@ -47,23 +48,23 @@ absl::StatusOr<std::vector<ToMask>> FindOutputsToMask(
   return found;
 }
 
-absl::Status CheckCanMask(const std::string& site, const v1::RunStage& request,
-                          const v1::SecureRun::Group& group,
-                          const Release& release) {
-  if (release.additive == AdditiveForm::kNone) {
-    return RefusalToMask(release.instruction, "the result of `", release.op,
-                         "` is no sum over the rows, so it cannot be masked "
-                         "(secure_aggregation). Use sums, counts, means, "
-                         "variances and matrix products.");
-  }
+absl::Status CheckSiteCount(const v1::SecureRun::Group& group,
+                            std::optional<int64_t> instruction) {
+  const int sites = group.members_size();
+  if (sites >= kFewestSites && sites <= kMostSites) return absl::OkStatus();
+  return RefusalToMask(instruction, "masks need at least ", kFewestSites,
+                       " sites with the dataset, and at most ", kMostSites,
+                       " (secure_aggregation). With fewer, one site could "
+                       "work out another's part.");
+}
+
+absl::Status CheckOutputToMask(const std::string& site,
+                               const v1::RunStage& request,
+                               const v1::SecureRun::Group& group,
+                               const Release& release) {
+  RETURN_IF_ERROR(CheckIsSum(release));
+  RETURN_IF_ERROR(CheckSiteCount(group, release.instruction));
   const auto& members = group.members();
-  if (members.size() < kFewestSites || members.size() > kMostSites) {
-    return RefusalToMask(release.instruction, "masks need at least ",
-                         kFewestSites, " sites with the dataset, and at most ",
-                         kMostSites,
-                         " (secure_aggregation). With fewer, one site could "
-                         "work out another's part.");
-  }
   const auto own =
       std::ranges::find(members, site, &v1::SecureRun::Member::site);
   if (own == members.end() ||
@@ -101,6 +102,21 @@ std::string BindingOf(uint64_t id, const std::string& computation,
 
 }  // namespace
 
+absl::Status CheckIsSum(const Release& release) {
+  if (release.additive != AdditiveForm::kNone) return absl::OkStatus();
+  return RefusalToMask(release.instruction, "the result of `", release.op,
+                       "` is no sum over the rows, so it cannot be masked "
+                       "(secure_aggregation). Use sums, counts, means, "
+                       "variances and matrix products.");
+}
+
+absl::Status CheckSiteCounts(const v1::SecureRun& run) {
+  for (const v1::SecureRun::Group& group : run.groups()) {
+    RETURN_IF_ERROR(CheckSiteCount(group, std::nullopt));
+  }
+  return absl::OkStatus();
+}
+
 Aggregator::Aggregator(std::string site, std::shared_ptr<Identity> identity)
     : site_(std::move(site)),
       keys_(identity == nullptr
@@ -122,21 +138,28 @@ bool Aggregator::HasUnannouncedShare() {
   return keys_ != nullptr && keys_->HasUnannouncedShare();
 }
 
+absl::Status Aggregator::CheckCanMask(
+    const v1::RunStage& request, absl::Span<const Release> releases) const {
+  ASSIGN_OR_RETURN(const std::vector<ToMask> outputs,
+                   FindOutputsToMask(request));
+  for (const auto& [position, group] : outputs) {
+    RETURN_IF_ERROR(
+        CheckOutputToMask(site_, request, *group, releases[position]));
+  }
+  if (outputs.empty() || keys_ != nullptr) return absl::OkStatus();
+  return RefusalToMask(releases[outputs[0].position].instruction,
+                       "the site has no `identity` to sign a key share with "
+                       "(secure_aggregation).");
+}
+
 absl::Status Aggregator::Mask(const v1::RunStage& request,
                               absl::Span<const Tensor> inputs,
                               std::vector<Release>& releases) {
   ASSIGN_OR_RETURN(const std::vector<ToMask> outputs,
                    FindOutputsToMask(request));
   if (outputs.empty()) return absl::OkStatus();
-  for (const auto& [position, group] : outputs) {
-    RETURN_IF_ERROR(CheckCanMask(site_, request, *group, releases[position]));
-  }
+  RETURN_IF_ERROR(CheckCanMask(request, releases));
   const int first = releases[outputs[0].position].instruction;
-  if (keys_ == nullptr) {
-    return RefusalToMask(first,
-                         "the site has no `identity` to sign a key share with "
-                         "(secure_aggregation).");
-  }
   const v1::SecureRun& run = request.secure_run();
   const auto secrets = keys_->StartRun(run.nonce(), run.key_shares());
   if (absl::IsPermissionDenied(secrets.status())) {

@@ -16,6 +16,11 @@ namespace insitu {
 
 class KeyRing;
 
+// The refusal of a release that no masks can hide.
+absl::Status CheckIsSum(const Release& release);
+// The refusal of a secure run with too few sites, or too many.
+absl::Status CheckSiteCounts(const v1::SecureRun& run);
+
 // The site's part in secure aggregation. Thread-safe.
 class Aggregator {
  public:
@@ -26,6 +31,11 @@ class Aggregator {
   // The key share to register.
   std::optional<v1::KeyShare> Announce();
   bool HasUnannouncedShare();
+
+  // Those of Mask's refusals that are certain before any row is read. It looks
+  // at no release's tensors.
+  absl::Status CheckCanMask(const v1::RunStage& request,
+                            absl::Span<const Release> releases) const;
 
   // Replaces each release that the request's `secure_run` lists by its masked
   // addend, bound to how it was computed, from which inputs, and with which

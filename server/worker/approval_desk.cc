@@ -6,6 +6,7 @@
 #include "absl/log/log.h"
 #include "common/approvals/approval_hash.h"
 #include "common/approvals/approval_store.h"
+#include "common/approvals/expressions.h"
 #include "common/approvals/stage_text.h"
 #include "common/base/errors.h"
 
@@ -20,6 +21,19 @@ std::string BoundedClaim(std::string_view claim) {
   claim.remove_prefix(claim.size() - kMaxStoredClaimBytes);
   while (!claim.empty() && (claim[0] & 0xc0) == 0x80) claim.remove_prefix(1);
   return absl::StrCat("...", claim);
+}
+
+// The hash does not cover this, so it says that it is the policy's doing.
+std::string MaskingText(const OpenDatasets& datasets) {
+  std::string text;
+  for (const auto& [name, dataset] : datasets) {
+    if (!dataset.policy.secure_aggregation) continue;
+    absl::StrAppend(
+        &text, "While the policy of ", NameText(name),
+        " has `secure_aggregation`, its results and numbers of rows "
+        "leave only masked.\n");
+  }
+  return text;
 }
 
 }  // namespace
@@ -38,11 +52,13 @@ bool ApprovalDesk::IsApproved(const std::string& hash) const {
 absl::Status ApprovalDesk::List(const std::string& hash,
                                 const v1::RunStage& request,
                                 absl::Span<const Tensor> inputs,
-                                absl::Span<const TensorType> output_types) {
+                                absl::Span<const TensorType> output_types,
+                                const OpenDatasets& datasets) {
   ApprovalStore::Record record;
   record.set_hash(hash);
   ASSIGN_OR_RETURN(*record.mutable_text(),
                    StageText(request, inputs, Literals::kShown, output_types));
+  *record.mutable_text() += MaskingText(datasets);
   ApprovalStore::Record::Claims& claims = *record.mutable_claims();
   claims.set_analyst(BoundedClaim(request.analyst()));
   claims.set_location(BoundedClaim(request.location()));
@@ -54,8 +70,10 @@ absl::Status ApprovalDesk::List(const std::string& hash,
 absl::Status ApprovalDesk::Refuse(const std::string& hash,
                                   const v1::RunStage& request,
                                   absl::Span<const Tensor> inputs,
-                                  absl::Span<const TensorType> output_types) {
-  const absl::Status listed = List(hash, request, inputs, output_types);
+                                  absl::Span<const TensorType> output_types,
+                                  const OpenDatasets& datasets) {
+  const absl::Status listed =
+      List(hash, request, inputs, output_types, datasets);
   std::string remedy =
       "It is pending: ask the site's operator to run `insitu approve`";
   if (!listed.ok()) {

@@ -10,6 +10,7 @@
 #include "common/ops/op_def.h"
 #include "common/types/tensor.h"
 #include "insitu/v1/link.pb.h"
+#include "server/worker/dataset_registry.h"
 
 namespace insitu {
 
@@ -25,12 +26,14 @@ class ApprovalDesk {
   // Lists the stage for the operator, if it can, and returns its refusal.
   absl::Status Refuse(const std::string& hash, const v1::RunStage& request,
                       absl::Span<const Tensor> inputs,
-                      absl::Span<const TensorType> output_types);
+                      absl::Span<const TensorType> output_types,
+                      const OpenDatasets& datasets);
 
  private:
   absl::Status List(const std::string& hash, const v1::RunStage& request,
                     absl::Span<const Tensor> inputs,
-                    absl::Span<const TensorType> output_types);
+                    absl::Span<const TensorType> output_types,
+                    const OpenDatasets& datasets);
 
   const std::filesystem::path state_;
   absl::Mutex listing_;

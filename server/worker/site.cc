@@ -31,6 +31,31 @@ absl::Status CheckInputs(const CompiledStage& stage,
   return absl::OkStatus();
 }
 
+// The refusals to mask that are certain before a pass. A proposal has no secure
+// run, so there it goes by which datasets require masks.
+absl::Status CheckMasksAhead(const Aggregator& aggregator,
+                             const v1::RunStage& request,
+                             const CompiledStage& stage,
+                             const OpenDatasets& datasets) {
+  std::vector<Release> planned(stage.output_count);
+  for (const CompiledStage::Pass& pass : stage.passes) {
+    for (size_t i = 0; i < pass.positions.size(); ++i) {
+      const Node& node = stage.graph.ProducerOf(pass.rows.outputs()[i]);
+      const Release release = {.dataset = pass.dataset,
+                               .additive = node.ReducesRows() && node.disclosure
+                                               ? node.disclosure->additive
+                                               : AdditiveForm::kNone,
+                               .op = node.op->name,
+                               .instruction = node.origin};
+      if (datasets.at(pass.dataset).policy.secure_aggregation) {
+        RETURN_IF_ERROR(CheckIsSum(release));
+      }
+      for (int position : pass.positions[i]) planned[position] = release;
+    }
+  }
+  return aggregator.CheckCanMask(request, planned);
+}
+
 }  // namespace
 
 absl::Status BusyError() {
@@ -104,7 +129,8 @@ absl::Status Site::CheckApproval(const v1::RunStage& request,
   // The operator is spared a stage that could not run anyway, where that shows
   // without parsing a model.
   if (!request.stage().models().empty()) {
-    return approvals_.Refuse(hash, request, inputs, {});
+    RETURN_IF_ERROR(CheckSiteCounts(request.secure_run()));
+    return approvals_.Refuse(hash, request, inputs, {}, datasets);
   }
   ASSIGN_OR_RETURN(const std::shared_ptr<const CompiledStage> stage,
                    Compile(request, datasets, stop));
@@ -121,7 +147,8 @@ absl::Status Site::CheckApproval(const v1::RunStage& request,
       }
     }
   }
-  return approvals_.Refuse(hash, request, inputs, types);
+  RETURN_IF_ERROR(CheckMasksAhead(aggregator_, request, *stage, datasets));
+  return approvals_.Refuse(hash, request, inputs, types, datasets);
 }
 
 absl::StatusOr<OpenDatasets> Site::Admit(const v1::RunStage& request,
@@ -199,6 +226,10 @@ absl::StatusOr<std::vector<Release>> Site::RunStage(
       RETURN_IF_ERROR(CheckBeforeRunning(stage->graph, output,
                                          dataset.data->rows(), dataset.policy));
     }
+  }
+  // Without one, CheckOutline has refused what needs masks.
+  if (request.has_secure_run()) {
+    RETURN_IF_ERROR(CheckMasksAhead(aggregator_, request, *stage, datasets));
   }
 
   const std::vector<Tensor> locals = BindValues(stage->graph, inputs);

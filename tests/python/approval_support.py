@@ -29,6 +29,9 @@ class Operator:
     def approved(self):
         return self.stages("--list")
 
+    def revoked(self):
+        return cli_json(*self.command, "--list").get("revoked", [])
+
     def approve_all(self):
         return self.stages("--all", "--yes")
 

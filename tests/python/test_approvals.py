@@ -4,10 +4,13 @@ import datetime
 import getpass
 import hashlib
 import json
+import re
 import struct
 import subprocess
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import insitu
@@ -170,7 +173,7 @@ def test_a_literal_behind_an_open_input_is_covered(table, operators, east, visit
     refusal_of(program(5))
     second = approve_everywhere(operators)[hashes_of(program(5))[1]]["text"]
     assert "visits where age > open#1\n" in second
-    assert "open#1 = any float64()\n    CAUTION: it feeds a filter" in second
+    assert "open#1 = any float64()\n    CAUTION: it feeds `greater`" in second
     assert 'claims: "sum(age) / size(age) + 5"' in second
     assert program(5).compute() == events_above(visits, visits["age"].mean() + 5)
 
@@ -247,6 +250,105 @@ def test_the_text_says_that_keys_leave_and_warns_of_a_look_up(session, table, ea
     [stage] = east.pending().values()
     assert "float64(2000,)\n    CAUTION" in stage["text"]
     assert "-> the keys, sums and row count of each group" in stage["text"]
+
+
+@pytest.mark.parametrize(
+    ("value", "build", "reason"),
+    [
+        (1.0, lambda t, c: np.nanvar(t["bmi"] + 0 * np.sqrt(t["id"] - c)), "feeds `sqrt`"),
+        (1.0, lambda t, c: np.nanvar(t["bmi"] + 0 * np.exp(t["id"] - c)), "feeds `moments`"),
+        (
+            1.0,
+            lambda t, c: t.assign(x=t["age"] * c).groupby("ward")["x"].sum(),
+            "feeds `isnan`",
+        ),
+        (1.0, lambda t, c: np.abs(t["age"] - c).sum(), "feeds `absolute`"),
+        (1.0, lambda t, c: ((t["age"] - c) ** 1.5).sum(), "feeds `power`"),
+        (1.0, lambda t, c: (t["age"] ** c).sum(), "feeds `power`"),
+        (1.0, lambda t, c: (t["age"] - c).astype("float16").sum(), "feeds `astype`"),
+        (1, lambda t, c: (t["bmi"] * (t["id"].astype("int64") & c)).sum(), "feeds `bitwise_and`"),
+        (1, lambda t, c: (t["id"].astype("int64") * c).sum(), "is no float"),
+        (1.0, lambda t, c: ((t["age"] - c) ** 3).sum(), None),
+        (1.0, lambda t, c: np.tanh(np.log(t["age"]) / c)[t["bmi"] > 20].var(), None),
+        (1.0, lambda t, c: np.where(t["bmi"] > 20, t["age"], c).sum(), None),
+    ],
+)
+def test_only_smooth_arithmetic_goes_without_a_caution(session, table, east, value, build, reason):
+    refusal_of(build(table, session.parameter("c", value)))
+    [stage] = east.pending().values()
+    assert re.findall("CAUTION: it (.*), so", stage["text"]) == ([reason] if reason else [])
+
+
+def test_an_open_input_of_a_model_has_a_caution(session, table, east):
+    above = "g (double[N] x, double c) => (double[N] y) { b = Greater(x, c)\n y = Cast<to=11>(b) }"
+    model = session.load_model(parse_model(above))
+    refusal_of(model(table["age"], session.parameter("c", np.float64(50))).sum())
+    [stage] = east.pending().values()
+    assert "CAUTION: it feeds `model`" in stage["text"]
+
+
+def test_the_manual_gives_the_digest_of_a_long_literal(table, east):
+    manual = (Path(__file__).parents[2] / "docs/policy.md").read_text()
+    names = {"hashlib": hashlib, "onnx": onnx}
+    exec(re.search(r"def literal_digest.*?(?=```)", manual, re.DOTALL)[0], names)
+    weights = np.arange(1200.0).reshape(600, 2).T
+    refusal_of((table[["age", "bmi"]].to_array() @ weights).sum())
+    [stage] = east.pending().values()
+    assert f"its digest is {names['literal_digest'](weights)}\n" in stage["text"]
+
+
+def test_the_model_of_an_onnx_op_can_be_had_from_made_up_rows(session, east, visits, tmp_path):
+    def program(session):
+        return record(session, "Erf", session.table("visits")["bmi"], domain="ai.onnx")[0].sum()
+
+    refusal_of(program(session))
+    [stage] = east.pending().values()
+    sites = write_sites(tmp_path, "visits", {"desk": visits[:20].assign(bmi=1.5)})
+    with insitu.local_cluster(sites, policy={"allow": ["models"]}) as own, own.connect() as trial:
+        program(trial).compute()
+        [file] = Operator(own, "desk").state.glob("models/*.onnx")
+        assert [node.op_type for node in onnx.load(file).graph.node] == ["Erf"]
+        assert f"SHA-256:\n  {hashlib.sha256(file.read_bytes()).hexdigest()}\n" in stage["text"]
+
+
+def test_the_text_names_the_row_axis(table, east):
+    refusal_of(table.assign(one=1.0)[["one", "age"]].to_array().sum(axis=0))
+    [stage] = east.pending().values()
+    assert "shape=[rows, 1]" in stage["text"]
+    assert "-2" not in stage["text"]
+
+
+def test_every_revoked_approval_stays_on_record(table, east, monkeypatch):
+    adults = events_above(table, 18)
+    approvals = []
+    for approver, revoker in [("ann", "bob"), ("cy", "di")]:
+        refusal_of(adults)
+        monkeypatch.setenv("SUDO_USER", approver)
+        [(digest, stage)] = east.approve_all().items()
+        approvals.append(stage)
+        monkeypatch.setenv("SUDO_USER", revoker)
+        east.run("--revoke", digest)
+    assert east.approved() == {}
+    for approval, kept, revoker in zip(approvals, east.revoked(), ["bob", "di"], strict=True):
+        assert kept["revoked_at"] >= kept["approved_at"]
+        assert kept["revoked_by"].endswith(f"(sudo by {revoker})")
+        assert all(kept[key] == value for key, value in approval.items() if value)
+    listing = east.run("--list")
+    assert (listing.count("  REVOKED "), listing.count("age > 18")) == (2, 2)
+
+    folder = east.state / "approvals"
+    (folder / f"revoked/{digest}.2.json").rename(folder / f"approved/{digest}.json")
+    assert "east" in refusal_of(adults).sites
+
+
+def test_revoking_keeps_a_damaged_file_as_it_is(east):
+    digest = "a" * 64
+    east.run(digest)
+    (east.state / f"approvals/approved/{digest}.json").write_text("{cut")
+    east.run("--revoke", digest)
+    [file] = east.state.glob("approvals/*/*.json")
+    assert (file.parent.name, file.read_text()) == ("revoked", "{cut")
+    assert east.revoked() == []
 
 
 def test_revoking_takes_effect_at_once(table, operators, east):

@@ -7,6 +7,7 @@ import pytest
 
 import insitu
 from approval_support import APPROVED, Operator
+from cli_support import cli
 from fake_coordinator import PARTIAL, SHARDED, assert_nothing_left, assert_refused, fake_coordinator
 from insitu._tensors import pack, unpack
 from support import PUBLIC, parse_model
@@ -194,6 +195,26 @@ def test_a_public_dataset_carries_nothing_out_beside_it(fake, operator):
     assert "sum(age, axis=[0]) over visits" in stage["text"]
     assert_nothing_left(fake.run(both, dataset="open", tamper=unlisted))
     assert_refused(fake.run(mixed, SHARDED, dataset="open"), "shape")
+
+
+def test_a_sum_within_each_row_never_reads_as_an_aggregate(fake, operator):
+    def row_sums(s):
+        return s.sum(s.matrix(), axis=1)
+
+    def scored_row_sums(s):
+        same = "g (double[N, 2] x) => (double[N, 2] y) { y = Identity(x) }"
+        return s.sum(s.model(same, s.matrix()), axis=1)
+
+    assert_refused(fake.run(row_sums, SHARDED, dataset="open"), "approval")
+    [(digest, stage)] = operator.pending().items()
+    assert "axis=[1]) for EVERY ROW of open" in stage["text"]
+    logged = cli("audit", "show", "--config", operator.config, "--stage", digest)
+    assert "axis=[1]) from open\n" in logged
+
+    operator.clear()
+    assert_refused(fake.run(scored_row_sums, SHARDED), "approval")
+    [stage] = operator.pending().values()
+    assert stage["text"].endswith(" from visits\n")
 
 
 def test_claims_cannot_forge_lines(fake, operator):

@@ -72,8 +72,14 @@ absl::Status CheckStateOwner(const std::filesystem::path& state) {
                    "approval");
 }
 
-std::string RecordText(const Record& record) {
-  std::string text = absl::StrCat("Stage ", record.hash(), "\n");
+std::string RevocationText(const Record& record) {
+  if (record.revoked_at().empty()) return "  REVOKED, at an unknown time\n";
+  return absl::StrCat("  REVOKED ", Printable(record.revoked_at()), " by ",
+                      Printable(record.revoked_by()), "\n");
+}
+
+std::string RecordText(const Record& record, std::string_view revocation = "") {
+  std::string text = absl::StrCat("Stage ", record.hash(), "\n", revocation);
   if (!record.approved_at().empty()) {
     absl::StrAppend(&text, "  Approved ", Printable(record.approved_at()),
                     " by ", Printable(record.approved_by()), "\n");
@@ -101,12 +107,15 @@ class ApproveCommand {
 
   absl::Status Show() {
     ASSIGN_OR_RETURN(const Strings hashes, store_.Hashes(shelf_));
-    const internal::StageRecords records = Readable(hashes);
+    internal::StageRecords records = Readable(hashes);
+    if (shelf_ == Shelf::kApproved) {
+      RETURN_IF_ERROR(AddRevoked(records));
+    }
     if (flags_.json) return PrintJson(records);
     std::string text = ListText(records);
     absl::StrAppend(&text, records.stages_size(), " stage(s) ", shelf_name_,
                     ".\n");
-    if (shelf_ == Shelf::kApproved) return Print(text);
+    if (shelf_ == Shelf::kApproved) return Print(text + RevokedText(records));
     if (hashes.size() >= ApprovalStore::kMaxPending) {
       text += "The list is full, and takes no more. Clear it with --reject.\n";
     }
@@ -146,6 +155,31 @@ class ApproveCommand {
     std::string text;
     for (const Record& record : records.stages()) text += RecordText(record);
     return text;
+  }
+
+  static std::string RevokedText(const internal::StageRecords& records) {
+    if (records.revoked().empty()) return "";
+    std::string text = "\n";
+    for (const Record& record : records.revoked()) {
+      text += RecordText(record, RevocationText(record));
+    }
+    return absl::StrCat(text, records.revoked_size(),
+                        " approval(s) revoked.\n");
+  }
+
+  absl::Status AddRevoked(internal::StageRecords& records) const {
+    ASSIGN_OR_RETURN(const auto revoked, store_.Revoked());
+    for (const auto& [file, record] : revoked) {
+      if (record.ok()) {
+        *records.add_revoked() = *record;
+      } else {
+        std::cerr << "warning: ignoring revoked stage " << Printable(file)
+                  << ": " << record.status().message() << "\n";
+      }
+    }
+    std::ranges::stable_sort(*records.mutable_revoked(), {},
+                             &Record::revoked_at);
+    return absl::OkStatus();
   }
 
   // The oldest first. It warns of the others.
@@ -228,6 +262,8 @@ class ApproveCommand {
 
   absl::StatusOr<Record> ChangeOne(const std::string& hash) const {
     if (approves()) return store_.Approve(hash, CurrentOperator(), absl::Now());
+    if (flags_.revoke)
+      return store_.Revoke(hash, CurrentOperator(), absl::Now());
     Record record = store_.Read(shelf_, hash).value_or(Record());
     record.set_hash(hash);
     RETURN_IF_ERROR(store_.Remove(shelf_, hash));
@@ -279,7 +315,9 @@ void AddApproveCommand(CLI::App& app, Actions& actions) {
           .add_flag("--reject", flags->reject,
                     "Take the stages off the pending list, unapproved")
           ->excludes(revoke);
-  command.add_flag("--list", flags->list, "Show the approved stages")
+  command
+      .add_flag("--list", flags->list,
+                "Show the approved stages, and the revoked")
       ->excludes(hashes, all, revoke, reject);
   command.add_flag("--json", flags->json, "Print the stages as JSON");
   actions[&command] = [flags] { return RunApprove(*flags); };

@@ -25,7 +25,9 @@ absl::Status MakeLocalIdentity(const std::filesystem::path& authority,
                            .request = folder / pki::kRequestFile,
                            .role = principal.role,
                            .lifetime = kLocalLifetime,
-                           .out = folder})
+                           .out = folder,
+                           // A site may be called `analyst`.
+                           .allow_shared_name = true})
       .status();
 }
 

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
+#include <map>
 #include <utility>
 
+#include "absl/log/log.h"
 #include "absl/strings/escaping.h"
 #include "absl/synchronization/mutex.h"
 #include "common/base/errors.h"
@@ -25,9 +28,12 @@ constexpr std::array<std::string_view, 3> kOpenToAllRoles = {
     "/grpc.health.v1.Health/", "/grpc.reflection.v1.ServerReflection/",
     "/grpc.reflection.v1alpha.ServerReflection/"};
 
+constexpr std::chrono::minutes kRefusalReportInterval(1);
+constexpr size_t kMaxReportedCauses = 1024;
+
 std::atomic<int> tls_servers = 0;
 
-std::string_view View(grpc::string_ref text) {
+std::string_view View(const grpc::string_ref& text) {
   return {text.data(), text.size()};
 }
 
@@ -66,10 +72,37 @@ class CallCheck final : public grpc::AuthMetadataProcessor {
 
  private:
   absl::Status Check(std::string_view method, grpc::AuthContext& connection) {
-    ASSIGN_OR_RETURN(const Principal caller, Identify(connection));
-    absl::Status status = CheckAccess(access_, method, caller);
-    if (!status.ok() && on_refusal_) on_refusal_(method, {caller}, status);
+    const absl::StatusOr<Principal> caller = Identify(connection);
+    if (!caller.ok()) {
+      if (IsDueForReport(caller.status().message()) && on_refusal_) {
+        on_refusal_(method, {}, caller.status());
+      }
+      return caller.status();
+    }
+    absl::Status status = CheckAccess(access_, method, *caller);
+    if (!status.ok() && on_refusal_) on_refusal_(method, {*caller}, status);
     return status;
+  }
+
+  // Logs a cause that is new. Someone who has been shut out must not be able to
+  // fill a log by calling again.
+  bool IsDueForReport(std::string_view cause) {
+    const auto now = std::chrono::steady_clock::now();
+    absl::MutexLock lock(mutex_);
+    if (const auto last = reported_.find(cause); last != reported_.end()) {
+      if (now - last->second < kRefusalReportInterval) return false;
+      last->second = now;
+      return true;
+    }
+    if (reported_.size() >= kMaxReportedCauses) {
+      std::erase_if(reported_, [&](const auto& each) {
+        return now - each.second >= kRefusalReportInterval;
+      });
+      if (reported_.size() >= kMaxReportedCauses) return false;
+    }
+    reported_.emplace(cause, now);
+    LOG(WARNING) << "refusing calls: " << cause;
+    return true;
   }
 
   absl::StatusOr<Principal> Identify(grpc::AuthContext& connection) {
@@ -88,6 +121,9 @@ class CallCheck final : public grpc::AuthMetadataProcessor {
   const std::vector<AccessRule> access_;
   const RefusalListener on_refusal_;
   absl::Mutex mutex_;
+  // When each cause of an invalid certificate was last reported.
+  std::map<std::string, std::chrono::steady_clock::time_point, std::less<>>
+      reported_ ABSL_GUARDED_BY(mutex_);
 };
 
 Caller RelayedCaller(const grpc::ServerContextBase& call) {

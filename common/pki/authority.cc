@@ -182,6 +182,42 @@ absl::Status CheckFolderIsFor(const fs::path& folder, const EVP_PKEY& key) {
       " is not the request's key. Choose another folder with --out");
 }
 
+std::vector<std::string> FormerHosts(const fs::path& folder) {
+  if (const auto chain = Load(folder / kCertificateFile, ParseCertificates);
+      chain.ok()) {
+    const auto info = CertificateInfo::Of(*(*chain)[0]);
+    if (info.ok()) return info->hosts;
+  }
+  const auto request = Load(folder / kRequestFile, ParseRequest);
+  if (!request.ok()) return {};
+  return ReadRequest(**request).value_or(Applicant()).hosts;
+}
+
+// Sites know a person by name alone, so two people must not have the same.
+absl::StatusOr<std::vector<CertificateInfo>> CheckNamesakes(
+    const Record& record, const Principal& asked, std::string_view key_digest,
+    bool allow_shared_name) {
+  const int64_t now = absl::ToUnixSeconds(absl::Now());
+  std::vector<CertificateInfo> namesakes;
+  for (const Record::Entry& entry : record.certificates()) {
+    if (entry.name() != asked.name || entry.revoked() != 0 ||
+        entry.expires() <= now) {
+      continue;
+    }
+    CertificateInfo info = InfoOf(entry);
+    const Role role = info.principal.role;
+    if (role != asked.role && (IsPerson(role) || IsPerson(asked.role)) &&
+        !allow_shared_name) {
+      return PlanError("the name is taken: ", PrincipalText(info.principal),
+                       " has a certificate until ", TimeText(info.expires),
+                       ", and sites tell people apart by name alone. Ask for "
+                       "another name, or revoke that certificate first");
+    }
+    if (entry.key_sha256() != key_digest) namesakes.push_back(std::move(info));
+  }
+  return namesakes;
+}
+
 }  // namespace
 
 absl::StatusOr<absl::Time> InitAuthority(const fs::path& folder,
@@ -206,11 +242,23 @@ absl::StatusOr<absl::Time> InitAuthority(const fs::path& folder,
   return ToTime(X509_get0_notAfter(ca.signer.certificate.get()));
 }
 
-absl::StatusOr<bool> WriteRequest(const fs::path& folder,
-                                  const Applicant& applicant) {
+absl::StatusOr<WrittenRequest> WriteRequest(const fs::path& folder,
+                                            Applicant applicant) {
   RETURN_IF_ERROR(CheckApplicant(applicant));
   RETURN_IF_ERROR(Stored(MakeFolder(folder), folder));
   ASSIGN_OR_RETURN(const FileDescriptor lock, Lock(folder));
+  WrittenRequest written;
+  std::vector<std::string> former = FormerHosts(folder);
+  if (applicant.hosts.empty()) {
+    applicant.hosts = written.kept_hosts = std::move(former);
+    RETURN_IF_ERROR(WithPrefix(CheckApplicant(applicant),
+                               "cannot keep the old hosts, so give --host"));
+  } else {
+    std::erase_if(former, [&](const std::string& host) {
+      return std::ranges::count(applicant.hosts, host) > 0;
+    });
+    written.dropped_hosts = std::move(former);
+  }
   const fs::path key_file = folder / kKeyFile;
   const bool is_new = !Exists(key_file);
   ASSIGN_OR_RETURN(const Key key, is_new ? NewKey() : Load(key_file, ParseKey));
@@ -219,10 +267,11 @@ absl::StatusOr<bool> WriteRequest(const fs::path& folder,
     RETURN_IF_ERROR(WritePrivate(key_file, ToPem(*key)));
   }
   RETURN_IF_ERROR(WritePublic(folder / kRequestFile, ToPem(*request)));
-  return is_new;
+  written.has_new_key = is_new;
+  return written;
 }
 
-absl::StatusOr<CertificateInfo> SignRequest(const SignOptions& options) {
+absl::StatusOr<SignedRequest> SignRequest(const SignOptions& options) {
   ASSIGN_OR_RETURN(const Request request, Load(options.request, ParseRequest));
   ASSIGN_OR_RETURN(const Applicant applicant, ReadRequest(*request));
   RETURN_IF_ERROR(CheckExpected(applicant.principal, options));
@@ -239,6 +288,9 @@ absl::StatusOr<CertificateInfo> SignRequest(const SignOptions& options) {
         "a certificate for this key has been revoked. Its owner must remove "
         "key.pem and run `insitu pki request` again");
   }
+  ASSIGN_OR_RETURN(std::vector<CertificateInfo> namesakes,
+                   CheckNamesakes(ca.record, applicant.principal, digest,
+                                  options.allow_shared_name));
   ASSIGN_OR_RETURN(const std::string authorities,
                    ReadPemFile(ca.folder / kAuthoritiesFile));
   ASSIGN_OR_RETURN(const std::string revocations,
@@ -252,7 +304,7 @@ absl::StatusOr<CertificateInfo> SignRequest(const SignOptions& options) {
   RETURN_IF_ERROR(WritePublic(options.out / kRevocationsFile, revocations));
   RETURN_IF_ERROR(
       WritePublic(options.out / kCertificateFile, ToPem(*certificate)));
-  return info;
+  return SignedRequest{std::move(info), std::move(namesakes)};
 }
 
 absl::StatusOr<Revocation> RevokeCertificate(const fs::path& authority,

@@ -21,9 +21,17 @@ absl::StatusOr<absl::Time> InitAuthority(const std::filesystem::path& folder,
                                          std::string_view name,
                                          absl::Duration lifetime);
 
-// Writes request.pem, for the folder's key. Returns whether it had to make one.
-absl::StatusOr<bool> WriteRequest(const std::filesystem::path& folder,
-                                  const Applicant& applicant);
+struct WrittenRequest {
+  bool has_new_key = false;
+  // Of the hosts in the folder's certificate, or else in its last request.
+  std::vector<std::string> kept_hosts;
+  std::vector<std::string> dropped_hosts;
+};
+
+// Writes request.pem, for the folder's key, which it makes if there is none. An
+// applicant without hosts keeps those that the folder had.
+absl::StatusOr<WrittenRequest> WriteRequest(const std::filesystem::path& folder,
+                                            Applicant applicant);
 
 struct SignOptions {
   std::filesystem::path authority;
@@ -34,10 +42,18 @@ struct SignOptions {
   absl::Duration lifetime;
   // Gets cert.pem, ca.pem and crl.pem.
   std::filesystem::path out;
+  bool allow_shared_name = false;
 };
 
-// Refuses a key that has had a certificate revoked.
-absl::StatusOr<CertificateInfo> SignRequest(const SignOptions& options);
+struct SignedRequest {
+  CertificateInfo certificate;
+  // Live certificates of the same name, for other keys.
+  std::vector<CertificateInfo> namesakes;
+};
+
+// Refuses a key that has had a certificate revoked, and a name that is live
+// under another role if either role is a person's.
+absl::StatusOr<SignedRequest> SignRequest(const SignOptions& options);
 
 struct Revocation {
   std::vector<CertificateInfo> revoked;

@@ -1,5 +1,6 @@
 #include "common/pki/identity_folder.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -109,11 +110,8 @@ absl::Status IdentityFolder::TakeRevocations() {
     return absl::OkStatus();
   }
   if (!text.ok()) return PlanError(text.status().message());
-  ASSIGN_OR_RETURN(
-      const std::vector<std::string> warnings,
-      trust_.AddRevocations(*text, PathOf(kRevocationsFile), own_.chain));
-  warnings_.insert(warnings_.end(), warnings.begin(), warnings.end());
-  return absl::OkStatus();
+  return trust_.AddRevocations(*text, PathOf(kRevocationsFile), own_.chain,
+                               warnings_);
 }
 
 absl::Status IdentityFolder::TakeRenewal() {
@@ -129,6 +127,24 @@ absl::Status IdentityFolder::TakeRenewal() {
     return PlanError(file, " now names ", PrincipalText(verdict.principal),
                      " and not ", PrincipalText(old.principal),
                      ", which needs a restart");
+  }
+  ASSIGN_OR_RETURN(const CertificateInfo renewed,
+                   CertificateInfo::Of(*own.chain[0]));
+  const bool stops_serving =
+      old.may_serve && !renewed.may_serve && !IsPerson(old.principal.role);
+  if (stops_serving || (old.may_dial && !renewed.may_dial)) {
+    return PlanError(
+        file, " is no longer for TLS ",
+        stops_serving ? "servers (serverAuth)" : "clients (clientAuth)",
+        ", which needs a restart");
+  }
+  for (const std::string& host : old.hosts) {
+    if (std::ranges::count(renewed.hosts, host) > 0 ||
+        CheckCoversHost(ToPem(own.chain), host).ok()) {
+      continue;
+    }
+    warnings_.push_back(absl::StrCat(file, " no longer covers the host `", host,
+                                     "`, so whoever dials that is locked out"));
   }
   own_ = std::move(own);
   WarnOfKeyMode();

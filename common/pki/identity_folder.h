@@ -20,6 +20,11 @@ inline constexpr std::string_view kCertificateFile = "cert.pem";
 inline constexpr std::string_view kAuthoritiesFile = "ca.pem";
 inline constexpr std::string_view kRevocationsFile = "crl.pem";
 
+// An analyst or an admin, and no daemon.
+constexpr bool IsPerson(Role role) {
+  return role == Role::kAnalyst || role == Role::kAdmin;
+}
+
 // The last usable contents of an identity folder. Not thread-safe.
 class IdentityFolder {
  public:

@@ -18,15 +18,34 @@ constexpr int kSecurityLevel = 2;
 // Of the lists whose signer is unknown, the oldest gives way beyond this.
 constexpr int64_t kMaxUnplacedLists = 64;
 
+bool HasIssuer(const X509_CRL& list, const X509& ca) {
+  return X509_NAME_cmp(X509_CRL_get_issuer(&list),
+                       X509_get_subject_name(&ca)) == 0;
+}
+
+bool IsSignedBy(X509_CRL& list, const X509& ca) {
+  return HasIssuer(list, ca) &&
+         X509_CRL_verify(&list, X509_get0_pubkey(&ca)) == 1;
+}
+
 Key SignerAmong(X509_CRL& list, const Certificates& candidates) {
   for (const Certificate& each : candidates) {
-    if (X509_NAME_cmp(X509_CRL_get_issuer(&list),
-                      X509_get_subject_name(each.get())) == 0 &&
-        X509_CRL_verify(&list, X509_get0_pubkey(each.get())) == 1) {
-      return Key(X509_get_pubkey(each.get()));
-    }
+    if (IsSignedBy(list, *each)) return Key(X509_get_pubkey(each.get()));
   }
   return nullptr;
+}
+
+// By name or by key identifier, since damage may have hit either.
+bool ClaimsOneOf(const X509_CRL& list, const Certificates& candidates) {
+  const Owned<AUTHORITY_KEYID, AUTHORITY_KEYID_free> claimed(
+      static_cast<AUTHORITY_KEYID*>(X509_CRL_get_ext_d2i(
+          &list, NID_authority_key_identifier, nullptr, nullptr)));
+  return std::ranges::any_of(candidates, [&](const Certificate& each) {
+    const ASN1_OCTET_STRING* id = X509_get0_subject_key_id(each.get());
+    return HasIssuer(list, *each) ||
+           (claimed != nullptr && claimed->keyid != nullptr && id != nullptr &&
+            ASN1_OCTET_STRING_cmp(claimed->keyid, id) == 0);
+  });
 }
 
 const ASN1_OCTET_STRING* ExtensionOf(const X509_CRL& list, int extension) {
@@ -106,12 +125,25 @@ absl::Status Trust::SetAuthorities(std::string_view pem,
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<std::string>> Trust::AddRevocations(
-    std::string_view pem, std::string_view source,
-    const Certificates& intermediates) {
+absl::Status Trust::AddRevocations(std::string_view pem,
+                                   std::string_view source,
+                                   const Certificates& intermediates,
+                                   std::vector<std::string>& warnings) {
   ASSIGN_OR_RETURN(std::vector<RevocationList> lists,
                    ParseRevocationLists(pem, source));
-  std::vector<std::string> warnings;
+  for (size_t i = 0; i < authorities_.size(); ++i) {
+    const X509& ca = *authorities_[i];
+    const auto is_its_own = [&](const RevocationList& list) {
+      return IsSignedBy(*list, ca);
+    };
+    if (std::ranges::any_of(lists, is_its_own)) continue;
+    warnings.push_back(absl::StrCat(
+        source, " lacks a list from CA ", i + 1, " of ca.pem (`",
+        NameText(X509_get_subject_name(&ca)),
+        "`), so whom that CA has revoked is accepted after a start. Append "
+        "its crl.pem"));
+  }
+  absl::Status status;
   for (RevocationList& list : lists) {
     const std::string start =
         absl::StrCat(source, ": the revocation list of `",
@@ -120,7 +152,13 @@ absl::StatusOr<std::vector<std::string>> Trust::AddRevocations(
     Key signer = SignerAmong(*list, authorities_);
     if (signer == nullptr) signer = SignerAmong(*list, intermediates);
     const bool is_placed = signer != nullptr;
-    if (!Add({std::move(list), std::move(signer)})) {
+    if (!is_placed && (ClaimsOneOf(*list, authorities_) ||
+                       ClaimsOneOf(*list, intermediates))) {
+      status.Update(PlanError(
+          start,
+          "is damaged, or is from another CA of that name: its signature is "
+          "wrong. Copy it again, or remove it if its CA has left ca.pem"));
+    } else if (!Add({std::move(list), std::move(signer)})) {
       warnings.push_back(start +
                          "is older than the one in use, and is ignored");
     } else if (!is_placed) {
@@ -134,7 +172,7 @@ absl::StatusOr<std::vector<std::string>> Trust::AddRevocations(
     }
   }
   ERR_clear_error();
-  return warnings;
+  return status;
 }
 
 bool Trust::Add(List added) {

@@ -42,10 +42,11 @@ class Trust {
 
   // A list in use gives way only to a newer one from the same CA, so an old,
   // forged or missing file takes no revocation back. `intermediates` are
-  // possible signers beside the CAs. Returns warnings.
-  absl::StatusOr<std::vector<std::string>> AddRevocations(
-      std::string_view pem, std::string_view source,
-      const Certificates& intermediates);
+  // possible signers beside the CAs. A list that claims one of these signers
+  // and fails its check is an error, but the other lists are still added.
+  absl::Status AddRevocations(std::string_view pem, std::string_view source,
+                              const Certificates& intermediates,
+                              std::vector<std::string>& warnings);
 
   // `chain` starts with the certificate in question.
   Verdict Check(const Certificates& chain, absl::Time now) const;

@@ -141,7 +141,9 @@ AuditOutcome OutcomeOfStatus(const absl::Status& status) {
     outcome.set_result("done");
     return outcome;
   }
-  outcome.set_result(absl::IsPermissionDenied(status) ? "refused" : "failed");
+  const bool is_refusal =
+      absl::IsPermissionDenied(status) || absl::IsUnauthenticated(status);
+  outcome.set_result(is_refusal ? "refused" : "failed");
   outcome.set_code(absl::StatusCodeToString(status.code()));
   outcome.set_rule(BoundedText(DetailOf(status).rule));
   outcome.set_message(BoundedText(status.message(), kMaxAuditedMessageBytes));

@@ -1,5 +1,6 @@
 """CAs for tests, by `insitu pki` and by the openssl program, and daemons that use them."""
 
+import base64
 import contextlib
 import datetime
 import fcntl
@@ -44,6 +45,14 @@ def put(text, file):
     file.with_suffix(".new").write_text(text)
     file.with_suffix(".new").chmod(0o600)
     file.with_suffix(".new").rename(file)
+
+
+def damaged(pem, part=None):
+    """A list with one bit changed: in the bytes `part`, or else in its signature."""
+    first, *body, last = pem.splitlines()
+    der = bytearray(base64.b64decode("".join(body)))
+    der[der.index(part) if part else -5] ^= 1
+    return f"{first}\n{base64.encodebytes(der).decode()}{last}\n"
 
 
 class OpenSslCa:

@@ -205,8 +205,9 @@ def test_a_fault_in_our_own_certificate(world, tmp_path):
     assert_cause("role", "needs the role", *to_hub(world, world.ca.issue("p", "pool")))
     foreign = world.other_ca.issue("a", "analyst")
     put((foreign / "ca.pem").read_text() + (world.site / "ca.pem").read_text(), foreign / "ca.pem")
-    assert_cause("refused_by_peer", "refuses our certificate", *to_hub(world, foreign))
+    assert "lacks a list from CA 2" in failures(*to_hub(world, foreign))[0]["detail"]
     (foreign / "crl.pem").unlink()
+    assert_cause("refused_by_peer", "refuses our certificate", *to_hub(world, foreign))
     shutil.copy(world.site / "ca.pem", foreign)
     assert_cause("unknown_ca", "analyst `a`", *to_hub(world, foreign))
 

@@ -92,7 +92,7 @@ def test_a_cluster_may_have_no_sites():
 
 @pytest.mark.parametrize(("tls", "dial_out"), [(True, False), (True, True), (False, True)])
 def test_a_site_may_have_any_printable_name(tls, dial_out):
-    names = ["-größe, a/b=c+d", " St. Mary's ", "ü" * 64, "coordinator", "[a,b]"]
+    names = ["-größe, a/b=c+d", " St. Mary's ", "ü" * 64, "coordinator", "analyst", "[a,b]"]
     with insitu.local_cluster({name: {} for name in names}, tls=tls, dial_out=dial_out) as cluster:
         for name, worker in cluster.workers.items():
             with worker.connect() as client:

@@ -43,12 +43,14 @@ def request_by_openssl(folder, *flags, key=P256):
 def test_only_daemons_get_a_certificate_that_can_serve(ca):
     for role in ("site", "pool", "coordinator", "analyst", "admin"):
         serves = role not in ("analyst", "admin")
-        identity = ca.issue("x", role, hosts=["a.example", "::1"])
+        identity = ca.issue(f"{role}-1", role, hosts=["a.example", "::1"])
         assert verify(ca, identity, "-purpose", "sslclient") == ""
         assert (verify(ca, identity, "-purpose", "sslserver") == "") == serves
         assert (verify(ca, identity, "-verify_hostname", "a.example") == "") == serves
         assert (verify(ca, identity, "-verify_ip", "::1") == "") == serves
-        assert show(identity, "-subject", "-nameopt", "RFC2253") == f"subject=CN=x,OU={role}\n"
+        assert (
+            show(identity, "-subject", "-nameopt", "RFC2253") == f"subject=CN={role}-1,OU={role}\n"
+        )
     assert "P-256" in show(identity, "-text")
 
 
@@ -136,6 +138,40 @@ def test_revoking_a_certificate_or_a_name(ca, tmp_path):
     foreign = InsituCa(tmp_path / "foreign").issue("b", "analyst")
     assert_fails([*revoke, foreign / "cert.pem"], "not signed by this CA")
     assert_fails(revoke, "CERT or --name", code=2)
+
+
+@pytest.mark.parametrize(
+    ("held", "asked"), [("analyst", "admin"), ("admin", "site"), ("coordinator", "analyst")]
+)
+def test_a_person_shares_no_name_with_another_role(ca, tmp_path, held, asked):
+    holder = ca.issue("x", held)
+    cli("pki", "request", tmp_path, "--name=x", "--role", asked)
+    assert_fails(sign_words(ca, tmp_path, asked), f"the name is taken: {held} `x`")
+    assert not (tmp_path / "cert.pem").exists()
+    ca.revoke(holder)
+    assert "Another key" not in cli(*sign_words(ca, tmp_path, asked))
+
+
+def test_sign_names_the_other_keys_of_a_name(ca, tmp_path):
+    first = ca.issue("x", "analyst")
+    assert "Another key" not in cli(*sign_words(ca, first, "analyst"))
+    cli("pki", "request", tmp_path, "--name=x", "--role=analyst")
+    serial = show(first, "-serial").strip().removeprefix("serial=")
+    printed = cli(*sign_words(ca, tmp_path, "analyst"))
+    assert f"Another key has this name too: analyst `x` (serial {serial}" in printed
+    cli("pki", "request", tmp_path, "--name=x", "--role=admin")
+    assert "Signed admin" in cli(*sign_words(ca, tmp_path, "admin"), "--allow-shared-name")
+
+
+@pytest.mark.parametrize("lost", ["cert.pem", "request.pem"])
+def test_a_renewal_keeps_its_hosts(ca, lost):
+    own = ca.issue("north", "site", hosts=["a.example", "::1"])
+    (own / lost).unlink()
+    request = ["pki", "request", own, "--name=north", "--role=site"]
+    assert "Kept the hosts: a.example, ::1\n" in cli(*request)
+    cli(*sign_words(ca, own))
+    assert verify(ca, own, "-verify_hostname", "a.example", "-verify_ip", "::1") == ""
+    assert "Dropped the hosts: a.example\n" in cli(*request, "--host=::1")
 
 
 def test_commands_at_once_lose_no_record(ca):

@@ -56,11 +56,11 @@ def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("roles")
     ca = InsituCa(folder / "ca")
     good = {role: ca.issue("south" if role == "site" else role, role) for role in ROLES}
-    revoked = {role: ca.issue("former", role) for role in ROLES}
+    revoked = {role: ca.issue(f"former-{role}", role) for role in ROLES}
     for identity in revoked.values():
         ca.revoke(identity)
     other_ca = InsituCa(folder / "other")
-    foreign = {role: other_ca.issue("south", role) for role in ROLES}
+    foreign = {role: other_ca.issue("south" if role == "site" else role, role) for role in ROLES}
     for identity in foreign.values():
         shutil.copy(ca.folder / "ca.pem", identity)
     keyless = folder / "keyless"

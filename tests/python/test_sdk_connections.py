@@ -250,6 +250,18 @@ def test_an_open_session_leaves_a_coordinator_that_is_revoked(cluster):
     assert fails(cluster.connect, "revoked")
 
 
+def test_an_open_session_forgets_no_revocation(cluster, monkeypatch):
+    monkeypatch.setattr(_connection, "_RELOAD_SECONDS", 0)
+    session, file = cluster.connect(), cluster.identity() / "crl.pem"
+    older = file.read_bytes()
+    revoke(cluster, cluster.identity("coordinator", "coordinator") / "cert.pem", cluster.identity())
+    assert fails(session.datasets, "has been revoked")
+    file.write_bytes(older)
+    assert fails(session.datasets, "has been revoked")
+    file.unlink()
+    assert fails(session.datasets, "has been revoked")
+
+
 def test_no_call_fails_for_a_daemons_new_certificate(cluster):
     east, large = cluster.workers["east"], np.arange(1_000_000.0)
     client = east.connect()

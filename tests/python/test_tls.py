@@ -1,5 +1,6 @@
 """What the daemons make of their identity folders, at start and while they run."""
 
+import json
 import socket
 import ssl
 
@@ -8,11 +9,13 @@ import numpy as np
 import pytest
 
 import insitu
+from audit_support import audit
 from certificates import (
     RSA,
     Daemons,
     InsituCa,
     OpenSslCa,
+    damaged,
     enter_own_network,
     health,
     health_on,
@@ -96,7 +99,8 @@ def test_a_revocation_reaches_open_connections_and_is_never_taken_back(ca, daemo
         wait_until(lambda: health_on(channel) == UNAUTHENTICATED)
         for text, words in [
             (older, "older than the one in use"),
-            (forged, "not signed by a CA"),
+            (forged, "its signature is wrong"),
+            (damaged(current), "its signature is wrong"),
             (current[:200], "damaged"),
             (None, "cannot read"),
         ]:
@@ -105,12 +109,114 @@ def test_a_revocation_reaches_open_connections_and_is_never_taken_back(ca, daemo
             assert health(worker.address, kept) == OK, words
 
 
-def test_a_list_from_another_key_revokes_nobody(ca, daemons, tmp_path):
+def test_a_list_from_another_ca_revokes_nobody(ca, daemons, tmp_path):
     own, analyst = ca.issue("north", "site"), ca.issue("a", "analyst")
-    put(InsituCa(tmp_path / "forger").by_openssl.crl(analyst / "cert.pem"), own / "crl.pem")
+    foreign = OpenSslCa.make(tmp_path / "foreign").crl(analyst / "cert.pem")
+    for folder in (own, analyst):
+        put(foreign, folder / "crl.pem")
     worker = daemons.worker(identity=own)
     assert "not signed by a CA" in worker.log()
-    assert health(worker.address, analyst) == OK
+    assert "lacks a list from CA 1" in worker.log()
+    assert reaches(worker, analyst)
+
+
+def reaches(worker, identity):
+    with insitu.connect_worker(worker.address, identity=identity) as client:
+        return client.list_models() == []
+
+
+@pytest.mark.parametrize("fault", ["signature", "serial", "name", "key id", "namesake", "no list"])
+def test_nothing_starts_on_a_damaged_list(ca, daemons, tmp_path, fault):
+    own, analyst, gone = ca.issue("north", "site"), ca.issue("a", "analyst"), ca.issue("b", "site")
+    good, address = ca.revoke(gone), daemons.worker(identity=own).address
+
+    def field(file, *flags):
+        text = openssl("x509", "-in", file, "-noout", *flags).split()[-1]
+        return bytes.fromhex(text.removeprefix("serial=").replace(":", ""))
+
+    text = {
+        "signature": lambda: damaged(good),
+        "serial": lambda: damaged(good, field(gone / "cert.pem", "-serial")),
+        "name": lambda: damaged(good, b"insitu CA"),
+        "key id": lambda: damaged(good, field(own / "ca.pem", "-ext", "subjectKeyIdentifier")),
+        "namesake": lambda: good + (InsituCa(tmp_path / "other").folder / "crl.pem").read_text(),
+        "no list": lambda: (own / "ca.pem").read_text(),
+    }[fault]()
+    for folder in (own, analyst):
+        put(text, folder / "crl.pem")
+    with pytest.raises(insitu.Error, match=r"crl\.pem"):
+        daemons.worker(identity=own)
+    with pytest.raises(insitu.Error, match=r"crl\.pem"):
+        insitu.connect_worker(address, identity=analyst)
+    assert_fails(["datasets", "--worker", address, "--identity", analyst], "crl.pem")
+
+
+def test_changing_the_ca_as_documented(ca, daemons, tmp_path):
+    own, analyst = ca.issue("north", "site"), ca.issue("a", "analyst")
+    gone, new_ca = ca.issue("b", "analyst"), InsituCa(tmp_path / "new")
+    old_list, new_list = ca.revoke(gone), (new_ca.folder / "crl.pem").read_text()
+    both = (ca.folder / "ca.pem").read_text() + (new_ca.folder / "ca.pem").read_text()
+    for folder in (own, analyst, gone):
+        put(both, folder / "ca.pem")
+    signing = ("--ca", new_ca.folder, "--role=site", "--out", tmp_path / "answer")
+    cli("pki", "sign", own / "request.pem", *signing)
+    put((tmp_path / "answer" / "cert.pem").read_text(), own / "cert.pem")
+    put(old_list + new_list, own / "crl.pem")
+    worker = daemons.worker(identity=own)
+    assert "lacks a list" not in worker.log()
+    assert health(worker.address, gone) == UNAUTHENTICATED
+    for lists in (old_list, new_list, old_list + new_list):
+        put(lists, analyst / "crl.pem")
+        assert reaches(worker, analyst)
+    change(worker, own / "crl.pem", new_list, "lacks a list from CA 1")
+    for lists, words in [(damaged(new_list), "wrong signature"), (new_ca.revoke(own), "revoked")]:
+        put(old_list + lists, analyst / "crl.pem")
+        with pytest.raises(insitu.Error, match=words):
+            reaches(worker, analyst)
+
+
+def test_python_needs_no_list_from_an_intermediate_ca(daemons, tmp_path):
+    root = OpenSslCa.make(tmp_path / "root")
+    sites_ca, analyst = OpenSslCa.make(tmp_path / "sites", root), root.issue("a", "analyst")
+    worker = daemons.worker(identity=sites_ca.issue("north", "site"))
+    put(root.crl(), analyst / "crl.pem")
+    assert reaches(worker, analyst)
+    put(root.crl(sites_ca.folder / "ca.pem"), analyst / "crl.pem")
+    with pytest.raises(insitu.Error, match="has been revoked"):
+        reaches(worker, analyst)
+
+
+def test_a_renewal_may_lose_a_host_but_no_usage(ca, daemons):
+    own, analyst = (
+        ca.issue("north", "site", hosts=["127.0.0.1", "a.example"]),
+        ca.issue("a", "admin"),
+    )
+    worker, old = daemons.worker(identity=own), (own / "cert.pem").read_text()
+    for kept, lost in [("clientAuth", "serverAuth"), ("serverAuth", "clientAuth")]:
+        put(f"subjectAltName=IP:127.0.0.1\nextendedKeyUsage={kept}", own / "extensions")
+        files = ("-in", own / "request.pem", "-extfile", own / "extensions")
+        renewed = openssl("x509", "-req", *ca.by_openssl._signer(), *files)
+        change(worker, own / "cert.pem", renewed, f"({lost}), which needs a restart")
+        assert served_certificate(worker.address, analyst) == old
+    ca.issue("north", "site", folder=own, hosts=["localhost"])
+    wait_until(lambda: "no longer covers the host `a.example`" in worker.log())
+    assert worker.log().count("no longer covers") == 1
+
+
+def test_a_revoked_caller_leaves_one_trace(ca, daemons):
+    gone = [ca.issue(name, "analyst") for name in "ab"]
+    for identity in gone:
+        ca.revoke(identity)
+    worker = daemons.worker(identity=ca.issue("north", "site"))
+    for identity in [gone[0]] * 3 + [gone[1]]:
+        assert health(worker.address, identity) == UNAUTHENTICATED
+    wait_until(lambda: "`b`" in audit("show", worker.config_path, "--json"))
+    requests = list(map(json.loads, audit("show", worker.config_path, "--json").splitlines()))
+    causes = [f"the certificate of analyst `{name}` has been revoked" for name in "ab"]
+    assert [(each["result"], each["outcome"]["message"]) for each in requests] == [
+        ("refused", cause) for cause in causes
+    ]
+    assert [worker.log().count(cause) for cause in causes] == [1, 1]
 
 
 def test_a_certificate_expires_on_an_open_connection(ca, daemons):

@@ -28,6 +28,7 @@ struct PkiFlags {
   std::string role;
   std::vector<std::string> hosts;
   double days = 0;
+  bool allow_shared_name = false;
 };
 
 absl::StatusOr<absl::Duration> Lifetime(double days) {
@@ -55,13 +56,20 @@ absl::Status RequestCommand(const PkiFlags& flags) {
   ASSIGN_OR_RETURN(const Role role, pki::ParseRole(flags.role));
   const fs::path folder = flags.folder;
   ASSIGN_OR_RETURN(
-      const bool is_new,
+      const pki::WrittenRequest written,
       pki::WriteRequest(folder, {{flags.name, role}, flags.hosts}));
-  return Print(absl::StrCat(is_new ? "Made the key " : "Kept the key ",
-                            Printable((folder / pki::kKeyFile).string()),
-                            ", which stays here.\nSend ",
-                            Printable((folder / pki::kRequestFile).string()),
-                            " to whoever keeps the CA.\n"));
+  const auto line = [](std::string_view start,
+                       const std::vector<std::string>& hosts) {
+    if (hosts.empty()) return std::string();
+    return absl::StrCat(start, Printable(absl::StrJoin(hosts, ", ")), "\n");
+  };
+  return Print(absl::StrCat(
+      written.has_new_key ? "Made the key " : "Kept the key ",
+      Printable((folder / pki::kKeyFile).string()), ", which stays here.\n",
+      line("Kept the hosts: ", written.kept_hosts),
+      line("Dropped the hosts: ", written.dropped_hosts), "Send ",
+      Printable((folder / pki::kRequestFile).string()),
+      " to whoever keeps the CA.\n"));
 }
 
 absl::Status SignCommand(const PkiFlags& flags) {
@@ -72,12 +80,25 @@ absl::Status SignCommand(const PkiFlags& flags) {
   if (!flags.name.empty()) options.name = flags.name;
   if (options.out.empty()) options.out = options.request.parent_path();
   if (options.out.empty()) options.out = ".";
-  ASSIGN_OR_RETURN(const pki::CertificateInfo info, pki::SignRequest(options));
+  options.allow_shared_name = flags.allow_shared_name;
+  ASSIGN_OR_RETURN(const pki::SignedRequest outcome, pki::SignRequest(options));
+  const pki::CertificateInfo& info = outcome.certificate;
+  std::string namesakes;
+  for (const pki::CertificateInfo& other : outcome.namesakes) {
+    absl::StrAppend(&namesakes,
+                    "Another key has this name too: ", Described(other), ".\n");
+  }
+  if (!namesakes.empty()) {
+    namesakes +=
+        "Whoever has the name has its access and its models. Revoke the "
+        "certificate that should not.\n";
+  }
   return Print(absl::StrCat(
       "Signed ", Described(info), ".\nHosts: ",
       info.hosts.empty() ? "none" : absl::StrJoin(info.hosts, ", "),
       "\nWrote cert.pem, ca.pem and crl.pem to `",
-      Printable(options.out.string()), "`. They belong beside key.pem.\n"));
+      Printable(options.out.string()), "`. They belong beside key.pem.\n",
+      namesakes));
 }
 
 absl::Status RevokeCommand(const PkiFlags& flags) {
@@ -158,6 +179,8 @@ void AddSignFlags(CLI::App& command, PkiFlags& flags) {
   AddDays(command, flags, kDefaultCertificateDays);
   AddWord(command, "--out", "DIR", flags.folder,
           "Where to write, if not beside the request");
+  command.add_flag("--allow-shared-name", flags.allow_shared_name,
+                   "Sign although the name is in use under another role");
 }
 
 void AddRevokeFlags(CLI::App& command, PkiFlags& flags) {

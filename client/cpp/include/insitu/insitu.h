@@ -1,7 +1,7 @@
 // The C++ SDK. Applications include this header alone.
 //
 //   absl::StatusOr<insitu::Session> session =
-//       insitu::Session::Connect("example.org:7000", {.identity = "ada"});
+//       insitu::Session::Connect("example.org:7000", {.identity = "my-identity"});
 //   insitu::Array age = insitu::Table("visits").DropNa({"age"}).Column("age");
 //   absl::StatusOr<insitu::Tensor> mean = session->Compute(age.Mean());
 #ifndef INSITU_INSITU_H_

@@ -17,6 +17,7 @@ Principal: TypeAlias = tuple[str, str]
 
 _COMMAND_SECONDS = 120.0
 _COMMANDS_AT_ONCE = 8
+_PEOPLE = ("analyst", "admin")
 _HOSTS = ("--host", "127.0.0.1", "--host", "localhost")
 
 
@@ -45,6 +46,8 @@ class Authority:
         then: dict[Principal | None, list[str | Path]] = {}
         if not (self.folder / "ca.pem").exists():
             first[None] = ["init", self.folder]
+        # A site may be called "analyst", but an admin may not share an analyst's name.
+        daemons = {name for name, role in (*self._issued, *folders) if role not in _PEOPLE}
         for (name, role), folder in folders.items():
             first[name, role] = ["request", folder, f"--name={name}", f"--role={role}", *_HOSTS]
             then[name, role] = [
@@ -53,6 +56,7 @@ class Authority:
                 "--ca",
                 self.folder,
                 f"--role={role}",
+                *(["--allow-shared-name"] if name in daemons else []),
             ]
         _run_all(first)
         _run_all(then)

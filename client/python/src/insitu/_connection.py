@@ -80,7 +80,7 @@ class TlsConnection:
         # A local cluster takes its folders with it, and its sessions have their own error.
         if self._stamp != before and any(self._stamp):
             try:
-                self._identity = Identity(self._folder)
+                self._identity = Identity(self._folder, self._identity)
             except TlsError as failure:
                 warn(f"the identity stays as it was before its files changed: {failure}")
 

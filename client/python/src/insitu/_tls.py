@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 import grpc
 
 from insitu._addresses import Address
+from insitu._revocations import RevocationList, merged, read_certificates, read_lists
 
 _KEY, _CERTIFICATE, _AUTHORITY, _REVOCATIONS = "key.pem", "cert.pem", "ca.pem", "crl.pem"
 
@@ -29,14 +30,15 @@ _NO_CHECK_TIME = 0x200000
 
 # By OpenSSL's X509_V_ERR_ number, what is wrong with a certificate.
 _FOREIGN = "was not issued by the CA in {folder}/ca.pem"
+_NO_LIST, _LIST_DAMAGED, _REVOKED = 3, 8, 23
 _LIST_OUT_OF_DATE = (11, 12)
 _OTHER_HOST = (62, 64)
 _FAULTS = {
     **dict.fromkeys((2, 7, 18, 19, 20, 21), _FOREIGN),
-    **dict.fromkeys((3, 8), "cannot be checked: {folder}/crl.pem lacks a list from its CA"),
+    _LIST_DAMAGED: "cannot be checked: its CA's list in {folder}/crl.pem has a wrong signature",
     9: "is not valid yet; check this machine's clock",
     10: "has expired, or this machine's clock is wrong",
-    23: "has been revoked",
+    _REVOKED: "has been revoked",
     **dict.fromkeys(_OTHER_HOST, "is not for the host {host}"),
 }
 
@@ -66,9 +68,12 @@ def stamp(folder: Path) -> list[object]:
 
 
 class Identity:
-    """An identity folder as it was when read. Raises TlsError."""
+    """An identity folder as it was when read. Raises TlsError.
 
-    def __init__(self, folder: Path) -> None:
+    What `former` knew to be revoked stays so, whatever has become of the file.
+    """
+
+    def __init__(self, folder: Path, former: "Identity | None" = None) -> None:
         self._folder = folder
         self._key, self._chain = self._read(_KEY), self._read(_CERTIFICATE)
         self._client = self._context(ssl.PROTOCOL_TLS_CLIENT)
@@ -76,6 +81,9 @@ class Identity:
         self._timeless_client.verify_flags |= _NO_CHECK_TIME
         self._listless_client = self._context(ssl.PROTOCOL_TLS_CLIENT, revocations=False)
         self._server = self._context(ssl.PROTOCOL_TLS_SERVER, revocations=False)
+        self._lists: list[RevocationList] = merged(
+            [*(former._lists if former else ()), *self._read_lists()]
+        )
 
     def handshake(
         self, address: Address, roles: Collection[str], seconds: float
@@ -113,6 +121,7 @@ class Identity:
                 der, fields = secure.getpeercert(binary_form=True), secure.getpeercert()
                 assert der is not None
                 assert fields is not None
+                self._check_not_revoked(secure)
                 _check_role(fields, roles)
                 self._check_accepted(secure)
             return ServerCertificate(der, ssl.cert_time_to_seconds(str(fields["notAfter"])), host)
@@ -120,13 +129,52 @@ class Identity:
         try:
             return handshake(self._client)
         except ssl.SSLCertVerificationError as failure:
-            if failure.verify_code not in _LIST_OUT_OF_DATE:
+            if failure.verify_code not in (_NO_LIST, *_LIST_OUT_OF_DATE):
                 raise
-        # An overdue list still counts. OpenSSL can only overlook its dates with the certificate's.
+            is_overdue = failure.verify_code != _NO_LIST
+        # As at a daemon, a list that is missing or overdue refuses only whom it names.
         server = handshake(self._listless_client)
-        if handshake(self._timeless_client) != server:
-            raise TlsError("its certificate changed between two handshakes")
+        try:
+            # For the signatures. OpenSSL can only overlook a list's dates with the certificate's.
+            if is_overdue and handshake(self._timeless_client) != server:
+                raise TlsError("its certificate changed between two handshakes")
+        except ssl.SSLCertVerificationError as failure:
+            if failure.verify_code != _NO_LIST:
+                raise
         return server
+
+    def _check_not_revoked(self, secure: Any) -> None:
+        # The socket itself has this method only from Python 3.13.
+        pem = "".join(each.public_bytes() for each in secure._sslobj.get_verified_chain())
+        try:
+            chain = read_certificates(pem.encode()) if self._lists else []
+        except ValueError:
+            raise TlsError("its certificate is not in DER form") from None
+        if any(each.revokes(certificate) for each in self._lists for certificate in chain):
+            raise TlsError(f"its certificate {_FAULTS[_REVOKED]}")
+
+    def _read_lists(self) -> list[RevocationList]:
+        """The signature of another CA's list is checked only with a certificate from that CA."""
+        path = self._folder / _REVOCATIONS
+        if not os.path.lexists(path):
+            return []
+        damaged = TlsError(
+            f"{path} has a list that is damaged, or is from another CA of the same name. Copy it "
+            f"again, or remove it if its CA has left {_AUTHORITY}"
+        )
+        try:
+            lists = read_lists(self._read(_REVOCATIONS))
+            known = read_certificates(self._read(_AUTHORITY) + self._chain)
+        except ValueError:
+            raise damaged from None
+        if any(each.is_misattributed([ca.subject for ca in known]) for each in lists):
+            raise damaged
+        checking = self._context(ssl.PROTOCOL_TLS_SERVER)
+        checking.verify_flags |= _NO_CHECK_TIME
+        failure = self._show_own_certificate(checking)
+        if failure and failure.verify_code == _LIST_DAMAGED:
+            raise damaged
+        return lists
 
     def _read(self, name: str) -> bytes:
         try:
@@ -184,17 +232,21 @@ class Identity:
 
     def _own_fault(self) -> str | None:
         """What a server with the same CA would hold against this identity."""
+        failure = self._show_own_certificate(self._server)
+        return self._fault(failure, "") if failure else None
+
+    def _show_own_certificate(self, judge: ssl.SSLContext) -> ssl.SSLCertVerificationError | None:
         upstream, downstream = ssl.MemoryBIO(), ssl.MemoryBIO()
         trusting = self._context(ssl.PROTOCOL_TLS_CLIENT, revocations=False)
         trusting.check_hostname = False
         trusting.verify_mode = ssl.CERT_NONE
         client = trusting.wrap_bio(downstream, upstream)
-        server = self._server.wrap_bio(upstream, downstream, True)
+        server = judge.wrap_bio(upstream, downstream, True)
         for side in (client, server, client, server):
             try:
                 side.do_handshake()
             except ssl.SSLCertVerificationError as failure:
-                return self._fault(failure, "")
+                return failure
             except ssl.SSLError:
                 continue
         return None

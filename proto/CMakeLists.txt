@@ -92,3 +92,5 @@ function(insitu_protocol name file)
   target_link_libraries(${name} PUBLIC insitu_proto)
   target_compile_options(${name} PRIVATE -w)
 endfunction()
+
+insitu_protocol(insitu_pool_proto internal/pool)

@@ -10,7 +10,9 @@ insitu_library(
           linear_algebra_ops.cc
           lowering.cc
           model_ops.cc
+          movable.cc
           op_def.cc
+          pool_ops.cc
           reduction_ops.cc
           shape_ops.cc
           shape_rules.cc

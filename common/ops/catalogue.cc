@@ -19,6 +19,7 @@ const std::vector<OpDef>& Catalogue() {
     DeclareLinearAlgebraOps(ops);
     DeclareTableOps(ops);
     DeclareModelOps(ops);
+    DeclarePoolOps(ops);
     std::ranges::sort(ops, {}, &OpDef::name);
     return ops;
   }());
@@ -49,6 +50,16 @@ absl::StatusOr<const OpDef*> FindOp(std::string_view name,
 
 const OpDef& ReadOp() {
   static const OpDef& op = *FindOp("read").value();
+  return op;
+}
+
+const OpDef& PartitionOp() {
+  static const OpDef& op = *FindOp("pool.partition").value();
+  return op;
+}
+
+const OpDef& GatherOp() {
+  static const OpDef& op = *FindOp("pool.gather").value();
   return op;
 }
 

@@ -24,6 +24,9 @@ absl::StatusOr<const OpDef*> FindOp(std::string_view name,
 
 // The primitive that reads a dataset.
 const OpDef& ReadOp();
+// The primitives with which movable rows start, and come together again.
+const OpDef& PartitionOp();
+const OpDef& GatherOp();
 
 // The families, one to a file.
 void DeclareElementwiseOps(std::vector<OpDef>& ops);
@@ -34,6 +37,7 @@ void DeclareIndexingOps(std::vector<OpDef>& ops);
 void DeclareLinearAlgebraOps(std::vector<OpDef>& ops);
 void DeclareTableOps(std::vector<OpDef>& ops);
 void DeclareModelOps(std::vector<OpDef>& ops);
+void DeclarePoolOps(std::vector<OpDef>& ops);
 
 }  // namespace insitu
 

@@ -102,6 +102,51 @@ absl::StatusOr<ValueId> Graph::AddRead(int root_row_set, ColumnRead read) {
   return Append(key, std::move(node), {type})[0];
 }
 
+int Graph::AddMovableRows(MovableRows rows) {
+  for (int id = 0; id < std::ssize(row_sets_); ++id) {
+    std::optional<MovableRows>& known = sources_[row_sets_[id].source].movable;
+    if (row_sets_[id].parent != kNone || !known || known->count != rows.count) {
+      continue;
+    }
+    if (known->partitions.empty()) known->partitions = rows.partitions;
+    if (rows.partitions.empty() || known->partitions == rows.partitions) {
+      return id;
+    }
+  }
+  row_sets_.push_back({.source = static_cast<int>(sources_.size())});
+  sources_.push_back({.movable = std::move(rows)});
+  return static_cast<int>(row_sets_.size() - 1);
+}
+
+ValueId Graph::AddPartition(int root_row_set, const TensorType& row,
+                            Node leaf) {
+  const std::string key =
+      absl::StrCat(root_row_set, " partition(", absl::StrJoin(leaf.inputs, ","),
+                   ")", leaf.attributes.Text());
+  if (auto known = nodes_by_call_.find(key); known != nodes_by_call_.end()) {
+    return nodes_[known->second].outputs[0];
+  }
+  leaf.op = &PartitionOp();
+  leaf.row_set = root_row_set;
+  leaf.rule = {.kind = AxisRule::Kind::kKeep, .output_axis = 0};
+  TensorType type = row;
+  type.shape.insert(type.shape.begin(), RowDim(root_row_set));
+  return Append(key, std::move(leaf), {type})[0];
+}
+
+ValueId Graph::AddGather(ValueId value, int64_t rows) {
+  // A scattered array never left.
+  const Node& producer = ProducerOf(value);
+  if (producer.IsLeaf() && !producer.inputs.empty()) return producer.inputs[0];
+  const std::string key = absl::StrCat("gather ", value);
+  if (auto known = nodes_by_call_.find(key); known != nodes_by_call_.end()) {
+    return nodes_[known->second].outputs[0];
+  }
+  TensorType whole = type(value);
+  whole.shape[RowAxisOf(whole.shape)] = rows;
+  return Append(key, {.op = &GatherOp(), .inputs = {value}}, {whole})[0];
+}
+
 absl::StatusOr<std::vector<ValueId>> Graph::AddNode(const OpDef& op,
                                                     std::vector<ValueId> inputs,
                                                     Attributes attributes) {
@@ -217,6 +262,17 @@ Placement Graph::PlacementOf(ValueId value) const {
 
 int Graph::SourceOf(ValueId value) const {
   return row_sets_[ProducerOf(value).row_set].source;
+}
+
+const MovableRows* Graph::MovableRowsOf(int row_set) const {
+  if (row_set == kNone) return nullptr;
+  const Source& source = sources_[row_sets_[row_set].source];
+  return source.movable ? &*source.movable : nullptr;
+}
+
+bool Graph::IsMovable(ValueId value) const {
+  return PlacementOf(value) == Placement::kSharded &&
+         MovableRowsOf(ProducerOf(value).row_set) != nullptr;
 }
 
 std::vector<NodeId> Graph::ShardedAncestry(

@@ -25,7 +25,15 @@ using ValueId = int;
 using NodeId = int;
 inline constexpr int kNone = -1;
 
-// A dataset at the sites that a program reads it from.
+// Rows that may move. Values with as many line up by position, as in NumPy.
+struct MovableRows {
+  int64_t count = 0;
+  // The rows in each partition, once files or persisted data have fixed them.
+  // Empty while any split will do.
+  std::vector<int64_t> partitions;
+};
+
+// A dataset at the sites that a program reads it from, or else movable rows.
 struct Source {
   struct Site {
     std::string name;
@@ -33,6 +41,7 @@ struct Source {
   };
   std::string dataset;
   std::vector<Site> sites;  // In order of name.
+  std::optional<MovableRows> movable;
 };
 
 // A source's rows after some filters. Equal ones have one id in a graph.
@@ -63,7 +72,7 @@ struct Node {
   AxisRule rule;
   // For a reduction over rows, if its op declares one.
   std::optional<Disclosure> disclosure;
-  // For a node that reads a dataset.
+  // For a node that reads a table's columns.
   std::optional<ColumnRead> read;
   // For a node that runs a model.
   ModelRef model;
@@ -71,11 +80,13 @@ struct Node {
   int origin = kNone;
 
   bool ReducesRows() const { return row_set != kNone && rule.RemovesAxis(); }
+  // Its rows come from a pass's partitions, and not from a kernel.
+  bool IsLeaf() const { return op->reads_dataset || op->reads_partition; }
 };
 
 enum class Placement : uint8_t {
   kLocal,    // Whole in one process; replicated to the sites that need it.
-  kSharded,  // Split by site along its row axis.
+  kSharded,  // Split along its row axis, by site or by partition.
   kPartial,  // A combiner's state at each site, and local once merged.
 };
 
@@ -100,6 +111,15 @@ class Graph {
   // Returns the row set of all of the source's rows.
   int AddSource(Source source);
   absl::StatusOr<ValueId> AddRead(int root_row_set, ColumnRead read);
+  // Returns their row set: an earlier one of as many rows, unless the
+  // partitions of both are fixed, and differ.
+  int AddMovableRows(MovableRows rows);
+  // A leaf on movable rows. `row` is the type of one row; the value has the
+  // row axis in front of that. Of `leaf`, this takes the inputs, attributes and
+  // read, as common/ops/movable.h describes them.
+  ValueId AddPartition(int root_row_set, const TensorType& row, Node leaf);
+  // A local value with all the rows of a movable one, which number `rows`.
+  ValueId AddGather(ValueId value, int64_t rows);
   // Fails unless the primitive can run on these inputs where they are.
   absl::StatusOr<std::vector<ValueId>> AddNode(const OpDef& op,
                                                std::vector<ValueId> inputs,
@@ -117,6 +137,10 @@ class Graph {
     return nodes_[values_[value].node];
   }
   int SourceOf(ValueId value) const;
+  // Null if the row set is a site's, or kNone.
+  const MovableRows* MovableRowsOf(int row_set) const;
+  // Whether the value is sharded, and its rows may move.
+  bool IsMovable(ValueId value) const;
 
   // The nodes, in order, that compute `values` from values that are not
   // sharded: what a site has to run to produce them.

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
+#include "common/ops/movable.h"
 #include "common/ops/shape_rules.h"
 
 namespace insitu {
@@ -76,6 +77,16 @@ LazyTable LazyTable::Of(Graph& graph, const Source& source) {
   return table;
 }
 
+LazyTable LazyTable::OnPool(Graph& graph, const PoolDataInfo& data) {
+  LazyTable table;
+  table.root_row_set_ = graph.AddMovableRows(data.rows);
+  table.dataset_ = data.name;
+  table.pool_data_ = data.fingerprint;
+  table.schema_ = data.columns;
+  table.origins_.resize(data.columns.size());
+  return table;
+}
+
 LazyTable LazyTable::Finished(std::vector<ColumnValues> columns) {
   LazyTable table;
   for (const ColumnValues& column : columns) {
@@ -95,8 +106,9 @@ absl::StatusOr<size_t> LazyTable::Find(const std::string& name) const {
   const absl::StatusOr<const ColumnSchema*> column = FindColumn(schema_, name);
   if (!column.ok()) {
     return WithDetail(
-        WithPrefix(column.status(), absl::StrCat("`", dataset_, "` at ",
-                                                 absl::StrJoin(sites_, ", "))),
+        WithPrefix(column.status(),
+                   absl::StrCat("`", dataset_, sites_.empty() ? "`" : "` at ",
+                                absl::StrJoin(sites_, ", "))),
         {.sites = sites_});
   }
   const size_t index = *column - schema_.data();
@@ -190,10 +202,17 @@ Expr LazyTable::ApplyFilters(Lowering& lowering, ValueId value,
 }
 
 Expr LazyTable::Read(Lowering& lowering, ReadForm form, Strings names) const {
-  ASSIGN_OR_RETURN(
-      const ValueId value,
-      lowering.graph().AddRead(root_row_set_, {form, std::move(names)}));
-  return ApplyFilters(lowering, value, 0);
+  Graph& graph = lowering.graph();
+  ColumnRead read = {form, std::move(names)};
+  if (pool_data_.empty()) {
+    ASSIGN_OR_RETURN(const ValueId value,
+                     graph.AddRead(root_row_set_, std::move(read)));
+    return ApplyFilters(lowering, value, 0);
+  }
+  RETURN_IF_ERROR(
+      WithPrefix(CheckRead(schema_, read), absl::StrCat("`", dataset_, "`")));
+  return ApplyFilters(
+      lowering, ReadPoolColumns(graph, root_row_set_, pool_data_, read), 0);
 }
 
 Expr LazyTable::ReadOne(Lowering& lowering, const std::string& name,

@@ -31,6 +31,7 @@ class LazyTable {
   // Matches the sites' columns by name. A column that one site lacks, or holds
   // in another kind, fails only when it is used.
   static LazyTable Of(Graph& graph, const Source& source);
+  static LazyTable OnPool(Graph& graph, const PoolDataInfo& data);
   // A result that can be returned but not worked on.
   static LazyTable Finished(std::vector<ColumnValues> columns);
 
@@ -75,6 +76,7 @@ class LazyTable {
   int root_row_set_ = kNone;
   std::string dataset_;
   Strings sites_;
+  std::string pool_data_;       // Its fingerprint; empty for a table at sites.
   std::vector<ValueId> masks_;  // Each is over the rows that the last kept.
   std::vector<ColumnSchema> schema_;
   std::vector<Origin> origins_;  // Parallel to schema_.

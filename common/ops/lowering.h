@@ -6,6 +6,7 @@
 #include <functional>
 #include <initializer_list>
 #include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -19,6 +20,10 @@
 namespace insitu {
 
 class LazyTable;
+struct PoolDataInfo;
+
+// What a session keeps on the pool, by id.
+using PoolDataById = std::map<uint64_t, std::shared_ptr<const PoolDataInfo>>;
 
 // A program's value while it is lowered: an array, or a table.
 struct Operand {
@@ -99,12 +104,14 @@ class Lowering {
   TensorType type(const Operand& x) const { return graph_.type(x.value); }
   Graph& graph() { return graph_; }
   const SourceResolver& resolver() const { return resolver_; }
+  PoolDataById& pool_data() { return pool_data_; }
 
  private:
   Graph& graph_;
   SourceResolver resolver_;
   std::vector<std::optional<Tensor>> parameters_;
   ModelFactory make_model_;
+  PoolDataById pool_data_;
   bool has_read_parameters_ = false;
 };
 

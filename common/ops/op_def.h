@@ -137,6 +137,8 @@ struct OpDef {
 
   // Its node is made by Graph::AddRead, and has no kernel.
   bool reads_dataset = false;
+  // Likewise by Graph::AddPartition.
+  bool reads_partition = false;
   // Its attribute `model` is the id of one of the graph's models. On a site's
   // rows it needs kModelsPermission.
   bool runs_model = false;

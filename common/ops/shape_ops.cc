@@ -5,6 +5,7 @@
 #include "common/base/errors.h"
 #include "common/ops/catalogue.h"
 #include "common/ops/lowering.h"
+#include "common/ops/movable.h"
 #include "common/ops/shape_rules.h"
 
 namespace insitu {
@@ -99,6 +100,24 @@ absl::StatusOr<TensorTypes> InferReshape(const OpCall& call) {
   return TensorTypes{{x.dtype, std::move(shape)}};
 }
 
+// The number of movable rows is known, so a shape may spell it out.
+absl::StatusOr<Operands> LowerReshape(Lowering& lowering, const Operands& in,
+                                      const Attributes& attributes) {
+  const Shape from = lowering.type(in[0]).shape;
+  const int axis = RowAxisOf(from);
+  const std::optional<int64_t> rows =
+      axis < 0 ? std::nullopt : KnownLength(lowering.graph(), from[axis]);
+  const auto requested = attributes.Get<Ints>("shape");
+  for (size_t i = 0; rows && i < requested.size(); ++i) {
+    if (requested[i] != *rows) continue;
+    Ints marked = requested;
+    marked[i] = kRowAxisMarker;
+    if (!ResolveReshape(from, marked).ok()) continue;
+    return lowering.EmitAll("reshape", in, {{"shape", std::move(marked)}});
+  }
+  return lowering.EmitAll("reshape", in, attributes);
+}
+
 AxisRule ReshapeRule(const OpCall& call, int /*input*/, int axis) {
   const absl::StatusOr<TensorTypes> result = InferReshape(call);
   if (!result.ok()) return {};
@@ -127,6 +146,9 @@ absl::StatusOr<Operands> LowerSqueeze(Lowering& lowering, const Operands& in,
   Shape shape;
   for (int axis = 0; axis < type.rank(); ++axis) {
     const int64_t dim = type.shape[axis];
+    if (IsRowDim(dim) && KnownLength(lowering.graph(), dim) == 1) {
+      return NeedsWholeRowsError();
+    }
     const bool drop = chosen ? std::ranges::count(axes, axis) > 0 : dim == 1;
     if (drop && dim != 1) {
       return PlanError("axis ", axis, " of ", ShapeText(type.shape),
@@ -228,6 +250,7 @@ void DeclareShapeOps(std::vector<OpDef>& ops) {
   ops.push_back({
       .name = "reshape",
       .attributes = {{"shape", AttributeType::kInts, true}},
+      .lower = LowerReshape,
       .infer = InferReshape,
       .axis_rule = ReshapeRule,
       .element_flow = ElementFlow::kMoves,

@@ -3,6 +3,8 @@ insitu_library(
   SOURCES diagnostics.cc
           instruction.cc
           lowered_program.cc
+          movable_operands.cc
+          sink.cc
           program_builder.cc
           stage_digests.cc
           tf_types.cc

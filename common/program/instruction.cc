@@ -217,8 +217,10 @@ v1::Instruction EncodeNode(const Graph& graph, const Node& node) {
     instruction.add_outputs(output);
     *instruction.add_output_types() = ToTypeProto(graph.type(output));
   }
-  instruction.set_type(node.row_set == kNone ? v1::CONTROL_PROGRAM
-                                             : v1::FEDERATED);
+  if (node.row_set != kNone) {
+    instruction.set_type(graph.MovableRowsOf(node.row_set) ? v1::SPARK
+                                                           : v1::FEDERATED);
+  }
   return instruction;
 }
 

@@ -6,9 +6,12 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
+#include "common/ops/movable.h"
 #include "common/ops/shape_rules.h"
 #include "common/program/id_table.h"
 #include "common/program/instruction.h"
+#include "common/program/movable_operands.h"
+#include "common/program/sink.h"
 #include "common/program/value_codec.h"
 
 namespace insitu {
@@ -42,8 +45,13 @@ absl::Status CheckParameter(const std::string& name, const Value& value,
 
 class ProgramLowerer {
  public:
-  ProgramLowerer(Lowering& lowering, InstructionLowerer lower)
-      : lowering_(lowering), lower_(lower) {}
+  ProgramLowerer(Lowering& lowering, InstructionLowerer lower,
+                 const Constants& constants)
+      : lowering_(lowering),
+        lower_(lower),
+        movable_(lowering, constants.row_counts) {}
+
+  ValueId wanted_count() const { return movable_.wanted_count(); }
 
   absl::Status AddConstants(const v1::Program& program,
                             const Constants& constants) {
@@ -72,9 +80,10 @@ class ProgramLowerer {
   absl::Status AddInstruction(const v1::Instruction& instruction,
                               int position) {
     if (instruction.type() != v1::CONTROL_PROGRAM &&
-        instruction.type() != v1::FEDERATED) {
+        instruction.type() != v1::FEDERATED &&
+        instruction.type() != v1::SPARK) {
       return PlanError(
-          "only CONTROL_PROGRAM and FEDERATED instructions can "
+          "only CONTROL_PROGRAM, FEDERATED and SPARK instructions can "
           "run; leave `type` for the planner to set");
     }
     Operands inputs;
@@ -128,10 +137,13 @@ class ProgramLowerer {
   // An op that fails on a text column may fail because of the sites' files.
   absl::StatusOr<Operands> Apply(const v1::Instruction& instruction,
                                  const Operands& inputs) {
-    auto outputs =
-        lower_(lowering_, instruction, inputs, instruction.outputs_size());
-    const auto text = std::ranges::find_if(inputs, [](const Operand& input) {
-      return !input.text_column.empty();
+    auto outputs = movable_.Apply(inputs, [&](const Operands& arranged) {
+      return lower_(lowering_, instruction, arranged,
+                    instruction.outputs_size());
+    });
+    const auto text = std::ranges::find_if(inputs, [&](const Operand& input) {
+      return !input.text_column.empty() &&
+             !lowering_.graph().IsMovable(input.value);
     });
     if (!absl::IsInvalidArgument(outputs.status()) || text == inputs.end() ||
         !DetailOf(outputs.status()).rule.empty()) {
@@ -160,6 +172,7 @@ class ProgramLowerer {
 
   Lowering& lowering_;
   const InstructionLowerer lower_;
+  MovableOperands movable_;
   IdTable<Defined> ids_;
 };
 
@@ -235,6 +248,16 @@ std::string ProgramKey(const v1::Program& program, const Constants& constants) {
   for (const std::string& model : program.models()) key.AddText(model);
   key.AddInstructions(program.instructions());
   for (uint64_t id : program.outputs()) key.AddId(id);
+  for (const auto& [id, data] : constants.pool_data) {
+    key.AddText(absl::StrCat("data ", id, " ", data->fingerprint, data->name));
+  }
+  for (int64_t rows : constants.row_counts) {
+    key.AddText(absl::StrCat("rows ", rows));
+  }
+  if (program.has_sink()) {
+    key.AddText(absl::StrCat("sink ", program.sink().kind_case()));
+    for (const std::string& name : program.sink().columns()) key.AddText(name);
+  }
   return std::move(key).Take();
 }
 
@@ -310,16 +333,26 @@ absl::StatusOr<LoweredProgram> LowerProgram(const v1::Program& program,
   }
   Lowering lowering(lowered.graph, std::move(resolver), std::move(literals),
                     library.make_model);
-  ProgramLowerer lowerer(lowering, library.lower);
+  lowering.pool_data() = constants.pool_data;
+  ProgramLowerer lowerer(lowering, library.lower, constants);
   RETURN_IF_ERROR(lowerer.AddConstants(program, constants));
   for (int i = 0; i < program.instructions_size(); ++i) {
-    RETURN_IF_ERROR(
-        WithDetail(lowerer.AddInstruction(program.instructions(i), i),
-                   {.instruction = i}));
+    const absl::Status added =
+        lowerer.AddInstruction(program.instructions(i), i);
+    lowered.only_counts = lowerer.wanted_count() != kNone;
+    if (lowered.only_counts) break;
+    RETURN_IF_ERROR(WithDetail(added, {.instruction = i}));
   }
-  for (uint64_t id : program.outputs()) {
-    ASSIGN_OR_RETURN(lowered.outputs.emplace_back(),
-                     lowerer.Output(id, wanted));
+  if (lowered.only_counts) {
+    lowered.outputs = {lowerer.wanted_count()};
+  } else {
+    for (uint64_t id : program.outputs()) {
+      ASSIGN_OR_RETURN(lowered.outputs.emplace_back(),
+                       lowerer.Output(id, wanted));
+    }
+    if (program.has_sink() && wanted == Wanted::kResults) {
+      RETURN_IF_ERROR(LowerSink(program.sink(), lowering, lowered));
+    }
   }
   lowered.depends_on_constants = lowering.has_read_parameters();
   lowered.graph.SetStop(nullptr);

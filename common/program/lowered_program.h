@@ -28,6 +28,10 @@ struct Constants {
       names;  // For each slot, its declared parameter's; empty for a literal.
   std::vector<int> slot_of;      // For each of Program.constants.
   std::vector<ModelRef> models;  // For each of Program.models.
+  PoolDataById pool_data;        // For each of Program.pool_data.
+  // The rows that filters keep of movable data, as far as the job has had to
+  // count them: see LoweredProgram::only_counts.
+  Ints row_counts;
 
   // What the graph takes as parameters: the tensors among the slots.
   std::vector<Tensor> Parameters() const;
@@ -58,6 +62,11 @@ struct LoweredProgram {
   // For each of the graph's parameters, the name that it was declared with;
   // empty for a literal.
   Strings parameter_names;
+  // The program gathers filtered rows, and cannot be typed without their
+  // number. The one output is that, for the end of Constants::row_counts.
+  bool only_counts = false;
+  // For a persisted array: where its row axis was before it moved to the front.
+  int persisted_row_axis = 0;
 
   // The graph's values that the outputs consist of, each once.
   std::vector<ValueId> OutputValues() const;

@@ -110,8 +110,12 @@ absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, Shape shape) {
   std::shared_ptr<void> storage =
       bytes <= SpareBytes() ? AllocateStorage(dtype, bytes) : nullptr;
   if (storage == nullptr) return OutOfMemoryError();
-  Tensor tensor = Borrow(dtype, std::move(shape), storage.get());
-  tensor.storage_ = std::move(storage);
+  return Adopt(dtype, std::move(shape), std::move(storage));
+}
+
+Tensor Tensor::Adopt(DType dtype, Shape shape, std::shared_ptr<void> elements) {
+  Tensor tensor = Borrow(dtype, std::move(shape), elements.get());
+  tensor.storage_ = std::move(elements);
   return tensor;
 }
 

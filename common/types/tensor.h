@@ -34,6 +34,9 @@ class Tensor {
   // other than string, and a shape within the limits.
   static Tensor Borrow(DType dtype, Shape shape, void* elements);
 
+  // Likewise, in memory that the tensor and its views keep alive.
+  static Tensor Adopt(DType dtype, Shape shape, std::shared_ptr<void> elements);
+
   // For small, trusted sizes: `elements` must fill `shape` exactly.
   template <typename T>
   static Tensor Of(Shape shape, absl::Span<const T> elements) {
@@ -60,6 +63,9 @@ class Tensor {
   // The memory that a contiguous copy takes, strings' characters included.
   int64_t ByteSize() const;
   bool IsContiguous() const;
+
+  // Shared by all views of the same elements; null for borrowed ones.
+  const std::shared_ptr<void>& storage() const { return storage_; }
 
   // The element at index zero. T must match dtype(), or be std::byte.
   template <typename T>

@@ -16,6 +16,7 @@ insitu_library(
           kernels/loops.cc
           kernels/matmul.cc
           kernels/model.cc
+          kernels/pool.cc
           kernels/simd.cc
           kernels/sums.cc
           local_values.cc

@@ -63,6 +63,7 @@ const Kernel* FindKernel(const OpDef& op) {
     AddFactorisationKernels(kernels);
     AddGroupKernel(kernels);
     AddModelKernel(kernels);
+    AddPoolKernels(kernels);
     return kernels;
   }());
   auto found = kKernels->find(op.name);

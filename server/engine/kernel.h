@@ -74,6 +74,7 @@ void AddMatmulKernel(KernelTable& kernels);
 void AddFactorisationKernels(KernelTable& kernels);
 void AddGroupKernel(KernelTable& kernels);
 void AddModelKernel(KernelTable& kernels);
+void AddPoolKernels(KernelTable& kernels);
 
 }  // namespace insitu
 

@@ -108,9 +108,9 @@ absl::StatusOr<RowPass> RowPass::Compile(const Graph& graph,
     const Node& node = graph.nodes()[id];
     const size_t position = step_of[id] = pass.steps_.size();
     Step& step = pass.steps_.emplace_back(Step{.node = &node});
-    if (node.read) {
-      step.read = static_cast<int>(pass.reads_.size());
-      pass.reads_.push_back(*node.read);
+    if (node.IsLeaf()) {
+      step.read = static_cast<int>(pass.leaves_.size());
+      pass.leaves_.push_back(&node);
     }
     for (ValueId input : node.inputs) {
       if (last_step.contains(input)) last_step[input] = position;
@@ -152,6 +152,14 @@ absl::StatusOr<RowPass> RowPass::Compile(const Graph& graph,
   pass.block_rows_ = block_rows.value_or(
       ChooseBlockRows(row_bytes, pass.first_model_ ? kModelBlockScale : 1));
   return pass;
+}
+
+std::vector<ColumnRead> RowPass::reads() const {
+  std::vector<ColumnRead> reads;
+  for (const Node* leaf : leaves_) {
+    if (leaf->read) reads.push_back(*leaf->read);
+  }
+  return reads;
 }
 
 absl::StatusOr<RowPass::Outputs> RowPass::EmptyOutputs(

@@ -49,8 +49,10 @@ class RowPass {
       const Graph& graph, std::vector<ValueId> outputs,
       std::optional<int64_t> block_rows = std::nullopt);
 
-  // What Run's partitions must hold.
-  const std::vector<ColumnRead>& reads() const { return reads_; }
+  // Run's partitions must hold a tensor for each of these nodes, in order.
+  const std::vector<const Node*>& leaves() const { return leaves_; }
+  // The same for a pass over a site's dataset.
+  std::vector<ColumnRead> reads() const;
   const std::vector<ValueId>& outputs() const { return outputs_; }
   // Null if no node of the pass runs a model.
   const Node* first_model() const { return first_model_; }
@@ -66,7 +68,7 @@ class RowPass {
   using Outputs = std::vector<PassOutput>;
   struct Step {
     const Node* node = nullptr;
-    int read = kNone;    // Position in reads_, if it reads.
+    int read = kNone;    // Position in leaves_, if it is one.
     int output = kNone;  // Position in outputs_, if it reduces.
     // Values that no later step needs. Their memory is reused while still hot.
     std::vector<ValueId> releases;
@@ -84,7 +86,7 @@ class RowPass {
 
   const Graph* graph_ = nullptr;
   std::vector<ValueId> outputs_;
-  std::vector<ColumnRead> reads_;
+  std::vector<const Node*> leaves_;
   std::vector<Step> steps_;
   const Node* first_model_ = nullptr;
   int64_t block_rows_ = 0;

@@ -35,21 +35,39 @@ class SiteReport(_message.Message):
     model_bytes_sent: int
     def __init__(self, name: _Optional[str] = ..., rows: _Optional[int] = ..., bytes_released: _Optional[int] = ..., model_bytes_sent: _Optional[int] = ...) -> None: ...
 
+class PoolWorkerReport(_message.Message):
+    __slots__ = ("name", "partitions", "stolen", "recomputed", "partition_bytes_sent", "broadcast_bytes_sent")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PARTITIONS_FIELD_NUMBER: _ClassVar[int]
+    STOLEN_FIELD_NUMBER: _ClassVar[int]
+    RECOMPUTED_FIELD_NUMBER: _ClassVar[int]
+    PARTITION_BYTES_SENT_FIELD_NUMBER: _ClassVar[int]
+    BROADCAST_BYTES_SENT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    partitions: int
+    stolen: int
+    recomputed: int
+    partition_bytes_sent: int
+    broadcast_bytes_sent: int
+    def __init__(self, name: _Optional[str] = ..., partitions: _Optional[int] = ..., stolen: _Optional[int] = ..., recomputed: _Optional[int] = ..., partition_bytes_sent: _Optional[int] = ..., broadcast_bytes_sent: _Optional[int] = ...) -> None: ...
+
 class RunReport(_message.Message):
-    __slots__ = ("rounds", "sites", "plan_was_cached", "warnings", "total_rows", "secure_aggregation")
+    __slots__ = ("rounds", "sites", "plan_was_cached", "warnings", "total_rows", "secure_aggregation", "pool")
     ROUNDS_FIELD_NUMBER: _ClassVar[int]
     SITES_FIELD_NUMBER: _ClassVar[int]
     PLAN_WAS_CACHED_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     TOTAL_ROWS_FIELD_NUMBER: _ClassVar[int]
     SECURE_AGGREGATION_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
     rounds: int
     sites: _containers.RepeatedCompositeFieldContainer[SiteReport]
     plan_was_cached: bool
     warnings: _containers.RepeatedScalarFieldContainer[str]
     total_rows: int
     secure_aggregation: bool
-    def __init__(self, rounds: _Optional[int] = ..., sites: _Optional[_Iterable[_Union[SiteReport, _Mapping]]] = ..., plan_was_cached: bool = ..., warnings: _Optional[_Iterable[str]] = ..., total_rows: _Optional[int] = ..., secure_aggregation: bool = ...) -> None: ...
+    pool: _containers.RepeatedCompositeFieldContainer[PoolWorkerReport]
+    def __init__(self, rounds: _Optional[int] = ..., sites: _Optional[_Iterable[_Union[SiteReport, _Mapping]]] = ..., plan_was_cached: bool = ..., warnings: _Optional[_Iterable[str]] = ..., total_rows: _Optional[int] = ..., secure_aggregation: bool = ..., pool: _Optional[_Iterable[_Union[PoolWorkerReport, _Mapping]]] = ...) -> None: ...
 
 class JobStatus(_message.Message):
     __slots__ = ("job", "state", "report", "error", "results")
@@ -150,20 +168,87 @@ class ExplainResponse(_message.Message):
     def __init__(self, error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[OutputType, _Mapping]]] = ..., rounds: _Optional[int] = ..., instructions: _Optional[_Iterable[_Union[_program_pb2.Instruction, _Mapping]]] = ..., text: _Optional[str] = ...) -> None: ...
 
 class UploadRequest(_message.Message):
-    __slots__ = ("session", "id", "value", "chunk")
+    __slots__ = ("session", "id", "value", "chunk", "scattered")
     SESSION_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     VALUE_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
+    SCATTERED_FIELD_NUMBER: _ClassVar[int]
     session: str
     id: int
     value: _value_pb2.Value
     chunk: bytes
-    def __init__(self, session: _Optional[str] = ..., id: _Optional[int] = ..., value: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., chunk: _Optional[bytes] = ...) -> None: ...
+    scattered: bool
+    def __init__(self, session: _Optional[str] = ..., id: _Optional[int] = ..., value: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., chunk: _Optional[bytes] = ..., scattered: bool = ...) -> None: ...
 
 class UploadResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class FileOptions(_message.Message):
+    __slots__ = ("format", "columns", "missing", "delimiter", "decimal", "encoding", "skip_rows")
+    class Spellings(_message.Message):
+        __slots__ = ("spellings",)
+        SPELLINGS_FIELD_NUMBER: _ClassVar[int]
+        spellings: _containers.RepeatedScalarFieldContainer[str]
+        def __init__(self, spellings: _Optional[_Iterable[str]] = ...) -> None: ...
+    class MissingEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: FileOptions.Spellings
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[FileOptions.Spellings, _Mapping]] = ...) -> None: ...
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
+    DELIMITER_FIELD_NUMBER: _ClassVar[int]
+    DECIMAL_FIELD_NUMBER: _ClassVar[int]
+    ENCODING_FIELD_NUMBER: _ClassVar[int]
+    SKIP_ROWS_FIELD_NUMBER: _ClassVar[int]
+    format: str
+    columns: _containers.RepeatedScalarFieldContainer[str]
+    missing: _containers.MessageMap[str, FileOptions.Spellings]
+    delimiter: str
+    decimal: str
+    encoding: str
+    skip_rows: int
+    def __init__(self, format: _Optional[str] = ..., columns: _Optional[_Iterable[str]] = ..., missing: _Optional[_Mapping[str, FileOptions.Spellings]] = ..., delimiter: _Optional[str] = ..., decimal: _Optional[str] = ..., encoding: _Optional[str] = ..., skip_rows: _Optional[int] = ...) -> None: ...
+
+class OpenFilesRequest(_message.Message):
+    __slots__ = ("session", "id", "options", "patterns", "pinned", "timeout_ms", "frees")
+    class Pinned(_message.Message):
+        __slots__ = ("worker", "path")
+        WORKER_FIELD_NUMBER: _ClassVar[int]
+        PATH_FIELD_NUMBER: _ClassVar[int]
+        worker: str
+        path: str
+        def __init__(self, worker: _Optional[str] = ..., path: _Optional[str] = ...) -> None: ...
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    PATTERNS_FIELD_NUMBER: _ClassVar[int]
+    PINNED_FIELD_NUMBER: _ClassVar[int]
+    TIMEOUT_MS_FIELD_NUMBER: _ClassVar[int]
+    FREES_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    id: int
+    options: FileOptions
+    patterns: _containers.RepeatedScalarFieldContainer[str]
+    pinned: _containers.RepeatedCompositeFieldContainer[OpenFilesRequest.Pinned]
+    timeout_ms: int
+    frees: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, session: _Optional[str] = ..., id: _Optional[int] = ..., options: _Optional[_Union[FileOptions, _Mapping]] = ..., patterns: _Optional[_Iterable[str]] = ..., pinned: _Optional[_Iterable[_Union[OpenFilesRequest.Pinned, _Mapping]]] = ..., timeout_ms: _Optional[int] = ..., frees: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class OpenFilesResponse(_message.Message):
+    __slots__ = ("error", "columns", "rows")
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    error: _error_pb2.Error
+    columns: _containers.RepeatedCompositeFieldContainer[_value_pb2.ColumnSchema]
+    rows: int
+    def __init__(self, error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ..., columns: _Optional[_Iterable[_Union[_value_pb2.ColumnSchema, _Mapping]]] = ..., rows: _Optional[int] = ...) -> None: ...
 
 class ListSitesRequest(_message.Message):
     __slots__ = ()
@@ -183,11 +268,27 @@ class Site(_message.Message):
     dials_in: bool
     def __init__(self, name: _Optional[str] = ..., online: bool = ..., datasets: _Optional[_Iterable[_Union[_dataset_pb2.Dataset, _Mapping]]] = ..., problem: _Optional[str] = ..., dials_in: bool = ...) -> None: ...
 
+class PoolWorker(_message.Message):
+    __slots__ = ("name", "threads", "draining", "memory_bytes", "spilled_bytes")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    THREADS_FIELD_NUMBER: _ClassVar[int]
+    DRAINING_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SPILLED_BYTES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    threads: int
+    draining: bool
+    memory_bytes: int
+    spilled_bytes: int
+    def __init__(self, name: _Optional[str] = ..., threads: _Optional[int] = ..., draining: bool = ..., memory_bytes: _Optional[int] = ..., spilled_bytes: _Optional[int] = ...) -> None: ...
+
 class ListSitesResponse(_message.Message):
-    __slots__ = ("sites",)
+    __slots__ = ("sites", "pool")
     SITES_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
     sites: _containers.RepeatedCompositeFieldContainer[Site]
-    def __init__(self, sites: _Optional[_Iterable[_Union[Site, _Mapping]]] = ...) -> None: ...
+    pool: _containers.RepeatedCompositeFieldContainer[PoolWorker]
+    def __init__(self, sites: _Optional[_Iterable[_Union[Site, _Mapping]]] = ..., pool: _Optional[_Iterable[_Union[PoolWorker, _Mapping]]] = ...) -> None: ...
 
 class CloseSessionRequest(_message.Message):
     __slots__ = ("session",)

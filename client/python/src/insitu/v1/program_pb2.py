@@ -18,19 +18,27 @@ from insitu.v1 import value_pb2 as insitu_dot_v1_dot_value__pb2
 from onnx import onnx_ml_pb2 as onnx_dot_onnx__ml__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17insitu/v1/program.proto\x12\tinsitu.v1\x1a\x14insitu/nd4j/op.proto\x1a\x1ainsitu/v1/debug_info.proto\x1a\x15insitu/v1/value.proto\x1a\x12onnx/onnx-ml.proto\"\x99\x02\n\x0bInstruction\x12%\n\x02op\x18\x01 \x01(\x0b\x32\x19.org.nd4j.ir.OpDescriptor\x12\x0e\n\x06\x64omain\x18\x02 \x01(\t\x12\r\n\x05opset\x18\x03 \x01(\x03\x12\x0e\n\x06inputs\x18\x04 \x03(\x04\x12\x0f\n\x07outputs\x18\x05 \x03(\x04\x12(\n\nattributes\x18\x06 \x03(\x0b\x32\x14.onnx.AttributeProto\x12%\n\x0coutput_types\x18\x07 \x03(\x0b\x32\x0f.onnx.TypeProto\x12(\n\x04type\x18\x08 \x01(\x0e\x32\x1a.insitu.v1.InstructionType\x12\x10\n\x08location\x18\t \x01(\t\x12\x16\n\x0eomitted_inputs\x18\n \x03(\r\"x\n\x08\x43onstant\x12\n\n\x02id\x18\x01 \x01(\x04\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x10.insitu.v1.ValueH\x00\x12\x12\n\x08uploaded\x18\x03 \x01(\x04H\x00\x12\x0c\n\x04weak\x18\x04 \x01(\x08\x12\x11\n\tparameter\x18\x05 \x01(\tB\x08\n\x06source\"\xe3\x01\n\x07Program\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12&\n\tconstants\x18\x02 \x03(\x0b\x32\x13.insitu.v1.Constant\x12,\n\x0cinstructions\x18\x03 \x03(\x0b\x32\x16.insitu.v1.Instruction\x12\x0f\n\x07outputs\x18\x04 \x03(\x04\x12-\n\ndebug_info\x18\x05 \x01(\x0b\x32\x19.insitu.v1.GraphDebugInfo\x12\x0e\n\x06models\x18\x06 \x03(\t\x12\x1a\n\x12secure_aggregation\x18\x07 \x01(\x08*Y\n\x0fInstructionType\x12\x13\n\x0f\x43ONTROL_PROGRAM\x10\x00\x12\x0e\n\nBREAKPOINT\x10\x01\x12\t\n\x05SPARK\x10\x02\x12\x07\n\x03GPU\x10\x03\x12\r\n\tFEDERATED\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17insitu/v1/program.proto\x12\tinsitu.v1\x1a\x14insitu/nd4j/op.proto\x1a\x1ainsitu/v1/debug_info.proto\x1a\x15insitu/v1/value.proto\x1a\x12onnx/onnx-ml.proto\"\x99\x02\n\x0bInstruction\x12%\n\x02op\x18\x01 \x01(\x0b\x32\x19.org.nd4j.ir.OpDescriptor\x12\x0e\n\x06\x64omain\x18\x02 \x01(\t\x12\r\n\x05opset\x18\x03 \x01(\x03\x12\x0e\n\x06inputs\x18\x04 \x03(\x04\x12\x0f\n\x07outputs\x18\x05 \x03(\x04\x12(\n\nattributes\x18\x06 \x03(\x0b\x32\x14.onnx.AttributeProto\x12%\n\x0coutput_types\x18\x07 \x03(\x0b\x32\x0f.onnx.TypeProto\x12(\n\x04type\x18\x08 \x01(\x0e\x32\x1a.insitu.v1.InstructionType\x12\x10\n\x08location\x18\t \x01(\t\x12\x16\n\x0eomitted_inputs\x18\n \x03(\r\"x\n\x08\x43onstant\x12\n\n\x02id\x18\x01 \x01(\x04\x12!\n\x05value\x18\x02 \x01(\x0b\x32\x10.insitu.v1.ValueH\x00\x12\x12\n\x08uploaded\x18\x03 \x01(\x04H\x00\x12\x0c\n\x04weak\x18\x04 \x01(\x08\x12\x11\n\tparameter\x18\x05 \x01(\tB\x08\n\x06source\"\x83\x02\n\x04Sink\x12*\n\x07persist\x18\x01 \x01(\x0b\x32\x17.insitu.v1.Sink.PersistH\x00\x12\x35\n\rwrite_parquet\x18\x02 \x01(\x0b\x32\x1c.insitu.v1.Sink.WriteParquetH\x00\x12-\n\x0b\x65xport_task\x18\x03 \x01(\x0b\x32\x16.insitu.v1.Sink.ExportH\x00\x12\x0f\n\x07\x63olumns\x18\x04 \x03(\t\x1a\x15\n\x07Persist\x12\n\n\x02id\x18\x01 \x01(\x04\x1a/\n\x0cWriteParquet\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x11\n\toverwrite\x18\x02 \x01(\x08\x1a\x08\n\x06\x45xportB\x06\n\x04kind\"\x95\x02\n\x07Program\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12&\n\tconstants\x18\x02 \x03(\x0b\x32\x13.insitu.v1.Constant\x12,\n\x0cinstructions\x18\x03 \x03(\x0b\x32\x16.insitu.v1.Instruction\x12\x0f\n\x07outputs\x18\x04 \x03(\x04\x12-\n\ndebug_info\x18\x05 \x01(\x0b\x32\x19.insitu.v1.GraphDebugInfo\x12\x0e\n\x06models\x18\x06 \x03(\t\x12\x1a\n\x12secure_aggregation\x18\x07 \x01(\x08\x12\x11\n\tpool_data\x18\x08 \x03(\x04\x12\x1d\n\x04sink\x18\t \x01(\x0b\x32\x0f.insitu.v1.Sink*Y\n\x0fInstructionType\x12\x13\n\x0f\x43ONTROL_PROGRAM\x10\x00\x12\x0e\n\nBREAKPOINT\x10\x01\x12\t\n\x05SPARK\x10\x02\x12\x07\n\x03GPU\x10\x03\x12\r\n\tFEDERATED\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'insitu.v1.program_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_INSTRUCTIONTYPE']._serialized_start=767
-  _globals['_INSTRUCTIONTYPE']._serialized_end=856
+  _globals['_INSTRUCTIONTYPE']._serialized_start=1079
+  _globals['_INSTRUCTIONTYPE']._serialized_end=1168
   _globals['_INSTRUCTION']._serialized_start=132
   _globals['_INSTRUCTION']._serialized_end=413
   _globals['_CONSTANT']._serialized_start=415
   _globals['_CONSTANT']._serialized_end=535
-  _globals['_PROGRAM']._serialized_start=538
-  _globals['_PROGRAM']._serialized_end=765
+  _globals['_SINK']._serialized_start=538
+  _globals['_SINK']._serialized_end=797
+  _globals['_SINK_PERSIST']._serialized_start=709
+  _globals['_SINK_PERSIST']._serialized_end=730
+  _globals['_SINK_WRITEPARQUET']._serialized_start=732
+  _globals['_SINK_WRITEPARQUET']._serialized_end=779
+  _globals['_SINK_EXPORT']._serialized_start=781
+  _globals['_SINK_EXPORT']._serialized_end=789
+  _globals['_PROGRAM']._serialized_start=800
+  _globals['_PROGRAM']._serialized_end=1077
 # @@protoc_insertion_point(module_scope)

@@ -61,8 +61,35 @@ class Constant(_message.Message):
     parameter: str
     def __init__(self, id: _Optional[int] = ..., value: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., uploaded: _Optional[int] = ..., weak: bool = ..., parameter: _Optional[str] = ...) -> None: ...
 
+class Sink(_message.Message):
+    __slots__ = ("persist", "write_parquet", "export_task", "columns")
+    class Persist(_message.Message):
+        __slots__ = ("id",)
+        ID_FIELD_NUMBER: _ClassVar[int]
+        id: int
+        def __init__(self, id: _Optional[int] = ...) -> None: ...
+    class WriteParquet(_message.Message):
+        __slots__ = ("path", "overwrite")
+        PATH_FIELD_NUMBER: _ClassVar[int]
+        OVERWRITE_FIELD_NUMBER: _ClassVar[int]
+        path: str
+        overwrite: bool
+        def __init__(self, path: _Optional[str] = ..., overwrite: bool = ...) -> None: ...
+    class Export(_message.Message):
+        __slots__ = ()
+        def __init__(self) -> None: ...
+    PERSIST_FIELD_NUMBER: _ClassVar[int]
+    WRITE_PARQUET_FIELD_NUMBER: _ClassVar[int]
+    EXPORT_TASK_FIELD_NUMBER: _ClassVar[int]
+    COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    persist: Sink.Persist
+    write_parquet: Sink.WriteParquet
+    export_task: Sink.Export
+    columns: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, persist: _Optional[_Union[Sink.Persist, _Mapping]] = ..., write_parquet: _Optional[_Union[Sink.WriteParquet, _Mapping]] = ..., export_task: _Optional[_Union[Sink.Export, _Mapping]] = ..., columns: _Optional[_Iterable[str]] = ...) -> None: ...
+
 class Program(_message.Message):
-    __slots__ = ("format_version", "constants", "instructions", "outputs", "debug_info", "models", "secure_aggregation")
+    __slots__ = ("format_version", "constants", "instructions", "outputs", "debug_info", "models", "secure_aggregation", "pool_data", "sink")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     CONSTANTS_FIELD_NUMBER: _ClassVar[int]
     INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
@@ -70,6 +97,8 @@ class Program(_message.Message):
     DEBUG_INFO_FIELD_NUMBER: _ClassVar[int]
     MODELS_FIELD_NUMBER: _ClassVar[int]
     SECURE_AGGREGATION_FIELD_NUMBER: _ClassVar[int]
+    POOL_DATA_FIELD_NUMBER: _ClassVar[int]
+    SINK_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     constants: _containers.RepeatedCompositeFieldContainer[Constant]
     instructions: _containers.RepeatedCompositeFieldContainer[Instruction]
@@ -77,4 +106,6 @@ class Program(_message.Message):
     debug_info: _debug_info_pb2.GraphDebugInfo
     models: _containers.RepeatedScalarFieldContainer[str]
     secure_aggregation: bool
-    def __init__(self, format_version: _Optional[int] = ..., constants: _Optional[_Iterable[_Union[Constant, _Mapping]]] = ..., instructions: _Optional[_Iterable[_Union[Instruction, _Mapping]]] = ..., outputs: _Optional[_Iterable[int]] = ..., debug_info: _Optional[_Union[_debug_info_pb2.GraphDebugInfo, _Mapping]] = ..., models: _Optional[_Iterable[str]] = ..., secure_aggregation: bool = ...) -> None: ...
+    pool_data: _containers.RepeatedScalarFieldContainer[int]
+    sink: Sink
+    def __init__(self, format_version: _Optional[int] = ..., constants: _Optional[_Iterable[_Union[Constant, _Mapping]]] = ..., instructions: _Optional[_Iterable[_Union[Instruction, _Mapping]]] = ..., outputs: _Optional[_Iterable[int]] = ..., debug_info: _Optional[_Union[_debug_info_pb2.GraphDebugInfo, _Mapping]] = ..., models: _Optional[_Iterable[str]] = ..., secure_aggregation: bool = ..., pool_data: _Optional[_Iterable[int]] = ..., sink: _Optional[_Union[Sink, _Mapping]] = ...) -> None: ...

@@ -16,6 +16,36 @@ activate() {
   provide "$venv" "$key" create_venv "$venv"
   export INSITU_TOOLCHAIN VIRTUAL_ENV=$venv PATH=$build/bin:$venv/bin:$INSITU_TOOLCHAIN/bin:$PATH
   export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$checkout
+  use_test_programs
+}
+
+# Puts the programs of environment-test.yml last on PATH, if scripts/test has installed them.
+use_test_programs() {
+  if [[ -d $build/test-programs ]]; then
+    export PATH=$PATH:$build/test-programs/bin JAVA_HOME=$build/test-programs/lib/jvm
+  fi
+}
+
+# These two add large things that few commands need. Call them after activate.
+install_test_programs() {
+  local prefix
+  prefix=$(conda_environment test "$checkout/environment-test.yml")
+  ln -sfn "$prefix" "$build/test-programs"
+  use_test_programs
+}
+
+install_test_packages() {
+  local stamp=$build/venv/requirements-test
+  provide "$stamp" "$(digest <"$checkout/requirements-test.txt")" add_test_packages "$stamp"
+}
+
+add_test_packages() {
+  say "installing requirements-test.txt into $VIRTUAL_ENV"
+  unset PYTHONPATH
+  # PySpark has no wheel, so the venv's own setuptools builds one.
+  python -m pip install --no-deps --no-build-isolation -r "$checkout/requirements-test.txt"
+  python -m pip check
+  mkdir "$1"
 }
 
 create_venv() {

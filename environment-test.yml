@@ -1,0 +1,4 @@
+# Programs that only the tests need. scripts/test installs them.
+channels: [conda-forge]
+dependencies:
+  - openjdk=21

@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 import insitu
-from insitu import _coordinator
+from insitu import _coordinator, _deadline
 from insitu.v1 import coordinator_pb2
 from support import is_running, raises_at_next_line, wait_until
 
@@ -66,7 +66,7 @@ def test_a_hung_site_ends_at_the_timeout(cluster, visits):
 
 
 def test_a_hung_or_dead_coordinator_is_unavailable(cluster, monkeypatch):
-    monkeypatch.setattr(_coordinator, "_GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(_deadline, "_GRACE_SECONDS", 0.1)
     monkeypatch.setattr(_coordinator, "_FAREWELL_SECONDS", 0.1)
     total = cluster.connect().table("visits")["age"].sum()
     os.kill(cluster._coordinator.pid, signal.SIGSTOP)

@@ -158,9 +158,11 @@ def test_a_port_in_use_names_the_site():
         assert north.connect().datasets() == []
 
 
-def test_what_this_version_lacks_is_refused_rather_than_pretended():
-    with raises_at_next_line(insitu.Error, "pool"):
-        insitu.local_cluster({}, pool=2)
+def test_bad_pool_options_are_refused():
+    with raises_at_next_line(insitu.Error, "pool", "-1"):
+        insitu.local_cluster({}, pool=-1)
+    with raises_at_next_line(insitu.Error, "pool root", "write"):
+        insitu.local_cluster({}, pool=1, pool_roots=[{"write": True}])
 
 
 def test_missing_programs_are_named(tmp_path, monkeypatch):

@@ -8,9 +8,10 @@ with insitu.local_cluster({"north": {"visits": "north.csv"}}) as cluster:
 # Importing _functions registers NumPy's functions with Array.
 from insitu import _functions  # noqa: F401
 from insitu._array import Array
-from insitu._cluster import LocalCluster, local_cluster
+from insitu._cluster import LocalCluster
 from insitu._errors import DataError, Error, PlanError, PolicyError, UnavailableError
 from insitu._lazy import compute
+from insitu._local_cluster import local_cluster
 from insitu._model import Model
 from insitu._session import Session, connect
 from insitu._sparse import SparseTensor

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from insitu import _indexing
 from insitu._errors import plan_error
 from insitu._graph import Output
-from insitu._lazy import Lazy, record
+from insitu._lazy import Lazy, PoolPath, record, to_names
 from insitu._tensors import is_missing, to_dtype
 
 _Implementation = TypeVar("_Implementation", bound=Callable[..., Any])
@@ -97,7 +97,7 @@ class Array(Lazy):
 
     @property
     def shape(self) -> tuple[int | None, ...]:
-        """None stands for the number of rows. Asks the coordinator, once."""
+        """None stands for the number of a site's rows, or of filtered ones. Asks once."""
         dims = self._type().type.tensor_type.shape.dim
         return tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in dims)
 
@@ -143,6 +143,24 @@ class Array(Lazy):
 
     def sort(self, *_args: object, **_kwargs: object) -> NoReturn:
         raise plan_error("a lazy array cannot be sorted in place; use np.sort(array)")
+
+    def persist(self, timeout: float | None = None) -> Array:
+        """Computes the array now, and keeps it on the pool while the result is in use."""
+        return Array(self._coordinator, self._persisted(timeout))
+
+    def write_parquet(
+        self,
+        path: PoolPath,
+        overwrite: bool = False,
+        columns: Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """Has the pool write a vector or a matrix as a folder of files. Returns the number of rows.
+
+        `columns` names the columns: by default "value", or "0", "1" and so on.
+        """
+        names = [] if columns is None else to_names(columns, "columns")
+        return self._write_parquet(path, overwrite, names, timeout)
 
     def isna(self) -> Array:
         """True where a number is NaN or a text is missing."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import itertools
 import os
 import time
 import weakref
@@ -19,10 +20,12 @@ from insitu._scratch import ScratchFolder
 from insitu._session import Session, connect
 from insitu._source import located
 from insitu._worker import WorkerClient, connect_worker
+from insitu.v1.coordinator_pb2 import ListSitesResponse
 
 _ANY_PORT = "127.0.0.1:0"
 _COORDINATOR = ("coordinator", "coordinator")
 _POLL_SECONDS = 0.01
+_DRAIN_SECONDS = 600.0
 
 
 class LocalWorker:
@@ -72,6 +75,21 @@ class LocalWorker:
         self._cluster._wait_until_online({self._name})
 
 
+class LocalPoolWorker(LocalWorker):
+    """A pool worker in a local cluster."""
+
+    def connect(self, analyst: str = "analyst") -> WorkerClient:
+        if self.address is None:
+            raise UnavailableError(located(f"with dial_out, {self._name} listens on nothing"))
+        return super().connect(analyst)
+
+    def drain(self) -> None:
+        """Has it finish its tasks and leave the pool, and waits until its process has ended."""
+        self._daemon.terminate()
+        if not self._daemon.wait(_DRAIN_SECONDS):
+            raise UnavailableError(located(f"{self._name} is still draining"))
+
+
 class LocalCluster:
     """Get one from `local_cluster`. Its daemons stop on `close()`, and when this process ends."""
 
@@ -84,15 +102,23 @@ class LocalCluster:
         *,
         tls: bool = True,
         dial_out: bool = False,
+        pool: int = 0,
+        pool_config: Mapping[str, Any] | None = None,
     ) -> None:
-        find_program("insitu-worker" if worker_configs else "insitu-coordinator")
+        find_program("insitu-worker" if worker_configs or pool else "insitu-coordinator")
         self._tls = tls
+        self._dial_out = dial_out
+        self._pool_config: dict[str, Any] = {"pool": {}, **(pool_config or {})}
         self._ports: list[int] = []
         self.workers: dict[str, LocalWorker] = {}
         self._daemons: list[Daemon] = []
         self._connections: weakref.WeakSet[Coordinator] = weakref.WeakSet()
         self._owner_pid = os.getpid()
-        self._scratch = ScratchFolder()
+        # It holds keys, which the pool should not serve as files.
+        roots = self._pool_config["pool"].get("roots", []) if pool else []
+        self._scratch = ScratchFolder(outside=[root["path"] for root in roots])
+        spill = {"spill": self._scratch.path} if pool else {}
+        coordinator_config = {**spill, **(coordinator_config or {})}
         self._authority = Authority(Path(self._scratch.path))
         atexit.register(self.close)
         try:
@@ -100,12 +126,13 @@ class LocalCluster:
             self._authority.issue([*((name, "site") for name in worker_configs), *others])
             if dial_out:
                 sites = dict.fromkeys(worker_configs, "dials_in")
-                self._start_coordinator(coordinator_config or {}, sites)
+                self._start_coordinator(coordinator_config, sites)
                 self._start_workers(worker_configs, {"coordinator": self.address})
             else:
                 self._start_workers(worker_configs, {"listen": _ANY_PORT})
                 addresses = {name: worker.address for name, worker in self.workers.items()}
-                self._start_coordinator(coordinator_config or {}, addresses)
+                self._start_coordinator(coordinator_config, addresses)
+            self._start_pool_workers(self._new_pool_names(pool), self._pool_config)
             self._wait_until_online(set(self.workers))
         except BaseException:
             self.close()
@@ -122,6 +149,29 @@ class LocalCluster:
         session = connect(self.address, identity=identity, secure_aggregation=secure_aggregation)
         self._connections.add(session._coordinator)
         return session
+
+    def add_pool_worker(
+        self, name: str | None = None, *, threads: int | None = None, **pool: object
+    ) -> LocalPoolWorker:
+        """Starts one more pool worker, and waits until it is online.
+
+        It is configured as the others, but for `threads` and the given keys of its `pool` block.
+        """
+        self._check_open()
+        name = self._new_pool_names(1)[0] if name is None else name
+        if name in self.workers:
+            raise Error(located(f"the cluster has a worker named {name} already"))
+        config = {**self._pool_config, "pool": {**self._pool_config["pool"], **pool}}
+        if threads is not None:
+            config["threads"] = threads
+        try:
+            (worker,) = self._start_pool_workers([name], config)
+            self._wait_until_online({name})
+        except BaseException:
+            if name in self.workers:
+                self.workers.pop(name).kill()
+            raise
+        return worker
 
     def identity(self, name: str = "analyst", role: str = "analyst") -> Path:
         """The folder of a key and a certificate from the cluster's CA. It goes with the cluster."""
@@ -169,6 +219,27 @@ class LocalCluster:
         for worker in self.workers.values():
             self._wait_until_ready(worker._daemon)
 
+    def _new_pool_names(self, count: int) -> list[str]:
+        names = (f"pool-{number}" for number in itertools.count())
+        return list(itertools.islice((name for name in names if name not in self.workers), count))
+
+    def _start_pool_workers(
+        self, names: list[str], given: Mapping[str, Any]
+    ) -> list[LocalPoolWorker]:
+        if self._tls:
+            self._authority.issue([(name, "pool") for name in names])
+        network = {"coordinator": self.address, **({} if self._dial_out else {"listen": _ANY_PORT})}
+        pool = {"spill": self._scratch.path, **given["pool"]}
+        workers = []
+        for name in names:
+            config = {**given, "name": name, "pool": pool, **self._security(name, "pool")}
+            self._daemons.append(Daemon("insitu-worker", config | network, self._scratch.path))
+            workers.append(LocalPoolWorker(name, self._daemons[-1], self))
+            self.workers[name] = workers[-1]
+        for worker in workers:
+            self._wait_until_ready(worker._daemon)
+        return workers
+
     def _start_coordinator(self, given: Mapping[str, object], sites: Mapping[str, object]) -> None:
         security = self._security(*_COORDINATOR)
         config = {**given, **security, "listen": _ANY_PORT, "sites": sites}
@@ -193,77 +264,23 @@ class LocalCluster:
 
     def _wait_until_online(self, names: set[str]) -> None:
         deadline = time.monotonic() + START_SECONDS
-        with self.connect() as session:
-            while offline := {
-                site.name: site.problem
-                for site in session._coordinator.sites()
-                if site.name in names and not site.online
-            }:
+        # A private pool worker is listed for its own analyst alone.
+        owners = [self.workers[name]._daemon.pool.get("only_for") for name in names]
+        with self.connect(next(filter(None, owners), "analyst")) as session:
+            while offline := _offline(session._coordinator.members(), names):
                 for name in offline:
                     self.workers[name]._daemon.check_running()
                 if time.monotonic() > deadline:
                     causes = "; ".join(f"{name}: {problem}" for name, problem in offline.items())
-                    raise UnavailableError(located(f"sites stay offline: {causes}"), sites=offline)
+                    raise UnavailableError(
+                        located(f"workers stay offline: {causes}"), sites=offline
+                    )
                 time.sleep(_POLL_SECONDS)
 
 
-def local_cluster(
-    sites: Mapping[str, Mapping[str, Any]],
-    *,
-    pool: int = 0,
-    policy: Mapping[str, Any] | None = None,
-    tls: bool | None = True,
-    dial_out: bool = False,
-    threads: int | None = None,
-    cache_mb: int | None = None,
-    model_timeout_seconds: float | None = None,
-    model_memory_mb: int | None = None,
-) -> LocalCluster:
-    """Starts a coordinator and one worker for each site, and waits until all are online.
-
-    Args:
-        sites: By site and then by dataset name, a file's path or the dataset's options.
-        pool: The number of pool workers. This version has none.
-        policy: Every site's policy block; by default {"mode": "aggregate"}.
-        tls: Mutual TLS with throwaway certificates. False is plain text, for tools without any.
-        dial_out: The workers connect to the coordinator, and listen on nothing.
-        threads: Each worker's threads; by default as many as the CPU limit allows.
-        cache_mb: Each worker's budget for cached inputs.
-        model_timeout_seconds: How long one call of a model may take, in any daemon.
-        model_memory_mb: The memory of a process that runs models, in any daemon.
-    """
-    if pool:
-        raise Error(located(f"pool={pool} is not available: this version of insitu has no pool"))
-    if not isinstance(sites, Mapping):
-        raise Error(located("sites must be a dict: {site: {dataset: path}}"))
-    limits = _given(model_timeout_seconds=model_timeout_seconds, model_memory_mb=model_memory_mb)
-    given = _given(policy=policy, threads=threads, cache_mb=cache_mb, **limits)
-    return LocalCluster(
-        {
-            name: {"name": name, "datasets": _with_absolute_paths(name, datasets), **given}
-            for name, datasets in sites.items()
-        },
-        limits,
-        tls=tls is None or bool(tls),
-        dial_out=dial_out,
-    )
-
-
-def _given(**options: object) -> dict[str, object]:
-    return {key: value for key, value in options.items() if value is not None}
-
-
-def _with_absolute_paths(site: object, datasets: object) -> dict[str, object]:
-    """A worker reads paths as relative to its configuration, which is in a temporary folder."""
-    if not isinstance(site, str):
-        raise Error(located(f"a site's name is a str, not {site!r}"))
-    if not isinstance(datasets, Mapping):
-        raise Error(located(f"site {site} must be a dict: {{dataset: path}}"), sites=[site])
-    resolved: dict[str, object] = {}
-    for name, source in datasets.items():
-        options = dict(source) if isinstance(source, Mapping) else {"path": source}
-        path = options.get("path")
-        if not isinstance(path, str | os.PathLike):
-            raise Error(located(f"dataset {name} of site {site} needs a path"), sites=[site])
-        resolved[name] = {**options, "path": os.path.join(os.getcwd(), os.path.expanduser(path))}
-    return resolved
+def _offline(members: ListSitesResponse, names: set[str]) -> dict[str, str]:
+    """Those of the workers that are not online, each with the cause."""
+    online = {site.name for site in members.sites if site.online}
+    online |= {worker.name for worker in members.pool if not worker.draining}
+    causes = {site.name: site.problem for site in members.sites}
+    return {name: causes.get(name, "it has not joined the pool") for name in sorted(names - online)}

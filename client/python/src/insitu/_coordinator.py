@@ -2,69 +2,42 @@
 
 import contextlib
 import itertools
-import math
 import os
-import time
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from insitu._errors import Error, NotFoundError, error_from_code
-from insitu._graph import ModelFile, Node, write_program
-from insitu._rpc import QUERY_SECONDS, Channel, to_seconds
+from insitu._deadline import Deadline
+from insitu._errors import (
+    Error,
+    NotFoundError,
+    PartitionsLostError,
+    UnavailableError,
+    error_from_code,
+)
+from insitu._graph import Draft, ModelFile, Node, PoolData, write_program
+from insitu._instructions import describe
+from insitu._reports import Run, to_run
+from insitu._rpc import QUERY_SECONDS, Channel
 from insitu._source import located, user_line, warn
 from insitu._tensors import has_chunks
 from insitu._uploads import Uploads
 from insitu.v1 import coordinator_pb2 as pb
-from insitu.v1 import error_pb2, program_pb2, value_pb2
+from insitu.v1 import error_pb2, value_pb2
+from insitu.v1.program_pb2 import Program, Sink
 
 # Makes a Python object of a result, taking the chunks that it announces.
 Decoder: TypeAlias = Callable[[value_pb2.Value, Iterator[bytes]], Any]
 
 # How long Submit waits for a job before the client turns to Watch.
 _SUBMIT_WAIT_MS = 5000
-# How long a call outlasts its job, so that the coordinator can say which site was late.
-_GRACE_SECONDS = 5.0
 _FAREWELL_SECONDS = 2.0
+# How often one job has lost rows handed over again.
+_MOST_LOSSES = 3
 
+_Request = TypeVar("_Request", pb.SubmitRequest, pb.ExplainRequest)
 _Result = TypeVar("_Result")
-
-
-@dataclass(frozen=True)
-class Run:
-    """What one computation took."""
-
-    rounds: int
-    """Round trips to workers."""
-    sites: list[str]
-    """The sites that contributed."""
-    rows: dict[str, int | None]
-    """By site, the most rows that any one of its results covered, secure aggregates aside.
-
-    None where secure aggregation hides the count.
-    """
-    bytes_released: dict[str, int]
-    """By site, the size of the values that left it."""
-    model_bytes_sent: dict[str, int]
-    """By site, the size of the models that it did not have yet."""
-    total_rows: int = 0
-    """The most rows, of all sites together, that any one result covered."""
-    secure_aggregation: bool = False
-    """Whether some results were pooled by secure aggregation."""
-
-
-class _Deadline:
-    def __init__(self, timeout: float | None) -> None:
-        self._is_given = timeout is not None
-        self._end = time.monotonic() + to_seconds(timeout)
-
-    def job_ms(self) -> int:
-        return max(1, math.ceil((self._end - time.monotonic()) * 1000)) if self._is_given else 0
-
-    def call_seconds(self) -> float:
-        return max(0.0, self._end - time.monotonic()) + _GRACE_SECONDS
 
 
 class Coordinator:
@@ -77,74 +50,134 @@ class Coordinator:
         # Also runs at exit, and once neither the session nor any of its values is in use.
         self._finalizer = weakref.finalize(self, _close, channel, self._session, os.getpid())
         self._job_numbers = itertools.count(1)
-        self._uploads = Uploads(channel, self._session)
+        self.uploads = Uploads(channel, self._session)
         self.last_run: Run | None = None
 
     def run(
-        self, outputs: Sequence[Node], decoders: Sequence[Decoder], timeout: float | None
+        self,
+        outputs: Sequence[Node],
+        decoders: Sequence[Decoder],
+        timeout: float | None,
+        sink: Sink | None = None,
     ) -> list[Any]:
+        """With a sink, `decoders` are for the results that it gives."""
         self.last_run = None
-        deadline = _Deadline(timeout)
-        results, report = self._with_uploads(lambda: self._run_job(outputs, decoders, deadline))
-        no_rows = None if report.secure_aggregation else 0
-        self.last_run = Run(
-            rounds=report.rounds,
-            sites=[site.name for site in report.sites],
-            rows={site.name: site.rows or no_rows for site in report.sites},
-            bytes_released={site.name: site.bytes_released for site in report.sites},
-            model_bytes_sent={site.name: site.model_bytes_sent for site in report.sites},
-            total_rows=report.total_rows,
-            secure_aggregation=report.secure_aggregation,
-        )
-        for warning in report.warnings:
-            warn(warning)
+        draft = write_program(outputs, Program())
+        results, report = self.run_draft(draft, decoders, Deadline(timeout), sink)
+        self.publish(report)
         return results
 
+    def run_draft(
+        self, draft: Draft, decoders: Sequence[Decoder], deadline: Deadline, sink: Sink | None
+    ) -> tuple[list[Any], pb.RunReport]:
+        def attempt(request: pb.SubmitRequest) -> tuple[list[Any], pb.RunReport]:
+            if sink is not None:
+                request.program.sink.CopyFrom(sink)
+            return self._run_job(request, decoders, deadline)
+
+        return self._mending(draft, deadline, pb.SubmitRequest, attempt)
+
+    def publish(self, report: pb.RunReport) -> None:
+        self.last_run = to_run(report)
+        for warning in report.warnings:
+            warn(warning)
+
     def explain(self, output: Node, *, types_only: bool) -> pb.ExplainResponse:
-        def ask() -> pb.ExplainResponse:
-            request = pb.ExplainRequest(session=self._session, types_only=types_only)
-            self._write([output], request.program, _Deadline(None))
+        def ask(request: pb.ExplainRequest) -> pb.ExplainResponse:
+            request.types_only = types_only
             response = self._channel.call("Explain", request, pb.ExplainResponse, QUERY_SECONDS)
             if response.HasField("error"):
                 raise _program_error(response.error, request.program)
             return response
 
-        return self._with_uploads(ask)
+        draft = write_program([output], Program())
+        return self._mending(draft, Deadline(None), pb.ExplainRequest, ask)
+
+    def open_files(self, request: pb.OpenFilesRequest, deadline: Deadline) -> pb.OpenFilesResponse:
+        """Fills in the session, the timeout and the frees."""
+        request.session, request.timeout_ms = self._session, deadline.job_ms()
+        request.frees.extend(self.uploads.take_frees())
+        seconds = deadline.call_seconds()
+        response = self._channel.call("OpenFiles", request, pb.OpenFilesResponse, seconds)
+        if response.HasField("error"):
+            raise _program_error(response.error, Program())
+        return response
+
+    def pool_id(self, data: PoolData, deadline: Deadline) -> int:
+        """Creates the data, unless the coordinator is thought to have it."""
+        with data.lock:
+            data_id = self.uploads.id_of(data)
+            if data_id is None:
+                data_id = self.uploads.new_id(data)
+                data.create(self, data_id, deadline)
+                self.uploads.adopt(data, data_id)
+            return data_id
 
     def load_model(self, data: bytes) -> ModelFile:
-        return self._uploads.load_model(data, _Deadline(None).call_seconds())
+        return self.uploads.load_model(data, Deadline(None).call_seconds())
 
     def sites(self) -> Sequence[pb.Site]:
+        return self.members().sites
+
+    def members(self) -> pb.ListSitesResponse:
         request = pb.ListSitesRequest()
-        return self._channel.call("ListSites", request, pb.ListSitesResponse, QUERY_SECONDS).sites
+        return self._channel.call("ListSites", request, pb.ListSitesResponse, QUERY_SECONDS)
 
     def close(self) -> None:
         self._finalizer()
 
-    def _with_uploads(self, attempt: Callable[[], _Result]) -> _Result:
-        """Tries once more, with fresh uploads, if the coordinator has lost the session."""
-        with contextlib.suppress(NotFoundError):
-            return attempt()
-        self._uploads.forget()
-        return attempt()
+    def _mending(
+        self,
+        draft: Draft,
+        deadline: Deadline,
+        request_type: type[_Request],
+        attempt: Callable[[_Request], _Result],
+    ) -> _Result:
+        """Makes the attempt again, with what the coordinator or the pool has lost made anew."""
+        has_forgotten, losses = False, 0
+        while True:
+            request = request_type(session=self._session)
+            ids = {data: self.pool_id(data, deadline) for data in draft.pool_data()}
+            self._write(draft, ids, request.program, deadline)
+            try:
+                return attempt(request)
+            except NotFoundError:
+                if has_forgotten and (lost := draft.irreplaceable()):
+                    cause = f"the coordinator no longer has this session: {lost[0].lost_message}"
+                    raise UnavailableError(located(cause)) from None
+                if has_forgotten:
+                    raise
+                has_forgotten = True
+                self.uploads.forget()
+            except PartitionsLostError:
+                losses += 1
+                stale = [data for data in ids if data.is_lost(self)]
+                # Another thread may have made it anew already.
+                is_renewed = any(self.uploads.id_of(data) != ids[data] for data in ids)
+                if losses > _MOST_LOSSES or not (stale or is_renewed):
+                    raise
+                for data in stale:
+                    self.uploads.drop(data, ids[data])
 
     def _write(
-        self, outputs: Sequence[Node], program: program_pb2.Program, deadline: _Deadline
+        self, draft: Draft, ids: dict[PoolData, int], program: Program, deadline: Deadline
     ) -> None:
+        program.CopyFrom(draft.program)
         program.secure_aggregation = self._secure_aggregation
-        constants, models = write_program(outputs, program)
-        self._uploads.write_models(models, program, deadline.call_seconds)
-        self._uploads.write_constants(constants, program, deadline.call_seconds)
+        program.pool_data.extend(ids.values())
+        for position, data in draft.data.items():
+            program.instructions[position].MergeFrom(describe("pool.data", {"id": ids[data]}))
+        self.uploads.write_models(draft.models, program, deadline.call_seconds)
+        self.uploads.write_constants(draft.constants, program, deadline.call_seconds)
 
     def _run_job(
-        self, outputs: Sequence[Node], decoders: Sequence[Decoder], deadline: _Deadline
+        self, request: pb.SubmitRequest, decoders: Sequence[Decoder], deadline: Deadline
     ) -> tuple[list[Any], pb.RunReport]:
-        job = str(next(self._job_numbers))
-        request = pb.SubmitRequest(session=self._session, job=job, wait_ms=_SUBMIT_WAIT_MS)
-        self._write(outputs, request.program, deadline)
+        job = request.job = str(next(self._job_numbers))
+        request.wait_ms = _SUBMIT_WAIT_MS
         request.timeout_ms = deadline.job_ms()
-        request.frees.extend(self._uploads.take_frees())
-        request.model_frees.extend(self._uploads.take_model_frees())
+        request.frees.extend(self.uploads.take_frees())
+        request.model_frees.extend(self.uploads.take_model_frees())
         try:
             seconds = min(deadline.call_seconds(), QUERY_SECONDS)
             status = self._channel.call("Submit", request, pb.SubmitResponse, seconds).status
@@ -159,7 +192,7 @@ class Coordinator:
             raise
         raise _program_error(status.error, request.program)
 
-    def _watch(self, job: str, deadline: _Deadline) -> tuple[pb.JobStatus, Iterator[bytes]]:
+    def _watch(self, job: str, deadline: Deadline) -> tuple[pb.JobStatus, Iterator[bytes]]:
         """The job's final status, and the chunks of its results."""
         requests = iter([pb.WatchRequest(session=self._session, job=job)])
         events = self._channel.stream("Watch", requests, pb.WatchResponse, deadline.call_seconds())
@@ -184,7 +217,7 @@ def _close(channel: Channel, session: str, owner_pid: int) -> None:
     channel.close()
 
 
-def _program_error(error: error_pb2.Error, program: program_pb2.Program) -> Error:
+def _program_error(error: error_pb2.Error, program: Program) -> Error:
     """Adds the caller's line, where the message has none or only that of an earlier op."""
     message = error.message
     if not any(f"{os.path.basename(file)}:" in message for file in program.debug_info.files):

@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
+from typing import Any, cast
 
 import numpy as np
 
@@ -46,6 +47,9 @@ class Daemon:
         self._config_path = os.path.join(tempfile.mkdtemp(dir=scratch), "config.yaml")
         self._sites = [] if site is None else [site]
         self._title = program if site is None else f"site {site}"
+        self.pool = cast("Mapping[str, Any]", config.get("pool", {}))
+        if "pool" in config:
+            self._title = f"pool worker {config['name']}"
         self._written = b""
         # Empty for a worker that listens on nothing.
         self.address = ""
@@ -106,6 +110,12 @@ class Daemon:
         """Asks the process to stop, without waiting."""
         self._process.terminate()
 
+    def wait(self, seconds: float) -> bool:
+        """Whether the process has ended within that time."""
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+        return self._process.returncode is not None
+
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
@@ -114,8 +124,7 @@ class Daemon:
 
     def close(self) -> None:
         self.terminate()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(_STOP_SECONDS)
+        self.wait(_STOP_SECONDS)
         self.kill()
         self._log.close()
 

@@ -52,6 +52,10 @@ class NotFoundError(Error):
     """A daemon does not know a model, an upload or a job, as after its restart."""
 
 
+class PartitionsLostError(UnavailableError):
+    """A pool worker is gone, with rows that only it had."""
+
+
 _CLASSES: dict[int, type[Error]] = {
     StatusCode.INVALID_ARGUMENT.value[0]: PlanError,
     StatusCode.FAILED_PRECONDITION.value[0]: DataError,
@@ -65,6 +69,8 @@ _CLASSES: dict[int, type[Error]] = {
 def error_from_code(code: int, message: str, sites: Iterable[str] = (), rule: str = "") -> Error:
     if code == StatusCode.PERMISSION_DENIED.value[0]:
         return PolicyError(message, sites=sites, rule=rule)
+    if rule == "partitions_lost":
+        return PartitionsLostError(message, sites=sites)
     return _CLASSES.get(code, Error)(message, sites=sites)
 
 

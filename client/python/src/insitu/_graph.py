@@ -1,18 +1,27 @@
 """The recorded calls behind lazy values, and the Program that they make."""
 
+from __future__ import annotations
+
+import abc
 import struct
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from onnx import TensorProto
 
 from insitu._errors import plan_error
-from insitu._source import SourceLine
+from insitu._instructions import describe
+from insitu._source import SourceLine, user_line
 from insitu._tensors import PackedTensor, pack
 from insitu.v1.debug_info_pb2 import GraphDebugInfo
 from insitu.v1.model_pb2 import ModelMetadata
 from insitu.v1.program_pb2 import Instruction, Program
+
+if TYPE_CHECKING:
+    from insitu._coordinator import Coordinator
+    from insitu._deadline import Deadline
 
 
 @dataclass(eq=False, repr=False)
@@ -21,6 +30,31 @@ class Constant:
     weak: bool = False
     # The name of a declared parameter; empty for a literal.
     parameter: str = ""
+    # It is the operand of `pool.scatter`.
+    scattered: bool = False
+    # If set, `tensor` has no data, as only the coordinator does; this says what to do without it.
+    lost_message: str = ""
+
+
+class PoolData(abc.ABC):
+    """Rows that the coordinator keeps for the session, until nothing refers to this object."""
+
+    # Whether it has rows, or comes from rows, that only one pool worker can read.
+    is_pinned = False
+    # If `create` is of no use, this says what the user should do once the rows are lost.
+    lost_message = ""
+
+    def __init__(self) -> None:
+        # Held during `create`.
+        self.lock = threading.Lock()
+
+    @abc.abstractmethod
+    def create(self, coordinator: Coordinator, data_id: int, deadline: Deadline) -> None:
+        """Has the coordinator keep the rows under a new id: on first use, and after each loss."""
+
+    def is_lost(self, coordinator: Coordinator) -> bool:  # noqa: ARG002
+        """Whether to create it again, now that a job which uses it has lost pinned rows."""
+        return self.is_pinned
 
 
 @dataclass(eq=False, repr=False)
@@ -33,10 +67,12 @@ class ModelFile:
 @dataclass(eq=False, repr=False, slots=True)
 class Call:
     instruction: Instruction
-    inputs: tuple["Node", ...]
+    inputs: tuple[Node, ...]
     output_count: int
     line: SourceLine
     model: ModelFile | None = None
+    # For `pool.data`, whose id may change.
+    data: PoolData | None = None
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -46,6 +82,30 @@ class Output:
 
 
 Node: TypeAlias = Constant | Output
+
+
+@dataclass(frozen=True, repr=False)
+class Draft:
+    """A program, less what depends on what the coordinator holds at the time."""
+
+    program: Program
+    # With their ids in the program.
+    constants: dict[Constant, int]
+    models: list[ModelFile]
+    # By the position of the instruction that reads it.
+    data: dict[int, PoolData]
+
+    def pool_data(self) -> list[PoolData]:
+        return list(dict.fromkeys(self.data.values()))
+
+    def irreplaceable(self) -> list[Constant | PoolData]:
+        """What the client cannot give the coordinator a second time."""
+        held: list[Constant | PoolData] = [*self.constants, *self.pool_data()]
+        return [each for each in held if each.lost_message]
+
+
+def read_pool_data(data: PoolData) -> Output:
+    return Output(Call(describe("pool.data", {}), (), 1, user_line(), data=data), 0)
 
 
 def constant(value: object) -> Constant:
@@ -68,10 +128,8 @@ def _weak(data_type: int, layout: str, number: float) -> Constant:
     return Constant(PackedTensor(data_type, (), struct.pack(layout, number)), weak=True)
 
 
-def write_program(
-    outputs: Sequence[Node], program: Program
-) -> tuple[dict[Constant, int], list[ModelFile]]:
-    """Writes all but the constants and the models. Returns the former's ids, and the latter.
+def write_program(outputs: Sequence[Node], program: Program) -> Draft:
+    """Writes all but the constants, the models and the ids of pool data.
 
     Ids follow from the graph's shape alone, so a repeated step hits the plan cache.
     """
@@ -114,7 +172,8 @@ def write_program(
     program.outputs.extend([id_of(node) for node in outputs])
     _write_debug_info(locations, program.debug_info)
     models = dict.fromkeys(call.model for call in first_output_ids if call.model is not None)
-    return constant_ids, list(models)
+    data = {at: call.data for at, call in enumerate(first_output_ids) if call.data is not None}
+    return Draft(program, constant_ids, list(models), data)
 
 
 def _write_debug_info(locations: dict[SourceLine, str], info: GraphDebugInfo) -> None:

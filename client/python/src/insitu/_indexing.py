@@ -120,6 +120,9 @@ def _check_mask(length: int, axis: int, shape: tuple[int | None, ...]) -> None:
     if not -len(shape) <= axis < len(shape):
         raise plan_error(f"too many indices for an array with {len(shape)} axes")
     if shape[axis] is None:
-        raise plan_error("a NumPy mask cannot pick a site's rows; make the mask from their columns")
+        raise plan_error(
+            "a NumPy mask cannot pick a site's rows, or filtered ones; "
+            "make the mask from their columns"
+        )
     if shape[axis] != length:
         raise plan_error(f"the mask has {length} elements, but axis {axis} has {shape[axis]}")

@@ -1,16 +1,21 @@
 """What arrays and tables share: they record calls, and run them when asked."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 from insitu._coordinator import Coordinator
 from insitu._errors import plan_error
 from insitu._graph import Call, Constant, Node, constant
 from insitu._instructions import describe
+from insitu._persist import persist
 from insitu._source import user_line
 from insitu._tensors import unpack_result
 from insitu.v1.coordinator_pb2 import OutputType
+from insitu.v1.program_pb2 import Sink
 from insitu.v1.value_pb2 import Value
+
+PoolPath: TypeAlias = str | os.PathLike[str]
 
 _MIXED_SESSIONS = "values of two sessions cannot be used together; connect once and reuse it"
 
@@ -36,6 +41,18 @@ class Lazy:
     def _decode(self, value: Value, chunks: Iterator[bytes]) -> Any:
         return unpack_result(value, chunks)
 
+    def _persisted(self, timeout: float | None) -> Node:
+        if isinstance(self._output, Constant):
+            return self._output
+        return persist(self._coordinator, self._output, timeout)
+
+    def _write_parquet(
+        self, path: PoolPath, overwrite: bool, columns: list[str], timeout: float | None
+    ) -> int:
+        folder = Sink.WriteParquet(path=to_pool_path(path), overwrite=bool(overwrite))
+        sink = Sink(write_parquet=folder, columns=columns)
+        return int(self._coordinator.run((self._output,), (unpack_result,), timeout, sink)[0])
+
     def _type(self) -> OutputType:
         if self._cached_type is None:
             self._cached_type = self._coordinator.explain(self._output, types_only=True).outputs[0]
@@ -43,7 +60,8 @@ class Lazy:
 
     def __repr__(self) -> str:
         if isinstance(self._output, Constant):
-            return f"<lazy insitu.{type(self).__name__}: parameter {self._output.parameter!r}>"
+            name = self._output.parameter
+            return f"<lazy insitu.Array: {f'parameter {name!r}' if name else 'constant'}>"
         call = self._output.call
         return f"<lazy insitu.{type(self).__name__}: {call.instruction.op.name} at {call.line}>"
 
@@ -70,6 +88,29 @@ class Lazy:
 
     def __setitem__(self, key: object, value: object) -> NoReturn:
         raise plan_error("a lazy value cannot be changed in place; use np.where or table.assign")
+
+
+def to_names(names: object, what: str) -> list[str]:
+    """Reads one name or several."""
+    if isinstance(names, str):
+        return [names]
+    if isinstance(names, Iterable):
+        listed = list(names)
+        if all(isinstance(name, str) for name in listed):
+            return listed
+    raise plan_error(f"{what} must be a name or a list of names")
+
+
+def to_pool_path(path: object) -> str:
+    """A path as the pool's workers see it, so it is not resolved here."""
+    text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(text, str) or not text:
+        raise plan_error(f"a path is a str or a Path, and not empty; this is {path!r}")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise plan_error(f"the path {path!r} is not valid Unicode") from None
+    return text
 
 
 def record(

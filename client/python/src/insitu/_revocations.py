@@ -11,7 +11,13 @@ from cryptography import x509
 
 _LIST_BLOCK = re.compile(rb"-----BEGIN X509 CRL-----[^-]*-----END X509 CRL-----")
 # What the library raises for damage, beside ValueError.
-_DAMAGE = (x509.InvalidVersion, x509.DuplicateExtension, x509.UnsupportedGeneralNameType, KeyError, TypeError)
+_DAMAGE = (
+    x509.InvalidVersion,
+    x509.DuplicateExtension,
+    x509.UnsupportedGeneralNameType,
+    KeyError,
+    TypeError,
+)
 
 
 class Signer(NamedTuple):

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable
 
 from insitu._addresses import Folder
 from insitu._array import Array
-from insitu._coordinator import Coordinator, Run
+from insitu._coordinator import Coordinator
 from insitu._datasets import Dataset, to_dataset
 from insitu._errors import plan_error
 from insitu._graph import Call, Output, constant
 from insitu._instructions import describe
+from insitu._lazy import Lazy, record, to_names
 from insitu._model import Model
 from insitu._model_files import ModelSource, read_model
 from insitu._op_calls import to_text
+from insitu._pool_data import Files, Missing, Patterns, file_options, open_table
+from insitu._reports import PoolWorker, Run, from_message
 from insitu._rpc import Channel
+from insitu._scatter import scatter
 from insitu._source import user_line
-from insitu._table import Table, to_names
+from insitu._table import Table
 
 
 class Session:
@@ -50,6 +55,74 @@ class Session:
         call = Call(describe("table", attributes), (), 1, user_line())
         return Table(self._coordinator, Output(call, 0))
 
+    def scatter(self, array: object) -> Array:
+        """A copy of the array as movable data, split along its first axis.
+
+        One of 64 MiB or more is sent at once, and this process keeps no copy of it.
+        """
+        if not isinstance(array, Lazy):
+            return Array(self._coordinator, scatter(self._coordinator, array))
+        if not isinstance(array, Array):
+            raise plan_error("scatter takes an array; a table gives one with to_array()")
+        _, call = record("pool.scatter", (array,), {}, coordinator=self._coordinator)
+        return Array(self._coordinator, Output(call, 0))
+
+    def random(self, shape: int | Iterable[int], *, seed: int, normal: bool = False) -> Array:
+        """Movable float64 values, which do not depend on the pool or on how rows are split.
+
+        They equal `np.random.Generator(np.random.Philox(key=seed)).random(shape)`. With `normal`
+        they are standard normal, by Box and Muller's transform of pairs of those.
+        """
+        try:
+            lengths = [
+                operator.index(n) for n in (shape if isinstance(shape, Iterable) else [shape])
+            ]
+            attributes = {"shape": lengths, "seed": operator.index(seed), "normal": bool(normal)}
+        except TypeError:
+            raise plan_error("random takes integers as its shape and its seed") from None
+        _, call = record("pool.random", (), attributes, coordinator=self._coordinator)
+        return Array(self._coordinator, Output(call, 0))
+
+    def read_parquet(
+        self, patterns: Patterns, *, missing: Missing | None = None, timeout: float | None = None
+    ) -> Table:
+        """Has the pool find and inspect files now, and gives their rows as one table.
+
+        Args:
+            patterns: Files, folders or globs under the pool's roots.
+            missing: Further values that mean a missing cell: a list, or lists by column.
+            timeout: In seconds, for finding and inspecting the files.
+        """
+        files = Files(patterns, file_options("parquet", missing))
+        return open_table(self._coordinator, files, timeout)
+
+    def read_csv(
+        self,
+        patterns: Patterns,
+        *,
+        columns: Iterable[str] | None = None,
+        missing: Missing | None = None,
+        delimiter: str | None = None,
+        decimal: str | None = None,
+        encoding: str | None = None,
+        skip_rows: int | None = None,
+        timeout: float | None = None,
+    ) -> Table:
+        """As `read_parquet`, with the options of a site's CSV dataset.
+
+        `columns` gives the names for files without a header.
+        """
+        options = file_options(
+            "csv",
+            missing,
+            columns,
+            delimiter=delimiter,
+            decimal=decimal,
+            encoding=encoding,
+            skip_rows=skip_rows,
+        )
+        return open_table(self._coordinator, Files(patterns, options), timeout)
+
     def parameter(self, name: str, value: object) -> Array:
         """A copy of `value` as a declared parameter, such as the weights of an iteration.
 
@@ -78,8 +151,12 @@ class Session:
             for dataset in site.datasets
         ]
 
+    def pool_workers(self) -> list[PoolWorker]:
+        """Those that are online and would work for this analyst, in order of name."""
+        return [from_message(PoolWorker, each) for each in self._coordinator.members().pool]
+
     def close(self) -> None:
-        """Cancels the session's jobs and frees its uploads. Its lazy values stop working."""
+        """Cancels the session's jobs and frees its data. Its lazy values stop working."""
         self._coordinator.close()
 
     def __enter__(self) -> Session:  # noqa: PYI034

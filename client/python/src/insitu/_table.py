@@ -8,24 +8,13 @@ from typing import TYPE_CHECKING, Any, overload
 from insitu._array import Array, apply
 from insitu._errors import plan_error
 from insitu._graph import Output
-from insitu._lazy import Lazy, record
+from insitu._lazy import Lazy, PoolPath, record, to_names
 from insitu.v1.value_pb2 import Value
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from insitu._coordinator import Coordinator
-
-
-def to_names(names: object, what: str) -> list[str]:
-    """Reads one name or several."""
-    if isinstance(names, str):
-        return [names]
-    if isinstance(names, Iterable):
-        listed = list(names)
-        if all(isinstance(name, str) for name in listed):
-            return listed
-    raise plan_error(f"{what} must be a name or a list of names")
 
 
 def _decode_frame(value: Value, chunks: Iterator[bytes]) -> pd.DataFrame:
@@ -35,9 +24,9 @@ def _decode_frame(value: Value, chunks: Iterator[bytes]) -> pd.DataFrame:
 
 
 class Table(Lazy):
-    """Named columns over the rows of several sites. Lazy and immutable.
+    """Named columns over the rows of several sites, or of the pool. Lazy and immutable.
 
-    `compute()` gives a DataFrame, which only sites with a public policy allow.
+    `compute()` gives a DataFrame, which sites allow only under a public policy.
     """
 
     __module__ = "insitu"
@@ -90,6 +79,21 @@ class Table(Lazy):
     def count(self, timeout: float | None = None) -> int:
         """Computes the number of rows."""
         return int(apply("table.count", self).compute(timeout))
+
+    def persist(self, timeout: float | None = None) -> Table:
+        """Computes a table of the pool now, and keeps it there while the result is in use."""
+        return Table(self._coordinator, self._persisted(timeout))
+
+    def write_parquet(
+        self,
+        path: PoolPath,
+        overwrite: bool = False,
+        columns: Iterable[str] | None = None,
+        timeout: float | None = None,
+    ) -> int:
+        """Has the pool write `columns`, or all, as a folder of files. Returns the row count."""
+        table = self if columns is None else self[to_names(columns, "columns")]
+        return table._write_parquet(path, overwrite, [], timeout)
 
     def groupby(self, by: str | Iterable[str]) -> GroupBy:
         return GroupBy(self, to_names(by, "the key of groupby"), None)

@@ -7,7 +7,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
-from insitu._graph import Constant, ModelFile
+from insitu._graph import Constant, ModelFile, PoolData
 from insitu._model_files import send_model
 from insitu._rpc import Channel
 from insitu._tensors import CHUNK_BYTES
@@ -16,17 +16,19 @@ from insitu.v1.program_pb2 import Program
 
 # Referring to an upload takes about as many bytes as this, so it would save none.
 _ALWAYS_INLINE_BYTES = 16
+# Pool workers keep the partitions of an upload, but are sent an inline array for each job.
+_MOST_INLINE_SCATTERED_BYTES = 64 << 10
 
 
 class Uploads:
-    """The values and models that the coordinator holds for one session. Thread-safe."""
+    """The values, pool data and models that the coordinator holds for one session. Thread-safe."""
 
     def __init__(self, channel: Channel, session: str) -> None:
         self._channel = channel
         self._session = session
         self._lock = threading.Lock()
         self._new_ids = itertools.count(1)
-        self._ids: weakref.WeakKeyDictionary[Constant, int] = weakref.WeakKeyDictionary()
+        self._ids: weakref.WeakKeyDictionary[Constant | PoolData, int] = weakref.WeakKeyDictionary()
         # The garbage collector appends to this from any thread, so it needs no lock.
         self._dropped: deque[int] = deque()
         self._dropped_models: deque[str] = deque()
@@ -43,11 +45,37 @@ class Uploads:
                 id=constants[constant], weak=constant.weak, parameter=constant.parameter
             )
             size = len(constant.tensor.data)
-            if size <= max(budget, _ALWAYS_INLINE_BYTES):
+            most = min(budget, _MOST_INLINE_SCATTERED_BYTES) if constant.scattered else budget
+            if size <= max(most, _ALWAYS_INLINE_BYTES) and not constant.lost_message:
                 budget -= size
                 constant.tensor.write(message.value.tensor, inline=True)
             else:
                 message.uploaded = self._upload(constant, seconds())
+
+    def send(self, constant: Constant, size: int, chunks: Iterator[bytes], seconds: float) -> None:
+        """Uploads the bytes of a constant that does not hold them."""
+        self.adopt(constant, self._send(constant, size, chunks, seconds))
+
+    def new_id(self, owner: Constant | PoolData) -> int:
+        """An id that is freed when `owner` goes, whether or not it is adopted."""
+        new = next(self._new_ids)
+        weakref.finalize(owner, self._dropped.append, new)
+        return new
+
+    def adopt(self, owner: Constant | PoolData, held_id: int) -> None:
+        """Call once the coordinator holds `owner` under that id."""
+        with self._lock:
+            self._ids[owner] = held_id
+
+    def id_of(self, data: PoolData) -> int | None:
+        with self._lock:
+            return self._ids.get(data)
+
+    def drop(self, data: PoolData, held_id: int) -> None:
+        """Frees it, unless another thread has given it a new id since."""
+        with self._lock:
+            if self._ids.get(data) == held_id:
+                self._dropped.append(self._ids.pop(data))
 
     def load_model(self, data: bytes, seconds: float) -> ModelFile:
         """Equal files share one object, so the coordinator's copy lasts while any is in use."""
@@ -84,22 +112,26 @@ class Uploads:
             return [self._dropped.popleft() for _ in range(len(self._dropped))]
 
     def forget(self) -> None:
-        """Call when the coordinator has lost an upload: each is sent again when next needed."""
+        """Call when the coordinator has lost something: what can be is sent again when needed."""
         with self._lock:
-            self._ids.clear()
+            for owner in [owner for owner in self._ids if not owner.lost_message]:
+                del self._ids[owner]
             self._sent_models.clear()
 
     def _upload(self, constant: Constant, seconds: float) -> int:
         with self._lock:
             if constant not in self._ids:
-                upload_id = next(self._new_ids)
-                weakref.finalize(constant, self._dropped.append, upload_id)
-                first = UploadRequest(session=self._session, id=upload_id)
-                constant.tensor.write(first.value.tensor, inline=False)
-                requests = _with_chunks(first, constant.tensor.chunks())
-                list(self._channel.stream("Upload", requests, UploadResponse, seconds))
-                self._ids[constant] = upload_id
+                size, chunks = len(constant.tensor.data), constant.tensor.chunks()
+                self._ids[constant] = self._send(constant, size, chunks, seconds)
             return self._ids[constant]
+
+    def _send(self, constant: Constant, size: int, chunks: Iterator[bytes], seconds: float) -> int:
+        upload_id = self.new_id(constant)
+        first = UploadRequest(session=self._session, id=upload_id, scattered=constant.scattered)
+        constant.tensor.write(first.value.tensor, inline=False)
+        first.value.tensor.chunked_bytes = size
+        list(self._channel.stream("Upload", _with_chunks(first, chunks), UploadResponse, seconds))
+        return upload_id
 
 
 def _with_chunks(first: UploadRequest, chunks: Iterator[bytes]) -> Iterator[UploadRequest]:

@@ -260,7 +260,7 @@ def test_the_text_says_that_keys_leave_and_warns_of_a_look_up(session, table, ea
         (
             1.0,
             lambda t, c: t.assign(x=t["age"] * c).groupby("ward")["x"].sum(),
-            "feeds `group_sum`",
+            "feeds `isnan`",
         ),
         (1.0, lambda t, c: np.abs(t["age"] - c).sum(), "feeds `absolute`"),
         (1.0, lambda t, c: ((t["age"] - c) ** 1.5).sum(), "feeds `power`"),

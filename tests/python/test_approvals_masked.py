@@ -58,10 +58,11 @@ def test_a_proposal_that_cannot_be_masked_is_not_listed(session, east):
     assert list(east.pending()) == hashes_of(program)[:1]
 
 
-def test_too_few_sites_are_refused_before_the_pass(cluster, session, east):
+@pytest.mark.usefixtures("east")
+def test_too_few_sites_are_refused_before_the_pass(cluster, session):
     pair = session.table("visits", sites=["east", "north"])
     # A pass would fail on these indices.
-    total = np.take(np.ones(2), pair["id"].astype("int64")).sum()
+    total = np.take(session.parameter("pair", np.ones(2)), pair["id"].astype("int64")).sum()
     approve_ahead(cluster, total)
     refusal_of(total, "secure_aggregation")
 
@@ -72,7 +73,8 @@ def test_the_text_says_that_results_leave_masked(session, east):
     assert stage["text"].endswith("its results and numbers of rows leave only masked.\n")
 
 
-def test_explain_gives_the_bytes_that_leave(cluster, session, east):
+@pytest.mark.usefixtures("east")
+def test_explain_gives_the_bytes_that_leave(cluster, session):
     X = session.table("visits")[["age", "id", "event"]].to_array()
     for array in (X.T @ X, X.var(axis=0)):
         approve_ahead(cluster, array)

@@ -3,8 +3,10 @@
 Damaged input raises ValueError.
 """
 
+import contextlib
 import re
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from cryptography import x509
@@ -37,7 +39,6 @@ class Signer(NamedTuple):
 class Certificate(NamedTuple):
     serial: int
     issuer: Signer
-    subject: Signer
 
 
 class RevocationList(NamedTuple):
@@ -62,23 +63,37 @@ def merged(lists: Iterable[RevocationList]) -> list[RevocationList]:
 
 
 def read_certificates(pem: bytes) -> list[Certificate]:
-    try:
+    with _reading():
         return [
-            Certificate(each.serial_number, _issuer(each), _subject(each))
+            Certificate(each.serial_number, _issuer(each))
             for each in x509.load_pem_x509_certificates(pem)
         ]
-    except _DAMAGE as damage:
-        raise ValueError(damage) from None
+
+
+def read_authorities(roots: bytes, chain: bytes) -> list[Signer]:
+    """The CAs of ca.pem, and those that follow a member's own certificate in cert.pem."""
+    load = x509.load_pem_x509_certificates
+    with _reading():
+        return [_subject(each) for each in (*load(roots), *load(chain)[1:])]
 
 
 def read_lists(pem: bytes) -> list[RevocationList]:
-    try:
+    with _reading():
         return [
             RevocationList(_issuer(each), frozenset(entry.serial_number for entry in each))
             for each in map(x509.load_pem_x509_crl, _LIST_BLOCK.findall(pem))
         ]
-    except _DAMAGE as damage:
-        raise ValueError(damage) from None
+
+
+@contextlib.contextmanager
+def _reading() -> Iterator[None]:
+    # The library warns of what OpenSSL accepts, such as a name of over 64 bytes.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            yield
+        except _DAMAGE as damage:
+            raise ValueError(damage) from None
 
 
 def _issuer(signed: x509.Certificate | x509.CertificateRevocationList) -> Signer:

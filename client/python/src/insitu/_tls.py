@@ -16,7 +16,13 @@ from typing import Any, NamedTuple, NoReturn
 import grpc
 
 from insitu._addresses import Address
-from insitu._revocations import RevocationList, merged, read_certificates, read_lists
+from insitu._revocations import (
+    RevocationList,
+    merged,
+    read_authorities,
+    read_certificates,
+    read_lists,
+)
 
 _KEY, _CERTIFICATE, _AUTHORITY, _REVOCATIONS = "key.pem", "cert.pem", "ca.pem", "crl.pem"
 
@@ -164,10 +170,10 @@ class Identity:
         )
         try:
             lists = read_lists(self._read(_REVOCATIONS))
-            known = read_certificates(self._read(_AUTHORITY) + self._chain)
+            known = read_authorities(self._read(_AUTHORITY), self._chain)
         except ValueError:
             raise damaged from None
-        if any(each.is_misattributed([ca.subject for ca in known]) for each in lists):
+        if any(each.is_misattributed(known) for each in lists):
             raise damaged
         checking = self._context(ssl.PROTOCOL_TLS_SERVER)
         checking.verify_flags |= _NO_CHECK_TIME

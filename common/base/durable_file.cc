@@ -25,16 +25,20 @@ bool WriteAndSync(const std::filesystem::path& path,
   const FileDescriptor file(open(path.c_str(),
                                  O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
                                  S_IRUSR | S_IWUSR));
-  if (!file.is_open()) return false;
-  while (!contents.empty()) {
-    const ssize_t written = write(file.get(), contents.data(), contents.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) contents.remove_prefix(written);
-  }
-  return fsync(file.get()) == 0;
+  return file.is_open() && WriteAll(file.get(), contents) &&
+         fsync(file.get()) == 0;
 }
 
 }  // namespace
+
+bool WriteAll(int file, std::string_view contents) {
+  while (!contents.empty()) {
+    const ssize_t written = write(file, contents.data(), contents.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) contents.remove_prefix(written);
+  }
+  return true;
+}
 
 absl::Status ReplaceFile(const std::filesystem::path& file,
                          std::string_view contents) {

@@ -303,6 +303,9 @@ absl::StatusOr<std::vector<ColumnValues>> LazyTable::Materialize(
         const Operand missing,
         lowering.Call("logical_not", {Complete(lowering, {column.name})}));
     columns.push_back({column, values.value, missing.value});
+    const ValueId computed = origins_[columns.size() - 1].computed;
+    if (computed == kNone) continue;
+    columns.back().assigned = lowering.graph().type(computed).dtype;
   }
   return columns;
 }

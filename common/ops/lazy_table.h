@@ -1,6 +1,7 @@
 #ifndef COMMON_OPS_LAZY_TABLE_H_
 #define COMMON_OPS_LAZY_TABLE_H_
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +23,8 @@ struct ColumnValues {
   ColumnSchema schema;
   ValueId values = kNone;
   ValueId missing = kNone;  // kNone if no cell can be missing.
+  // For an assigned column: the type that it had before it was widened.
+  std::optional<DType> assigned;
 };
 
 // A table while a program is lowered: a source, filters, and named columns. It

@@ -107,10 +107,14 @@ class ProgramLowerer {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<ProgramOutput> Output(uint64_t id, Wanted wanted) {
+  absl::StatusOr<ProgramOutput> Output(uint64_t id, Wanted wanted,
+                                       bool has_sink) {
     ASSIGN_OR_RETURN(const Defined output, ids_.Find(id));
     if (output.IsOpaque()) return ConstantSlot{output.slot};
-    if (output.operand.table == nullptr) return output.operand.value;
+    lowering_.graph().SetOrigin(output.instruction);
+    if (output.operand.table == nullptr) {
+      return has_sink ? output.operand.value : Returned(output.operand.value);
+    }
     if (wanted == Wanted::kTypes) {
       std::vector<ColumnValues> described;
       for (const ColumnSchema& column : output.operand.table->schema()) {
@@ -118,7 +122,6 @@ class ProgramLowerer {
       }
       return described;
     }
-    lowering_.graph().SetOrigin(output.instruction);
     auto columns = output.operand.table->Materialize(lowering_);
     RETURN_IF_ERROR(
         WithDetail(columns.status(), {.instruction = output.instruction}));
@@ -133,6 +136,17 @@ class ProgramLowerer {
 
     bool IsOpaque() const { return slot != kNone && operand.value == kNone; }
   };
+
+  // Movable rows of a known number are gathered, which gives the result a whole
+  // shape and a size that the planner can check.
+  ValueId Returned(ValueId value) {
+    Graph& graph = lowering_.graph();
+    if (!graph.IsMovable(value)) return value;
+    const Shape& shape = graph.type(value).shape;
+    const std::optional<int64_t> rows =
+        KnownLength(graph, shape[RowAxisOf(shape)]);
+    return rows ? graph.AddGather(value, *rows) : value;
+  }
 
   // An op that fails on a text column may fail because of the sites' files.
   absl::StatusOr<Operands> Apply(const v1::Instruction& instruction,
@@ -348,7 +362,7 @@ absl::StatusOr<LoweredProgram> LowerProgram(const v1::Program& program,
   } else {
     for (uint64_t id : program.outputs()) {
       ASSIGN_OR_RETURN(lowered.outputs.emplace_back(),
-                       lowerer.Output(id, wanted));
+                       lowerer.Output(id, wanted, program.has_sink()));
     }
     if (program.has_sink() && wanted == Wanted::kResults) {
       RETURN_IF_ERROR(LowerSink(program.sink(), lowering, lowered));

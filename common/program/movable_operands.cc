@@ -126,7 +126,9 @@ absl::StatusOr<Operands> MovableOperands::Apply(const Operands& inputs,
     outputs = lower(arrangement);
     if (!absl::IsInvalidArgument(outputs.status())) return outputs;
   }
-  if (std::ranges::any_of(inputs, &Operand::table)) return outputs;
+  if (std::ranges::any_of(
+          inputs, [](const Operand& input) { return input.table != nullptr; }))
+    return outputs;
   ASSIGN_OR_RETURN(const Operands whole, GatheredBeside(inputs, 0));
   return lower(whole);
 }

@@ -133,6 +133,9 @@ absl::Status LowerSink(const v1::Sink& sink, Lowering& lowering,
                      lowering.Cast(Operand{column.values},
                                    DTypeOf(ExactForm(column.schema.kind))));
     column.values = values.value;
+    if (!column.assigned) continue;
+    ASSIGN_OR_RETURN(column.schema,
+                     SchemaOfArray(column.schema.name, *column.assigned));
   }
   return absl::OkStatus();
 }

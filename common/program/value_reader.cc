@@ -57,10 +57,11 @@ absl::StatusOr<Tensor> AllocateFor(const v1::Tensor& proto,
 // Turns filled wire bytes into the tensor.
 absl::StatusOr<Tensor> FromWire(const v1::Tensor& proto, Tensor wire) {
   if (wire.dtype() == DType::kBool) {
-    // A C++ bool with any other bits is undefined.
+    // A C++ bool with any other bits is undefined. Fetched memory that has none
+    // may be read-only.
     for (uint8_t& byte :
          absl::MakeSpan(wire.mutable_data<uint8_t>(), wire.size())) {
-      byte = byte != 0 ? 1 : 0;
+      if (byte > 1) byte = 1;
     }
   }
   ASSIGN_OR_RETURN(const DType dtype, DTypeOfTensor(proto));

@@ -7,6 +7,8 @@ insitu_library(
           explain.cc
           job_status.cc
           membership.cc
+          pass_planner.cc
+          pass_runner.cc
           plan_runner.cc
           planner.cc
           policy_forecast.cc
@@ -20,6 +22,7 @@ insitu_library(
           site_seats.cc
           stage_inputs.cc
           stage_request.cc
+          uploads.cc
           worker_link.cc
   PUBLIC insitu_daemon insitu_engine insitu_runtime
   PRIVATE insitu_aggregation insitu_approvals insitu_catalogue)

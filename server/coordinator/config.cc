@@ -1,6 +1,7 @@
 #include "server/coordinator/config.h"
 
 #include "common/base/errors.h"
+#include "common/base/resources.h"
 #include "common/config/config_file.h"
 #include "server/daemon/runtime_config.h"
 
@@ -27,6 +28,24 @@ absl::Status ReadSite(const ConfigNode& site, CoordinatorConfig& config) {
   return site.Error(absl::StrCat("is wrong: ", allowed.message()));
 }
 
+absl::Status ReadPoolKeys(const ConfigNode& root, CoordinatorConfig& config) {
+  constexpr int64_t kHighest = 1'000'000'000;
+  int64_t threshold_kb = PoolLimits().threshold_bytes >> 10;
+  RETURN_IF_ERROR(root["pool_threshold_kb"].Read(threshold_kb, 0, kHighest));
+  int64_t gather_mb = AvailableMemoryBytes() / 4 >> 20;
+  RETURN_IF_ERROR(root["gather_mb"].Read(gather_mb, 0, kHighest));
+  config.pool_limits = {threshold_kb << 10, gather_mb << 20};
+  std::error_code error;
+  config.spill = std::filesystem::temp_directory_path(error);
+  if (error) config.spill = "/tmp";
+  RETURN_IF_ERROR(root["spill"].Read(config.spill));
+  if (root["spill"].present() &&
+      !std::filesystem::is_directory(config.spill, error)) {
+    return root["spill"].Error("must name a folder that exists");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
@@ -35,7 +54,8 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
   RETURN_IF_ERROR(root.CheckKeys({"version", "identity", "plaintext",
                                   "plaintext_beyond_loopback", "listen",
                                   "advertise", "sites", "site_wait_seconds",
-                                  "model_timeout_seconds", "model_memory_mb"}));
+                                  "model_timeout_seconds", "model_memory_mb",
+                                  "pool_threshold_kb", "gather_mb", "spill"}));
   CoordinatorConfig config;
   ASSIGN_OR_RETURN(config.network,
                    NetworkConfig::Read(root, Role::kCoordinator));
@@ -44,6 +64,7 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
       root["site_wait_seconds"].Read(seconds, 0, kMaxSiteWaitSeconds));
   config.site_wait = absl::Seconds(seconds);
   ASSIGN_OR_RETURN(config.runtime, ReadRuntimeLimits(root));
+  RETURN_IF_ERROR(ReadPoolKeys(root, config));
   ASSIGN_OR_RETURN(const std::vector<ConfigNode> sites,
                    root["sites"].Entries());
   for (const ConfigNode& site : sites) {

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "common/config/network_config.h"
+#include "server/coordinator/pass_planner.h"
 #include "server/runtime/runtime_limits.h"
 
 namespace insitu {
@@ -24,6 +25,9 @@ struct CoordinatorConfig {
   // For jobs without a timeout of their own.
   absl::Duration site_wait;
   RuntimeLimits runtime;
+  PoolLimits pool_limits;
+  // For large scattered arrays.
+  std::filesystem::path spill;
 };
 
 }  // namespace insitu

@@ -4,6 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "common/approvals/expressions.h"
 #include "common/base/errors.h"
+#include "common/ops/movable.h"
 #include "common/program/diagnostics.h"
 #include "common/program/instruction.h"
 #include "common/program/type_proto.h"
@@ -20,10 +21,12 @@ constexpr size_t kMaxColumnsShown = 12;
 class PlanWriter {
  public:
   PlanWriter(const Plan& plan, const v1::Program& program,
-             PolicyForecast& forecast, v1::ExplainResponse& response)
+             const Constants& constants, PolicyForecast& forecast,
+             v1::ExplainResponse& response)
       : plan_(plan),
         graph_(plan.program.graph),
         program_(program),
+        constants_(constants),
         forecast_(forecast),
         response_(response),
         text_(*response.mutable_text()),
@@ -37,9 +40,11 @@ class PlanWriter {
     for (const Round& round : plan_.rounds) {
       if (!round.local_nodes.empty()) text_ += "\nIn the coordinator:\n";
       for (NodeId node : round.local_nodes) WriteNode(graph_.nodes()[node]);
-      ++number;
+      if (round.ReachesWorkers()) ++number;
       for (const PlannedStage& stage : round.stages) WriteStage(number, stage);
+      for (const PlannedPass& pass : round.passes) WritePass(number, pass);
     }
+    if (plan_.sink) WritePass(number + 1, *plan_.sink);
     absl::StrAppend(&text_, "\nResult: ", Names(plan_.program.OutputValues()),
                     "\n");
   }
@@ -52,8 +57,14 @@ class PlanWriter {
   }
 
   // Hides the middle of a long list of columns.
-  static std::string ArgumentsOf(const Node& node) {
+  std::string ArgumentsOf(const Node& node) const {
     Attributes shown = node.attributes;
+    for (const auto& [id, data] : constants_.pool_data) {
+      if (node.IsLeaf() &&
+          node.attributes.Get<std::string>("data") == data->fingerprint) {
+        shown.Set("data", data->name);
+      }
+    }
     Strings columns = node.read ? node.read->columns : Strings();
     if (columns.size() > kMaxColumnsShown) {
       columns.erase(columns.begin() + 3, columns.end() - 2);
@@ -76,7 +87,7 @@ class PlanWriter {
         "parameter(", NameText(plan_.program.parameter_names[parameter]), ")");
   }
 
-  void WriteNode(const Node& node) {
+  void WriteNode(const Node& node, bool runs_here = false) {
     for (ValueId input : node.inputs) {
       if (graph_.values()[input].node != kNone || introduced_[input]) continue;
       introduced_[input] = true;
@@ -85,6 +96,7 @@ class PlanWriter {
     }
     v1::Instruction& instruction = *response_.add_instructions();
     instruction = EncodeNode(graph_, node);
+    if (runs_here) instruction.set_type(v1::CONTROL_PROGRAM);
     if (node.origin != kNone) {
       instruction.set_location(program_.instructions(node.origin).location());
     }
@@ -147,9 +159,29 @@ class PlanWriter {
     }
   }
 
+  void WritePass(int round, const PlannedPass& pass) {
+    const PassPlacement& placement = pass.placement;
+    const size_t partitions = placement.partition_rows.size();
+    absl::StrAppend(
+        &text_,
+        placement.on_pool ? absl::StrCat("\nRound ", round, ", on the pool")
+                          : "\nIn the coordinator",
+        ", over ", partitions, partitions == 1 ? " partition" : " partitions",
+        ", since ", placement.reason, ":\n");
+    for (NodeId node : pass.stage.nodes) {
+      WriteNode(graph_.nodes()[node], /*runs_here=*/!placement.on_pool);
+    }
+    if (placement.on_pool && !pass.stage.inputs.empty()) {
+      absl::StrAppend(&text_,
+                      "  Broadcast to each worker: ", Names(pass.stage.inputs),
+                      "\n");
+    }
+  }
+
   const Plan& plan_;
   const Graph& graph_;
   const v1::Program& program_;
+  const Constants& constants_;
   PolicyForecast& forecast_;
   v1::ExplainResponse& response_;
   std::string& text_;
@@ -180,7 +212,7 @@ void DescribePlan(const Plan& plan, const v1::Program& program,
                   const Constants& constants, const JobContext& context,
                   v1::ExplainResponse& response) {
   PolicyForecast forecast(plan, constants, context);
-  PlanWriter(plan, program, forecast, response).Write();
+  PlanWriter(plan, program, constants, forecast, response).Write();
 }
 
 }  // namespace insitu

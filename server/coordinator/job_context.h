@@ -3,14 +3,19 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "absl/time/clock_interface.h"
 #include "common/base/stop_token.h"
 #include "common/ops/model.h"
 #include "server/coordinator/cluster.h"
+#include "server/coordinator/pass_planner.h"
 
 namespace insitu {
+
+class Pool;
+struct PoolDataInfo;
 
 // Fails once a certificate has expired or been revoked. Cheap.
 using CertificateCheck = std::function<absl::Status()>;
@@ -30,6 +35,11 @@ struct JobContext {
   ModelFactory models;
   // Sites know only the name, so it is for the job to stop asking them.
   CertificateCheck check_analyst = absl::OkStatus;
+  Pool* pool = nullptr;  // Null if there is none.
+  PoolLimits pool_limits;
+  // Gives what a job has persisted to its session.
+  std::function<absl::Status(uint64_t id, std::shared_ptr<const PoolDataInfo>)>
+      keep;
 };
 
 }  // namespace insitu

@@ -13,6 +13,42 @@
 namespace insitu {
 namespace {
 
+// No worker can join it.
+class EmptyPool final : public Pool {
+ public:
+  bool HasWorkers() override { return false; }
+  std::vector<v1::PoolWorker> Workers(const std::string&) override {
+    return {};
+  }
+  absl::StatusOr<PoolDataRef> OpenFiles(const v1::OpenFilesRequest&,
+                                        const JobContext&) override {
+    return None();
+  }
+  absl::Status Run(const PoolPass&, const JobContext&, v1::RunReport&,
+                   Merge) override {
+    return None();
+  }
+  absl::StatusOr<PoolDataRef> Persist(PoolPass, PoolDataInfo, const JobContext&,
+                                      v1::RunReport&) override {
+    return None();
+  }
+  absl::StatusOr<int64_t> Write(const PoolPass&,
+                                const std::vector<ColumnSchema>&,
+                                const v1::Sink::WriteParquet&,
+                                const JobContext&, v1::RunReport&) override {
+    return None();
+  }
+  absl::StatusOr<Tensor> Export(const PoolPass&,
+                                const std::vector<ColumnSchema>&) override {
+    return None();
+  }
+
+ private:
+  static absl::Status None() {
+    return absl::UnavailableError("the pool has no workers");
+  }
+};
+
 absl::Status RunCoordinator(const std::filesystem::path& file,
                             ServeUntilStopped serve) {
   ASSIGN_OR_RETURN(const CoordinatorConfig config,
@@ -36,8 +72,9 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
   // grpcurl.
   google::protobuf::LinkMessageReflection<inference::ModelInferRequest>();
   const auto relay = NewRelayService(membership, security, std::move(routes));
-  const auto service = NewCoordinatorService(membership, security,
-                                             config.site_wait, config.runtime);
+  EmptyPool pool;
+  const auto service =
+      NewCoordinatorService(membership, pool, security, config);
   ASSIGN_OR_RETURN(
       RunningServer running,
       StartServer(

@@ -9,6 +9,7 @@
 #include "common/base/errors.h"
 #include "common/program/diagnostics.h"
 #include "server/coordinator/column_names.h"
+#include "server/coordinator/pass_runner.h"
 #include "server/coordinator/pooled_output.h"
 #include "server/coordinator/stage_inputs.h"
 #include "server/engine/local_values.h"
@@ -33,38 +34,56 @@ class PlanRunner {
         uses_left_(plan.uses) {}
 
   absl::StatusOr<std::vector<Value>> Run() {
-    Dispatcher dispatcher({context_, plan_, program_, constants_});
-    for (int round = 0; round < std::ssize(plan_.rounds); ++round) {
-      for (NodeId node : plan_.rounds[round].local_nodes) {
+    const PlannedJob job = {context_, plan_, program_, constants_};
+    Dispatcher dispatcher(job);
+    for (int number = 0; number < std::ssize(plan_.rounds); ++number) {
+      const Round& round = plan_.rounds[number];
+      for (NodeId node : round.local_nodes) {
         RETURN_IF_ERROR(context_.stop.Check());
         RETURN_IF_ERROR(
             AtUsersLine(program_, RunLocalNode(graph_, graph_.nodes()[node],
                                                values_, &context_.stop)));
         Used(graph_.nodes()[node].inputs);
       }
-      if (round == plan_.round_trips()) break;
-      const absl::StatusOr<Replies> replies =
-          dispatcher.RunRound({round, values_});
-      if (!replies.ok()) {
-        const ValueId wanted = plan_.rounds[round].stages[0].outputs[0];
-        return WithPrefix(replies.status(), LineOf(graph_.ProducerOf(wanted)));
+      if (round.ReachesWorkers()) report_.set_rounds(report_.rounds() + 1);
+      // Sites first, so that a refusal comes before a long pass.
+      if (!round.stages.empty()) {
+        RETURN_IF_ERROR(RunAtSites(number, dispatcher));
       }
-      report_.set_rounds(report_.rounds() + 1);
-      for (const auto& [site, reply] : *replies) Account(site, reply);
-      if (absl::Status error = SiteErrors(*replies); !error.ok()) {
-        return AwaitsApproval(*replies)
-                   ? ProposeFrom(round + 1, dispatcher, error)
-                   : std::move(error);
-      }
-      RETURN_IF_ERROR(Combine(*replies));
-      for (const PlannedStage& stage : plan_.rounds[round].stages) {
-        Used(stage.inputs);
+      for (const PlannedPass& pass : round.passes) {
+        ASSIGN_OR_RETURN(std::vector<PooledOutput> totals,
+                         RunPass(job, pass, values_, report_));
+        for (size_t i = 0; i < totals.size(); ++i) {
+          RETURN_IF_ERROR(FinishAtLine(pass.stage.outputs[i], totals[i]));
+        }
+        Used(ValuesTaken(graph_, pass));
       }
     }
+    if (plan_.sink) return RunSink(job, values_, report_);
     return plan_.program.Assemble(values_, constants_);
   }
 
  private:
+  absl::Status RunAtSites(int round, Dispatcher& dispatcher) {
+    const absl::StatusOr<Replies> replies =
+        dispatcher.RunRound({round, values_});
+    if (!replies.ok()) {
+      const ValueId wanted = plan_.rounds[round].stages[0].outputs[0];
+      return WithPrefix(replies.status(), LineOf(graph_.ProducerOf(wanted)));
+    }
+    for (const auto& [site, reply] : *replies) Account(site, reply);
+    if (absl::Status error = SiteErrors(*replies); !error.ok()) {
+      return AwaitsApproval(*replies)
+                 ? ProposeFrom(round + 1, dispatcher, error)
+                 : std::move(error);
+    }
+    RETURN_IF_ERROR(Combine(*replies));
+    for (const PlannedStage& stage : plan_.rounds[round].stages) {
+      Used(stage.inputs);
+    }
+    return absl::OkStatus();
+  }
+
   // Frees the values that nothing needs any more.
   void Used(const std::vector<ValueId>& values) {
     for (ValueId value : values) {
@@ -160,7 +179,7 @@ class PlanRunner {
     const absl::StatusOr<std::vector<Tensor>> literals =
         EvaluateLiteralInputs(plan_, constants_, context_.stop);
     std::string message(refusal.message());
-    for (; literals.ok() && round < plan_.round_trips(); ++round) {
+    for (; literals.ok() && round < std::ssize(plan_.rounds); ++round) {
       const absl::StatusOr<Replies> replies =
           dispatcher.RunRound({round, *literals, /*is_proposal=*/true});
       if (!replies.ok()) break;
@@ -212,6 +231,12 @@ class PlanRunner {
     return absl::OkStatus();
   }
 
+  absl::Status FinishAtLine(ValueId value, PooledOutput& total) {
+    return AtUsersLine(
+        program_, WithDetail(Finish(value, total),
+                             {.instruction = graph_.ProducerOf(value).origin}));
+  }
+
   absl::Status Combine(const Replies& replies) {
     std::map<ValueId, PooledOutput> pooled;
     for (const auto& [site, reply] : replies) {
@@ -219,10 +244,7 @@ class PlanRunner {
           WithPrefix(AddParts(site, reply, pooled), site), {.sites = {site}}));
     }
     for (auto& [value, total] : pooled) {
-      RETURN_IF_ERROR(AtUsersLine(
-          program_,
-          WithDetail(Finish(value, total),
-                     {.instruction = graph_.ProducerOf(value).origin})));
+      RETURN_IF_ERROR(FinishAtLine(value, total));
     }
     return absl::OkStatus();
   }

@@ -9,6 +9,7 @@
 #include "common/base/errors.h"
 #include "common/base/sha256.h"
 #include "common/net/endpoints.h"
+#include "common/ops/catalogue.h"
 #include "common/program/instruction.h"
 #include "common/program/type_proto.h"
 #include "common/program/value_codec.h"
@@ -79,9 +80,10 @@ absl::StatusOr<Source> ResolveSource(const ClusterSnapshot& cluster,
                    absl::StrJoin(other_datasets, ", "));
 }
 
-// Gives each round its local nodes, and returns what each round fetches from
-// the sites: the first output of each reduction, and sharded results.
-std::vector<std::vector<ValueId>> AssignRounds(Plan& plan) {
+// Gives each round its local nodes, and returns what each round fetches: the
+// first output of each reduction, what is gathered, and sharded results unless
+// they go to a sink.
+std::vector<std::vector<ValueId>> AssignRounds(Plan& plan, bool has_sink) {
   const Graph& graph = plan.program.graph;
   const std::vector<ValueId> outputs = plan.program.OutputValues();
   const std::vector<bool> live = NodesBehind(graph, outputs);
@@ -89,7 +91,10 @@ std::vector<std::vector<ValueId>> AssignRounds(Plan& plan) {
   std::vector<size_t> ready(graph.values().size(), 0);
   std::vector<std::vector<ValueId>> fetches;
   plan.rounds.resize(1);
+  std::vector<bool> fetched(graph.values().size());
   auto fetch = [&](ValueId value, size_t round) {
+    if (fetched[value]) return;
+    fetched[value] = true;
     fetches.resize(std::max(fetches.size(), round + 1));
     fetches[round].push_back(value);
     plan.rounds.resize(fetches.size() + 1);
@@ -99,12 +104,13 @@ std::vector<std::vector<ValueId>> AssignRounds(Plan& plan) {
     const Node& node = graph.nodes()[id];
     size_t round = 0;
     for (ValueId input : node.inputs) round = std::max(round, ready[input]);
+    if (node.op == &GatherOp()) fetch(node.inputs[0], round++);
     if (node.row_set == kNone) plan.rounds[round].local_nodes.push_back(id);
     if (node.ReducesRows()) fetch(node.outputs[0], round++);
     for (ValueId output : node.outputs) ready[output] = round;
   }
   for (ValueId output : outputs) {
-    if (graph.PlacementOf(output) == Placement::kSharded) {
+    if (!has_sink && graph.PlacementOf(output) == Placement::kSharded) {
       fetch(output, ready[output]);
     }
   }
@@ -118,7 +124,12 @@ absl::StatusOr<PlannedStage> CutStage(const Graph& graph,
   std::set<ValueId> seen;
   for (NodeId id : stage.nodes) {
     const Node& node = graph.nodes()[id];
-    *stage.proto.add_instructions() = EncodeNode(graph, node);
+    v1::Instruction& instruction = *stage.proto.add_instructions();
+    instruction = EncodeNode(graph, node);
+    if (node.IsLeaf()) {
+      instruction.clear_inputs();
+      continue;
+    }
     if (node.model != nullptr &&
         stage.models.emplace(node.model->id(), node.model).second) {
       stage.proto.add_models(node.model->id());
@@ -180,6 +191,64 @@ absl::StatusOr<std::vector<PlannedStage>> CutRound(
   return stages;
 }
 
+absl::StatusOr<PlannedPass> CutPass(const Graph& graph,
+                                    std::vector<ValueId> outputs,
+                                    const PoolView& pool,
+                                    bool writes_files = false) {
+  PlannedPass pass;
+  ASSIGN_OR_RETURN(pass.stage, CutStage(graph, std::move(outputs)));
+  pass.placement = PlacePass(graph, pass.stage.nodes, pass.stage.outputs,
+                             writes_files, pool);
+  return pass;
+}
+
+absl::StatusOr<std::vector<PlannedPass>> CutPasses(
+    const Graph& graph, const std::vector<ValueId>& fetches,
+    const PoolView& pool) {
+  std::map<int, std::vector<ValueId>> outputs_by_source;
+  for (ValueId value : fetches) {
+    const int source = graph.SourceOf(value);
+    if (graph.sources()[source].movable) {
+      outputs_by_source[source].push_back(value);
+    }
+  }
+  std::vector<PlannedPass> passes;
+  for (auto& [source, outputs] : outputs_by_source) {
+    ASSIGN_OR_RETURN(passes.emplace_back(),
+                     CutPass(graph, std::move(outputs), pool));
+  }
+  return passes;
+}
+
+absl::Status CutSink(const v1::Sink& sink, const PoolView& pool, Plan& plan) {
+  const Graph& graph = plan.program.graph;
+  const ProgramOutput& output = plan.program.outputs[0];
+  std::vector<ValueId> values;
+  if (const auto* array = std::get_if<ValueId>(&output)) {
+    if (!graph.IsMovable(*array)) return absl::OkStatus();
+    values = {*array};
+  } else {
+    for (const ColumnValues& column :
+         std::get<std::vector<ColumnValues>>(output)) {
+      values.insert(values.end(), {column.values, column.missing});
+    }
+  }
+  ASSIGN_OR_RETURN(plan.sink, CutPass(graph, std::move(values), pool,
+                                      /*writes_files=*/!sink.has_persist()));
+  return absl::OkStatus();
+}
+
+absl::Status CheckGathers(const Plan& plan, const PoolLimits& limits) {
+  const Graph& graph = plan.program.graph;
+  for (const Round& round : plan.rounds) {
+    for (NodeId id : round.local_nodes) {
+      if (graph.nodes()[id].op != &GatherOp()) continue;
+      RETURN_IF_ERROR(CheckGather(graph, graph.nodes()[id], limits));
+    }
+  }
+  return absl::OkStatus();
+}
+
 // A source's results are masked at all of its sites if one requires it. The
 // sites refuse what cannot be.
 void ChooseSecureOutputs(const Graph& graph, const ClusterSnapshot& cluster,
@@ -217,10 +286,34 @@ void CountUses(Plan& plan) {
   for (const Round& round : plan.rounds) {
     for (NodeId node : round.local_nodes) count(graph.nodes()[node].inputs);
     for (const PlannedStage& stage : round.stages) count(stage.inputs);
+    for (const PlannedPass& pass : round.passes)
+      count(ValuesTaken(graph, pass));
   }
+  if (plan.sink) count(ValuesTaken(graph, *plan.sink));
 }
 
 }  // namespace
+
+bool Round::ReachesWorkers() const {
+  return !stages.empty() || std::ranges::any_of(passes, [](const auto& pass) {
+    return pass.placement.on_pool;
+  });
+}
+
+int Plan::round_trips() const {
+  return static_cast<int>(
+             std::ranges::count_if(rounds, &Round::ReachesWorkers)) +
+         (sink && sink->placement.on_pool ? 1 : 0);
+}
+
+std::vector<ValueId> ValuesTaken(const Graph& graph, const PlannedPass& pass) {
+  std::vector<ValueId> values = pass.stage.inputs;
+  for (NodeId id : pass.stage.nodes) {
+    const Node& node = graph.nodes()[id];
+    if (node.IsLeaf() && !node.inputs.empty()) values.push_back(node.inputs[0]);
+  }
+  return values;
+}
 
 std::vector<bool> NodesBehind(const Graph& graph,
                               const std::vector<ValueId>& outputs) {
@@ -241,7 +334,8 @@ std::vector<bool> NodesBehind(const Graph& graph,
 absl::StatusOr<Plan> MakePlan(const v1::Program& program,
                               const Constants& constants,
                               const ClusterSnapshot& cluster, Wanted wanted,
-                              const OpLibrary& library, const StopToken* stop) {
+                              const OpLibrary& library, const StopToken* stop,
+                              const PoolView& pool) {
   auto resolve = [&](const std::string& dataset, const Strings& sites,
                      const Strings& exclude) {
     return ResolveSource(cluster, dataset, sites, exclude);
@@ -249,9 +343,12 @@ absl::StatusOr<Plan> MakePlan(const v1::Program& program,
   Plan plan;
   ASSIGN_OR_RETURN(plan.program, LowerProgram(program, constants, resolve,
                                               wanted, library, stop));
-  if (wanted == Wanted::kTypes) return plan;
+  if (wanted == Wanted::kTypes && !plan.program.only_counts) return plan;
   const Graph& graph = plan.program.graph;
-  const std::vector<std::vector<ValueId>> fetches = AssignRounds(plan);
+  const bool has_sink = program.has_sink() && !plan.program.only_counts;
+  const std::vector<std::vector<ValueId>> fetches =
+      AssignRounds(plan, has_sink);
+  RETURN_IF_ERROR(CheckGathers(plan, pool.limits));
   plan.last_round_sent.assign(graph.values().size(), kNone);
   for (int round = 0; round < std::ssize(fetches); ++round) {
     ASSIGN_OR_RETURN(plan.rounds[round].stages,
@@ -261,13 +358,21 @@ absl::StatusOr<Plan> MakePlan(const v1::Program& program,
       for (ValueId input : stage.inputs) plan.last_round_sent[input] = round;
       plan.stage_instructions += stage.nodes.size();
     }
+    ASSIGN_OR_RETURN(plan.rounds[round].passes,
+                     CutPasses(graph, fetches[round], pool));
+    for (const PlannedPass& pass : plan.rounds[round].passes) {
+      plan.stage_instructions += pass.stage.nodes.size();
+    }
     if (plan.stage_instructions > kMaxInstructions) {
       return absl::ResourceExhaustedError(absl::StrCat(
           "the rounds would run over ", kMaxInstructions,
-          " instructions at the sites, since each round computes again the "
+          " instructions on rows, since each round computes again the "
           "sharded values of those before it. Call compute() on the small "
           "results of each step"));
     }
+  }
+  if (has_sink) {
+    RETURN_IF_ERROR(CutSink(program.sink(), pool, plan));
   }
   CountUses(plan);
   plan.program_sha256 = Sha256Hex(ProgramKey(program, constants));

@@ -2,6 +2,7 @@
 #define SERVER_COORDINATOR_PLANNER_H_
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "common/program/lowered_program.h"
 #include "insitu/v1/link.pb.h"
 #include "server/coordinator/cluster.h"
+#include "server/coordinator/pass_planner.h"
 
 namespace insitu {
 
@@ -29,17 +31,29 @@ struct PlannedStage {
   v1::Stage proto;
 };
 
+// What one round does with the rows of one movable source.
+struct PlannedPass {
+  PlannedStage stage;  // Of no site. The arrays that it splits are no `inputs`.
+  PassPlacement placement;
+};
+
 struct Round {
   // What the coordinator runs first.
   std::vector<NodeId> local_nodes;
   // No site is in two of them.
   std::vector<PlannedStage> stages;
+  std::vector<PlannedPass> passes;
+
+  bool ReachesWorkers() const;
 };
 
 struct Plan {
   LoweredProgram program;
-  // The last one has no stages: it only finishes the results.
+  // The last one has no stages or passes: it only finishes the results.
   std::vector<Round> rounds;
+  // After the rounds, if the program has a sink and movable rows for it. A
+  // table's outputs are each column's values and missing flags in turn.
+  std::optional<PlannedPass> sink;
   // For each of the graph's values, the last round that sends it, or kNone.
   std::vector<int> last_round_sent;
   // For each value, how often local nodes, stages and the outputs take it.
@@ -49,8 +63,11 @@ struct Plan {
   // Of its ProgramKey, in hexadecimal: the sites' name for the program.
   std::string program_sha256;
 
-  int round_trips() const { return static_cast<int>(rounds.size()) - 1; }
+  int round_trips() const;
 };
+
+// The local values that it broadcasts or splits.
+std::vector<ValueId> ValuesTaken(const Graph& graph, const PlannedPass& pass);
 
 // For each node, whether any of `outputs` depends on it.
 std::vector<bool> NodesBehind(const Graph& graph,
@@ -73,7 +90,8 @@ absl::StatusOr<Plan> MakePlan(const v1::Program& program,
                               const ClusterSnapshot& cluster,
                               Wanted wanted = Wanted::kResults,
                               const OpLibrary& library = {},
-                              const StopToken* stop = nullptr);
+                              const StopToken* stop = nullptr,
+                              const PoolView& pool = {});
 
 }  // namespace insitu
 

@@ -79,7 +79,7 @@ absl::StatusOr<PooledOutput::Result> PooledOutput::Finish() {
   }
   if (combiner_ == nullptr) {
     ASSIGN_OR_RETURN(result.values.emplace_back(),
-                     JoinRows(graph_.type(value_), shards_));
+                     JoinRows(graph_.type(value_), std::exchange(shards_, {})));
   } else {
     ASSIGN_OR_RETURN(result.values, combiner_->Finalize());
   }

@@ -15,7 +15,8 @@
 
 namespace insitu {
 
-// One output of a round, while the sites' parts are added to it in order.
+// One output of a round, while the parts of sites or of partitions are added
+// to it in order.
 class PooledOutput {
  public:
   struct Result {

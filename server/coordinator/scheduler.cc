@@ -5,6 +5,7 @@
 #include "common/base/errors.h"
 #include "common/program/diagnostics.h"
 #include "server/coordinator/plan_runner.h"
+#include "server/coordinator/pool/pool.h"
 
 namespace insitu {
 namespace {
@@ -22,12 +23,23 @@ size_t BytesHeldBy(const Plan& plan, const Constants& constants) {
   return bytes;
 }
 
+absl::Status AddRowCount(const absl::StatusOr<std::vector<Value>>& counted,
+                         Constants& constants) {
+  RETURN_IF_ERROR(counted.status());
+  const int64_t rows = *(*counted)[0].As<Tensor>()->data<int64_t>();
+  if (rows < 0 || rows > kMaxElements) {
+    return absl::InternalError("the pool gave an impossible number of rows");
+  }
+  constants.row_counts.push_back(rows);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 Scheduler::Scheduler(OpLibrary library)
     : library_(std::move(library)), plans_(kPlanCacheBytes) {}
 
-absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanFor(
+absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanOnce(
     const v1::Program& program, const Constants& constants,
     const JobContext& context, Wanted wanted, bool* was_cached) {
   const std::string program_key = ProgramKey(program, constants);
@@ -38,11 +50,14 @@ absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanFor(
     RETURN_IF_ERROR(context.check_analyst());
     const std::shared_ptr<const ClusterSnapshot> cluster =
         context.cluster.Snapshot();
+    const PoolView pool = {context.pool_limits, context.pool != nullptr &&
+                                                    context.pool->HasWorkers()};
     // A plan holds its analyst's models, and a hit would tell of another's
     // work.
     std::string key = absl::StrCat(cluster->generation, ":", wanted, ":",
                                    context.analyst.size(), ":", context.analyst,
-                                   program.secure_aggregation(), program_key);
+                                   program.secure_aggregation(),
+                                   pool.has_workers, program_key);
     std::shared_ptr<const Plan> plan = plans_.Find(key);
     if (was_cached != nullptr) *was_cached = plan != nullptr;
     if (plan != nullptr) return plan;
@@ -50,7 +65,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanFor(
     absl::StatusOr<Plan> made = MakePlan(
         program, constants, *cluster, wanted,
         {library_.lower, context.models ? context.models : library_.make_model},
-        &context.stop);
+        &context.stop, pool);
     if (made.ok()) {
       plan = std::make_shared<const Plan>(*std::move(made));
       if (!plan->program.depends_on_constants)
@@ -77,21 +92,57 @@ absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanFor(
   }
 }
 
+absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanFor(
+    const v1::Program& program, const Constants& constants,
+    const JobContext& context, Wanted wanted) {
+  for (Constants counted = constants;;) {
+    ASSIGN_OR_RETURN(std::shared_ptr<const Plan> plan,
+                     PlanOnce(program, counted, context, wanted, nullptr));
+    if (!plan->program.only_counts) return plan;
+    if (!std::ranges::all_of(plan->rounds, [](const Round& round) {
+          return round.stages.empty();
+        })) {
+      const Graph& graph = plan->program.graph;
+      return AtUsersLine(
+          program,
+          WithDetail(
+              PlanError("its type depends on how many rows a filter keeps, and "
+                        "that on the sites' data, so it is known only in a "
+                        "job. compute() or persist() the filtered value first"),
+              {.instruction =
+                   graph.ProducerOf(plan->program.OutputValues()[0]).origin}));
+    }
+    v1::RunReport unused;
+    RETURN_IF_ERROR(AddRowCount(
+        RunPlan(*plan, program, counted, context, unused), counted));
+  }
+}
+
+absl::StatusOr<std::vector<Value>> Scheduler::RunOnce(
+    const v1::Program& program, Constants constants, JobContext context,
+    v1::RunReport& report) {
+  while (true) {
+    // Each plan is a job of its own to the sites, which ignore one that ended.
+    context.job = ++last_run_;
+    bool was_cached = false;
+    ASSIGN_OR_RETURN(
+        const std::shared_ptr<const Plan> plan,
+        PlanOnce(program, constants, context, Wanted::kResults, &was_cached));
+    report.set_plan_was_cached(was_cached);
+    auto results = RunPlan(*plan, program, constants, context, report);
+    if (!plan->program.only_counts) return results;
+    RETURN_IF_ERROR(AddRowCount(results, constants));
+    report.clear_warnings();  // The next plan computes all of that again.
+  }
+}
+
 absl::StatusOr<std::vector<Value>> Scheduler::Run(const v1::Program& program,
                                                   const Constants& constants,
                                                   const JobContext& context,
                                                   v1::RunReport& report) {
-  // Each start is a job of its own to the sites, which ignore one that ended.
-  JobContext attempt = context;
-  for (int start = 0;; ++start) {
-    attempt.job = context.job * kMaxStarts + start;
-    bool was_cached = false;
-    ASSIGN_OR_RETURN(
-        const std::shared_ptr<const Plan> plan,
-        PlanFor(program, constants, attempt, Wanted::kResults, &was_cached));
-    report.set_plan_was_cached(was_cached);
-    auto results = RunPlan(*plan, program, constants, attempt, report);
-    if (!absl::IsAborted(results.status()) || start + 1 == kMaxStarts) {
+  for (int start = 1;; ++start) {
+    auto results = RunOnce(program, constants, context, report);
+    if (!absl::IsAborted(results.status()) || start == kMaxStarts) {
       return results;
     }
     // The rounds and bytes did happen; the rest was about the old file.

@@ -1,6 +1,7 @@
 #ifndef SERVER_COORDINATOR_SCHEDULER_H_
 #define SERVER_COORDINATOR_SCHEDULER_H_
 
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -19,10 +20,11 @@ class Scheduler {
   explicit Scheduler(OpLibrary library = {});
 
   // Waits for sites that have not registered yet, and has sites look at their
-  // files again before it reports a fault in their data.
+  // files again before it reports a fault in their data. It runs nothing at a
+  // site, but counts the movable rows that a filter keeps if types need that.
   absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(
       const v1::Program& program, const Constants& constants,
-      const JobContext& context, Wanted wanted, bool* was_cached = nullptr);
+      const JobContext& context, Wanted wanted);
 
   // If a file changes under the job, it starts over, so that no result mixes
   // two versions.
@@ -32,8 +34,18 @@ class Scheduler {
                                          v1::RunReport& report);
 
  private:
+  // The plan may be one that only counts.
+  absl::StatusOr<std::shared_ptr<const Plan>> PlanOnce(
+      const v1::Program& program, const Constants& constants,
+      const JobContext& context, Wanted wanted, bool* was_cached);
+  absl::StatusOr<std::vector<Value>> RunOnce(const v1::Program& program,
+                                             Constants constants,
+                                             JobContext context,
+                                             v1::RunReport& report);
+
   const OpLibrary library_;
   LruCache<Plan> plans_;
+  std::atomic<uint64_t> last_run_ = 0;
 };
 
 }  // namespace insitu

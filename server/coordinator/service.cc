@@ -1,7 +1,6 @@
 #include "server/coordinator/service.h"
 
 #include <algorithm>
-#include <atomic>
 #include <random>
 #include <utility>
 
@@ -20,6 +19,7 @@
 #include "server/coordinator/job_status.h"
 #include "server/coordinator/scheduler.h"
 #include "server/coordinator/sessions.h"
+#include "server/coordinator/uploads.h"
 #include "server/daemon/call_quota.h"
 #include "server/runtime/runtime.h"
 
@@ -35,6 +35,12 @@ SessionId SessionOf(const grpc::ServerContext& call, const std::string& name) {
   return {CallerOf(call).name(), name};
 }
 
+absl::StatusOr<absl::Time> DeadlineAfter(int64_t timeout_ms) {
+  if (timeout_ms < 0) return PlanError("the timeout is negative");
+  return absl::Now() +
+         (timeout_ms > 0 ? absl::Milliseconds(timeout_ms) : kDefaultJobTimeout);
+}
+
 // Random, since a count would tell of other analysts' jobs.
 std::string NewJobId() {
   std::random_device random;
@@ -43,13 +49,13 @@ std::string NewJobId() {
 
 class CoordinatorService : public v1::Coordinator::Service {
  public:
-  CoordinatorService(Cluster& cluster, Security security,
-                     absl::Duration default_site_wait,
-                     const RuntimeLimits& limits)
+  CoordinatorService(Cluster& cluster, Pool& pool, Security security,
+                     CoordinatorConfig config)
       : cluster_(cluster),
+        pool_(pool),
         security_(std::move(security)),
-        default_site_wait_(default_site_wait),
-        runtime_(limits, AvailableCpus()),
+        config_(std::move(config)),
+        runtime_(config_.runtime, AvailableCpus()),
         scheduler_({LowerAnyOp}),
         sessions_(clock_, AvailableMemoryBytes() / 2),
         jobs_(kConcurrentJobs, kMaxQueuedJobs) {}
@@ -108,10 +114,23 @@ class CoordinatorService : public v1::Coordinator::Service {
                    [&] { return StoreModel(*call, *stream, *response); });
   }
 
+  grpc::Status OpenFiles(grpc::ServerContext* call,
+                         const v1::OpenFilesRequest* request,
+                         v1::OpenFilesResponse* response) override {
+    return MayWait(*call, [&] {
+      const absl::Status status = StoreFiles(*call, *request, *response);
+      if (!status.ok()) *response->mutable_error() = ToProto(status);
+      return absl::OkStatus();
+    });
+  }
+
   grpc::Status ListSites(grpc::ServerContext* call, const v1::ListSitesRequest*,
                          v1::ListSitesResponse* response) override {
     return MayWait(*call, [&] {
       DescribeSites(CallerOf(*call).principal.value_or(Principal()), *response);
+      for (v1::PoolWorker& worker : pool_.Workers(CallerOf(*call).name())) {
+        *response->add_pool() = std::move(worker);
+      }
       return absl::OkStatus();
     });
   }
@@ -159,14 +178,30 @@ class CoordinatorService : public v1::Coordinator::Service {
     }
   }
 
-  JobContext ContextOf(const SessionId& session, const StopToken& stop) {
+  // Without a timeout of its own, a job waits as the configuration says.
+  JobContext ContextOf(const SessionId& session, const StopToken& stop,
+                       int64_t timeout_ms = 0) {
     return {.cluster = cluster_,
             .clock = clock_,
             .stop = stop,
             .session = session.name,
-            .site_wait = default_site_wait_,
+            .site_wait = timeout_ms > 0 ? absl::Milliseconds(timeout_ms)
+                                        : config_.site_wait,
             .analyst = session.analyst,
-            .models = runtime_.Factory({session.analyst})};
+            .models = runtime_.Factory({session.analyst}),
+            .pool = &pool_,
+            .pool_limits = config_.pool_limits,
+            .keep = [this, session](uint64_t id, PoolDataRef data) {
+              return sessions_.AddPoolData(session, id, std::move(data));
+            }};
+  }
+
+  // For work on the call's own thread, which must end with the call.
+  CertificateCheck CheckOfWaiting(const grpc::ServerContext& call) const {
+    return [&call, check = CheckOf(call)] {
+      return call.IsCancelled() ? absl::CancelledError("the caller left")
+                                : check();
+    };
   }
 
   absl::StatusOr<Constants> ConstantsOf(const SessionId& session,
@@ -179,20 +214,20 @@ class CoordinatorService : public v1::Coordinator::Service {
       ASSIGN_OR_RETURN(constants.models.emplace_back(),
                        sessions_.FindModel(session, id));
     }
+    for (uint64_t id : program.pool_data()) {
+      ASSIGN_OR_RETURN(constants.pool_data[id],
+                       sessions_.FindPoolData(session, id));
+    }
     return constants;
   }
 
   absl::StatusOr<std::shared_ptr<Job>> Start(const SessionId& session,
                                              const v1::SubmitRequest& request,
                                              CertificateCheck check) {
-    if (request.timeout_ms() < 0) return PlanError("the timeout is negative");
-    const bool has_timeout = request.timeout_ms() > 0;
-    const absl::Duration timeout =
-        has_timeout ? absl::Milliseconds(request.timeout_ms())
-                    : kDefaultJobTimeout;
+    ASSIGN_OR_RETURN(const absl::Time deadline,
+                     DeadlineAfter(request.timeout_ms()));
     auto job = std::make_shared<Job>(
-        request.job().empty() ? NewJobId() : request.job(),
-        absl::Now() + timeout);
+        request.job().empty() ? NewJobId() : request.job(), deadline);
     ASSIGN_OR_RETURN(std::shared_ptr<Job> known,
                      sessions_.AddJob(session, job));
     if (known != job) return known;
@@ -203,10 +238,8 @@ class CoordinatorService : public v1::Coordinator::Service {
     sessions_.FreeUploads(session, request.frees());
     for (const std::string& id : request.model_frees())
       sessions_.FreeModel(session, id);
-    JobContext context = ContextOf(session, job->stop);
-    context.job = ++last_job_;
+    JobContext context = ContextOf(session, job->stop, request.timeout_ms());
     context.check_analyst = std::move(check);
-    if (has_timeout) context.site_wait = timeout;
     absl::Status status = constants.status();
     if (status.ok() &&
         !jobs_.TrySchedule([this, job, context, program = request.program(),
@@ -244,7 +277,8 @@ class CoordinatorService : public v1::Coordinator::Service {
     ASSIGN_OR_RETURN(const Constants constants,
                      ConstantsOf(session, request.program()));
     const StopToken stop(absl::FromChrono(call.deadline()));
-    const JobContext context = ContextOf(session, stop);
+    JobContext context = ContextOf(session, stop);
+    context.check_analyst = CheckOfWaiting(call);
     ASSIGN_OR_RETURN(
         const std::shared_ptr<const Plan> plan,
         scheduler_.PlanFor(
@@ -261,14 +295,29 @@ class CoordinatorService : public v1::Coordinator::Service {
                      grpc::ServerReader<v1::UploadRequest>& stream) {
     v1::UploadRequest first;
     if (!stream.Read(&first)) return PlanError("there is no request");
-    ValueProtos announced;
-    announced.Add(std::move(*first.mutable_value()));
-    ASSIGN_OR_RETURN(
-        std::vector<Value> values,
-        ReadValues<v1::UploadRequest>(std::move(announced), stream));
-    const int64_t bytes = MemoryBytes(values[0]);
+    ASSIGN_OR_RETURN(ReceivedUpload upload,
+                     ReceiveUpload(first, stream, config_.spill));
     return sessions_.AddUpload(SessionOf(call, first.session()), first.id(),
-                               std::move(values[0]), bytes);
+                               std::move(upload.value), upload.memory_bytes);
+  }
+
+  absl::Status StoreFiles(grpc::ServerContext& call,
+                          const v1::OpenFilesRequest& request,
+                          v1::OpenFilesResponse& response) {
+    const SessionId session = SessionOf(call, request.session());
+    sessions_.FreeUploads(session, request.frees());
+    ASSIGN_OR_RETURN(const absl::Time deadline,
+                     DeadlineAfter(request.timeout_ms()));
+    const StopToken stop(deadline);
+    JobContext context = ContextOf(session, stop, request.timeout_ms());
+    context.check_analyst = CheckOfWaiting(call);
+    ASSIGN_OR_RETURN(const PoolDataRef data, pool_.OpenFiles(request, context));
+    RETURN_IF_ERROR(context.keep(request.id(), data));
+    for (const ColumnSchema& column : data->columns) {
+      ToProto(column, *response.add_columns());
+    }
+    response.set_rows(data->rows.count);
+    return absl::OkStatus();
   }
 
   absl::Status StoreModel(grpc::ServerContext& call,
@@ -291,24 +340,23 @@ class CoordinatorService : public v1::Coordinator::Service {
   }
 
   Cluster& cluster_;
+  Pool& pool_;
   const Security security_;
+  const CoordinatorConfig config_;
   CallQuota quota_;
   absl::Clock& clock_ = absl::Clock::GetRealClock();
-  const absl::Duration default_site_wait_;
   Runtime runtime_;
   Scheduler scheduler_;
   Sessions sessions_;
-  std::atomic<uint64_t> last_job_ = 0;
   ThreadPool jobs_;  // Last, so that its threads end before the rest does.
 };
 
 }  // namespace
 
 std::unique_ptr<grpc::Service> NewCoordinatorService(
-    Cluster& cluster, const Security& security,
-    absl::Duration default_site_wait, const RuntimeLimits& limits) {
-  return std::make_unique<CoordinatorService>(cluster, security,
-                                              default_site_wait, limits);
+    Cluster& cluster, Pool& pool, const Security& security,
+    const CoordinatorConfig& config) {
+  return std::make_unique<CoordinatorService>(cluster, pool, security, config);
 }
 
 }  // namespace insitu

@@ -3,19 +3,19 @@
 
 #include <memory>
 
-#include "absl/time/time.h"
 #include "common/net/security.h"
 #include "grpcpp/impl/service_type.h"
 #include "server/coordinator/cluster.h"
-#include "server/runtime/runtime_limits.h"
+#include "server/coordinator/config.h"
+#include "server/coordinator/pool/pool.h"
 
 namespace insitu {
 
-// insitu.v1.Coordinator. `cluster` must outlive it. Its destructor cancels the
-// jobs that still run, and waits for them.
+// insitu.v1.Coordinator. `cluster` and `pool` must outlive it. Its destructor
+// cancels the jobs that still run, and waits for them.
 std::unique_ptr<grpc::Service> NewCoordinatorService(
-    Cluster& cluster, const Security& security,
-    absl::Duration default_site_wait, const RuntimeLimits& limits);
+    Cluster& cluster, Pool& pool, const Security& security,
+    const CoordinatorConfig& config);
 
 }  // namespace insitu
 

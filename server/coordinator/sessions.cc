@@ -10,6 +10,7 @@ namespace {
 constexpr size_t kMaxNameBytes = 256;
 // Empty values must not be free, or there could be any number of them.
 constexpr int64_t kUploadOverheadBytes = 1024;
+constexpr int64_t kBytesPerPartitionOrColumn = 256;
 
 absl::Status CheckName(const std::string& name) {
   if (name.size() <= kMaxNameBytes) return absl::OkStatus();
@@ -84,21 +85,45 @@ absl::StatusOr<int64_t> Sessions::Charge(int64_t bytes) {
   return bytes;
 }
 
-absl::Status Sessions::AddUpload(const SessionId& session, uint64_t id,
-                                 Value value, int64_t bytes) {
+absl::Status Sessions::Add(const SessionId& session, uint64_t id,
+                           Upload upload) {
   absl::MutexLock lock(mutex_);
   EraseIdle();
   ASSIGN_OR_RETURN(Session* const owner, FindOrStart(session));
   Free(*owner, id);
-  ASSIGN_OR_RETURN(bytes, Charge(bytes));
-  owner->uploads[id] = {std::move(value), bytes};
+  ASSIGN_OR_RETURN(upload.bytes, Charge(upload.bytes));
+  owner->uploads[id] = std::move(upload);
   return absl::OkStatus();
+}
+
+absl::Status Sessions::AddUpload(const SessionId& session, uint64_t id,
+                                 Value value, int64_t bytes) {
+  return Add(session, id, {std::move(value), bytes});
+}
+
+absl::Status Sessions::AddPoolData(const SessionId& session, uint64_t id,
+                                   std::shared_ptr<const PoolDataInfo> data) {
+  const int64_t bytes =
+      (std::ssize(data->rows.partitions) + std::ssize(data->columns)) *
+      kBytesPerPartitionOrColumn;
+  return Add(session, id, {.bytes = bytes, .pool_data = std::move(data)});
+}
+
+absl::StatusOr<std::shared_ptr<const PoolDataInfo>> Sessions::FindPoolData(
+    const SessionId& session, uint64_t id) {
+  absl::MutexLock lock(mutex_);
+  if (Session* owner = Find(session);
+      owner && owner->uploads.contains(id) && owner->uploads[id].pool_data) {
+    return owner->uploads[id].pool_data;
+  }
+  return absl::NotFoundError(absl::StrCat("the session has no pool data ", id));
 }
 
 absl::StatusOr<Value> Sessions::FindUpload(const SessionId& session,
                                            uint64_t id) {
   absl::MutexLock lock(mutex_);
-  if (Session* owner = Find(session); owner && owner->uploads.contains(id)) {
+  if (Session* owner = Find(session);
+      owner && owner->uploads.contains(id) && !owner->uploads[id].pool_data) {
     return owner->uploads[id].value;
   }
   return absl::NotFoundError(absl::StrCat("the session has no upload ", id));

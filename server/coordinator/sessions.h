@@ -16,6 +16,7 @@
 #include "absl/time/clock_interface.h"
 #include "common/base/stop_token.h"
 #include "common/ops/model.h"
+#include "common/ops/movable.h"
 #include "common/types/value.h"
 #include "insitu/v1/coordinator.pb.h"
 
@@ -60,6 +61,11 @@ class Sessions {
   absl::Status AddUpload(const SessionId& session, uint64_t id, Value value,
                          int64_t bytes);
   absl::StatusOr<Value> FindUpload(const SessionId& session, uint64_t id);
+  // Pool data takes the place of an upload.
+  absl::Status AddPoolData(const SessionId& session, uint64_t id,
+                           std::shared_ptr<const PoolDataInfo> data);
+  absl::StatusOr<std::shared_ptr<const PoolDataInfo>> FindPoolData(
+      const SessionId& session, uint64_t id);
   void FreeUploads(const SessionId& session, absl::Span<const uint64_t> ids);
 
   // Models share the uploads' budget.
@@ -84,6 +90,7 @@ class Sessions {
   struct Upload {
     Value value;
     int64_t bytes = 0;
+    std::shared_ptr<const PoolDataInfo> pool_data;  // In place of `value`.
   };
   struct HeldModel {
     ModelRef model;
@@ -97,6 +104,7 @@ class Sessions {
   };
   using Entry = std::map<SessionId, Session>::iterator;
 
+  absl::Status Add(const SessionId& session, uint64_t id, Upload upload);
   // Null if there is none.
   Session* Find(const SessionId& id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::StatusOr<Session*> FindOrStart(const SessionId& id)

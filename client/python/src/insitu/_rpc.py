@@ -67,8 +67,9 @@ class Channel:
         self._metadata = () if site is None else (_site_header(site),)
         self._closed = False
         self._unary_methods: dict[tuple[grpc.Channel, str], Any] = {}
-        parsed = Address.parse(address)
-        folder = choose_identity(parsed, identity)
+        self.address = parsed = Address.parse(address)
+        # None for plain text.
+        self.identity = folder = choose_identity(parsed, identity)
         self._connection: PlainConnection | TlsConnection
         if folder is not None:
             try:

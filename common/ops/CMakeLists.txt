@@ -11,6 +11,7 @@ insitu_library(
           lowering.cc
           model_ops.cc
           movable.cc
+          movable_slices.cc
           op_def.cc
           pool_ops.cc
           reduction_ops.cc

@@ -135,15 +135,15 @@ ValueId Graph::AddPartition(int root_row_set, const TensorType& row,
 }
 
 ValueId Graph::AddGather(ValueId value, int64_t rows) {
-  // A scattered array never left.
-  const Node& producer = ProducerOf(value);
-  if (producer.IsLeaf() && !producer.inputs.empty()) return producer.inputs[0];
   const std::string key = absl::StrCat("gather ", value);
   if (auto known = nodes_by_call_.find(key); known != nodes_by_call_.end()) {
     return nodes_[known->second].outputs[0];
   }
   TensorType whole = type(value);
   whole.shape[RowAxisOf(whole.shape)] = rows;
+  // A scattered array need not be fetched, but counts against the budget.
+  const Node& producer = ProducerOf(value);
+  if (producer.IsLeaf() && !producer.inputs.empty()) value = producer.inputs[0];
   return Append(key, {.op = &GatherOp(), .inputs = {value}}, {whole})[0];
 }
 

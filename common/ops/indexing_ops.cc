@@ -4,6 +4,8 @@
 #include "common/base/errors.h"
 #include "common/ops/catalogue.h"
 #include "common/ops/lowering.h"
+#include "common/ops/movable.h"
+#include "common/ops/movable_slices.h"
 #include "common/ops/shape_rules.h"
 
 namespace insitu {
@@ -34,6 +36,17 @@ AxisRule OtherAxesRule(const OpCall& call, int /*input*/, int axis) {
   return {AxisRule::Kind::kKeep, {axis}, axis};
 }
 
+// The length of the call's `axis`, if that is a known number of movable rows.
+std::optional<int64_t> MovableLength(Lowering& lowering, const Operand& x,
+                                     const Attributes& attributes) {
+  const TensorType type = lowering.type(x);
+  const auto* given = attributes.Find<int64_t>("axis");
+  if (given == nullptr) return std::nullopt;
+  const absl::StatusOr<int> axis = NormalizeAxis(*given, type.rank());
+  if (!axis.ok() || !IsRowDim(type.shape[*axis])) return std::nullopt;
+  return KnownLength(lowering.graph(), type.shape[*axis]);
+}
+
 bool SelectsAll(const Attributes& slice) {
   return slice.Get<int64_t>("start") == 0 &&
          slice.Find<int64_t>("stop") == nullptr &&
@@ -43,6 +56,12 @@ bool SelectsAll(const Attributes& slice) {
 absl::StatusOr<Operands> LowerSlice(Lowering& lowering, const Operands& in,
                                     const Attributes& attributes) {
   if (!SelectsAll(attributes)) {
+    const std::optional<int64_t> rows =
+        MovableLength(lowering, in[0], attributes);
+    if (rows && attributes.Get<int64_t>("step", 1) > 0) {
+      return Single(
+          SliceRows(lowering, in[0], ResolveSlice(attributes, *rows)));
+    }
     return EmitAlongAxis("slice", lowering, in, attributes, 0);
   }
   RETURN_IF_ERROR(NormalizeAxis(attributes.Get<int64_t>("axis"),
@@ -67,6 +86,17 @@ absl::StatusOr<Operands> LowerTake(Lowering& lowering, Operands in,
   const TensorType indices = lowering.type(in[1]);
   if (!IsInteger(indices.dtype)) {
     return PlanError("indices must be integers, not ", indices.dtype);
+  }
+  const std::optional<int64_t> rows =
+      MovableLength(lowering, in[0], attributes);
+  if (rows && indices == TensorType{DType::kInt64}) {
+    const std::optional<Tensor> index = lowering.ValueOf(in[1]);
+    const int64_t row = index ? *index->data<int64_t>() : *rows;
+    if (row >= -*rows && row < *rows) {
+      ASSIGN_OR_RETURN(
+          in[0], SliceRows(lowering, in[0], {row < 0 ? row + *rows : row, 1}));
+      in[1] = lowering.Integer(0);
+    }
   }
   if (indices.dtype != DType::kInt64) {
     ASSIGN_OR_RETURN(in[1], lowering.Emit("astype", {in[1]},

@@ -142,6 +142,10 @@ class ProgramLowerer {
   ValueId Returned(ValueId value) {
     Graph& graph = lowering_.graph();
     if (!graph.IsMovable(value)) return value;
+    // A scattered array goes back as it is kept, whatever its size.
+    const Node& producer = graph.ProducerOf(value);
+    if (producer.IsLeaf() && !producer.inputs.empty())
+      return producer.inputs[0];
     const Shape& shape = graph.type(value).shape;
     const std::optional<int64_t> rows =
         KnownLength(graph, shape[RowAxisOf(shape)]);

@@ -104,7 +104,9 @@ std::vector<std::vector<ValueId>> AssignRounds(Plan& plan, bool has_sink) {
     const Node& node = graph.nodes()[id];
     size_t round = 0;
     for (ValueId input : node.inputs) round = std::max(round, ready[input]);
-    if (node.op == &GatherOp()) fetch(node.inputs[0], round++);
+    if (node.op == &GatherOp() && graph.IsMovable(node.inputs[0])) {
+      fetch(node.inputs[0], round++);
+    }
     if (node.row_set == kNone) plan.rounds[round].local_nodes.push_back(id);
     if (node.ReducesRows()) fetch(node.outputs[0], round++);
     for (ValueId output : node.outputs) ready[output] = round;

@@ -141,6 +141,8 @@ TEST(Kernels, AnyCallIsRejectedOrGivesItsInferredType) {
     // These need a site's rows, or a model.
     if (op.takes_table || op.inputs.empty() || op.name == "compress") continue;
     if (op.runs_model) continue;
+    // These split or join movable rows, which takes a pass.
+    if (op.name == "pool.scatter" || op.name == "pool.gather") continue;
     int ran = 0;
     for (int i = 0; i < 2000; ++i) ran += TryCall(op, i % 2 == 0, draw) ? 1 : 0;
     EXPECT_GT(ran, 0) << op.name;

@@ -1,0 +1,46 @@
+#include "common/ops/movable_slices.h"
+
+#include "common/base/errors.h"
+
+namespace insitu {
+namespace {
+
+// By rows and not by bytes, so that X[:n] and y[:n] go the same way.
+constexpr int64_t kMostRowsMadeLocal = 1024;
+
+}  // namespace
+
+Expr SliceRows(Lowering& lowering, const Operand& x, const SliceRange& range) {
+  Graph& graph = lowering.graph();
+  const Shape shape = lowering.type(x).shape;
+  const int64_t axis = RowAxisOf(shape);
+  const int64_t stop = range.start + range.count * range.step;
+  const bool are_few = range.count <= kMostRowsMadeLocal;
+  if (const Node& producer = graph.ProducerOf(x.value);
+      are_few && producer.IsLeaf() && !producer.inputs.empty()) {
+    return lowering.Emit("slice", {Operand{producer.inputs[0]}},
+                         {{"axis", axis},
+                          {"start", range.start},
+                          {"stop", stop},
+                          {"step", range.step}});
+  }
+  const Expr offsets = lowering.Call(
+      "subtract", {Operand{graph.AddPartition(RowSetOf(shape[axis]),
+                                              {DType::kInt64, {}}, {})},
+                   lowering.Integer(range.start)});
+  Expr mask = lowering.Call(
+      "logical_and",
+      {lowering.Call("greater_equal", {offsets, lowering.Integer(0)}),
+       lowering.Call("less", {offsets, lowering.Integer(stop - range.start)})});
+  if (range.step > 1) {
+    const Expr phase =
+        lowering.Call("remainder", {offsets, lowering.Integer(range.step)});
+    mask = lowering.Call("logical_and",
+                         {mask, lowering.Call("logical_not", {phase})});
+  }
+  ASSIGN_OR_RETURN(const Operand kept,
+                   lowering.Emit("compress", {x, mask}, {{"axis", axis}}));
+  return are_few ? Operand{graph.AddGather(kept.value, range.count)} : kept;
+}
+
+}  // namespace insitu

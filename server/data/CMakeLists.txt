@@ -13,14 +13,18 @@ insitu_library(
           csv_reader.cc
           csv_types.cc
           dataset.cc
+          file_bytes.cc
           input_cache.cc
           missing_codes.cc
           parquet_chunk.cc
           parquet_column.cc
           parquet_file.cc
+          parquet_scan.cc
           partitioner.cc
           problem.cc
           text_stream.cc
   PUBLIC insitu_types
   PRIVATE Arrow::arrow_shared Parquet::parquet_shared Iconv::Iconv
           OpenSSL::Crypto)
+
+add_subdirectory(pool)

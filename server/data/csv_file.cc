@@ -22,13 +22,6 @@
 namespace insitu {
 namespace {
 
-absl::StatusOr<std::unique_ptr<CsvReader>> OpenAtRows(
-    const DatasetOptions& options, const CsvLayout& layout) {
-  ASSIGN_OR_RETURN(auto reader, CsvReader::Open(options));
-  RETURN_IF_ERROR(reader->SkipLines(layout.lines_before_rows));
-  return reader;
-}
-
 // What a pass over the whole file finds. Vectors are by position in a row.
 struct Survey {
   int64_t rows = 0;
@@ -85,27 +78,27 @@ absl::Status SurveyColumn(CsvReader& reader, int position,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Survey> SurveyFile(const DatasetOptions& options,
-                                  const CsvLayout& layout,
-                                  const std::vector<MissingCodes>& missing) {
-  ASSIGN_OR_RETURN(const auto reader, OpenAtRows(options, layout));
+absl::StatusOr<Survey> SurveyFile(CsvReader& reader, const CsvLayout& layout,
+                                  const std::vector<MissingCodes>& missing,
+                                  const StopToken& stop) {
   Survey survey;
   survey.evidence.resize(layout.width());
   survey.first_text_lines.resize(layout.width());
   for (int64_t rows_before = 0;;) {
+    RETURN_IF_ERROR(stop.Check());
     ASSIGN_OR_RETURN(const int64_t rows,
-                     reader->NextBlock(layout.delimiter, layout.width()));
+                     reader.NextBlock(layout.delimiter, layout.width()));
     if (rows == 0) return survey;
-    RETURN_IF_ERROR(reader->CheckBlock());
+    RETURN_IF_ERROR(reader.CheckBlock());
     survey.ends_with_total_label = false;
     for (int i = 0; i < layout.width(); ++i) {
       RETURN_IF_ERROR(
-          SurveyColumn(*reader, i, layout.names[i], missing[i], survey));
+          SurveyColumn(reader, i, layout.names[i], missing[i], survey));
     }
     // With one column, a blank line is a missing cell unless no row follows.
     int64_t kept = rows;
     if (layout.width() == 1) {
-      const std::vector<CsvCell>& cells = reader->Column(0);
+      const std::vector<CsvCell>& cells = reader.Column(0);
       while (kept > 0 && cells[kept - 1].text.empty() &&
              !cells[kept - 1].quoted) {
         --kept;
@@ -154,18 +147,20 @@ absl::Status ConvertValues(const std::vector<CsvCell>& from, ColumnKind kind,
 
 class CsvFile final : public TableFile {
  public:
-  explicit CsvFile(DatasetOptions options) : options_(std::move(options)) {}
+  CsvFile(DatasetOptions options, FileOpener opener)
+      : options_(std::move(options)), opener_(std::move(opener)) {}
 
-  absl::Status Open() {
+  absl::Status Open(const StopToken& stop) {
     if (!options_.decimal.empty() && options_.decimal != "." &&
         options_.decimal != ",") {
       return DataError("`decimal` must be \".\" or \",\"");
     }
-    ASSIGN_OR_RETURN(layout_, FindLayout(options_));
+    ASSIGN_OR_RETURN(layout_, FindLayout(options_, opener_));
     ASSIGN_OR_RETURN(missing_,
                      MissingCodes::ForColumns(options_, layout_.names));
+    ASSIGN_OR_RETURN(const auto reader, OpenAtRows());
     ASSIGN_OR_RETURN(const Survey survey,
-                     SurveyFile(options_, layout_, missing_));
+                     SurveyFile(*reader, layout_, missing_, stop));
     rows_ = survey.rows;
     if (options_.decimal.empty()) {
       ASSIGN_OR_RETURN(
@@ -183,8 +178,8 @@ class CsvFile final : public TableFile {
   int64_t rows() const override { return rows_; }
 
   absl::StatusOr<std::unique_ptr<BatchReader>> Scan(
-      std::vector<int> columns) const override {
-    ASSIGN_OR_RETURN(auto reader, OpenAtRows(options_, layout_));
+      std::vector<int> columns, const ScanOptions& /*options*/) const override {
+    ASSIGN_OR_RETURN(auto reader, OpenAtRows());
     return std::make_unique<Batches>(*this, std::move(reader),
                                      std::move(columns));
   }
@@ -224,6 +219,12 @@ class CsvFile final : public TableFile {
     const std::unique_ptr<CsvReader> reader_;
     const std::vector<int> columns_;
   };
+
+  absl::StatusOr<std::unique_ptr<CsvReader>> OpenAtRows() const {
+    ASSIGN_OR_RETURN(auto reader, CsvReader::Open(opener_, options_.encoding));
+    RETURN_IF_ERROR(reader->SkipLines(layout_.lines_before_rows));
+    return reader;
+  }
 
   // Refuses a first or last row that would pass for what it is not.
   absl::Status CheckRowsAreRecords(const Survey& survey) const {
@@ -278,6 +279,7 @@ class CsvFile final : public TableFile {
   }
 
   const DatasetOptions options_;
+  const FileOpener opener_;
   CsvLayout layout_;
   // By position in a row.
   std::vector<MissingCodes> missing_;
@@ -291,9 +293,9 @@ class CsvFile final : public TableFile {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<TableFile>> OpenCsv(
-    const DatasetOptions& options) {
-  auto file = std::make_unique<CsvFile>(options);
-  RETURN_IF_ERROR(file->Open());
+    const DatasetOptions& options, FileOpener opener, const StopToken& stop) {
+  auto file = std::make_unique<CsvFile>(options, std::move(opener));
+  RETURN_IF_ERROR(file->Open(stop));
   return file;
 }
 

@@ -200,14 +200,16 @@ absl::Status UseHeader(const std::vector<CsvRecord>& records,
 
 }  // namespace
 
-absl::StatusOr<CsvLayout> FindLayout(const DatasetOptions& options) {
+absl::StatusOr<CsvLayout> FindLayout(const DatasetOptions& options,
+                                     const FileOpener& opener) {
   std::optional<char> delimiter = AsDelimiter(options.delimiter);
   if (!delimiter && !options.delimiter.empty()) {
     return DataError("`delimiter` must be one punctuation mark, or `tab`");
   }
   if (options.skip_rows < 0) return DataError("`skip_rows` cannot be negative");
   CsvLayout layout{.lines_before_rows = options.skip_rows};
-  ASSIGN_OR_RETURN(const auto reader, CsvReader::Open(options));
+  ASSIGN_OR_RETURN(const auto reader,
+                   CsvReader::Open(opener, options.encoding));
   RETURN_IF_ERROR(reader->SkipLines(options.skip_rows));
   ASSIGN_OR_RETURN(std::string_view sample, PeekSample(*reader));
   if (const std::optional<char> announced = AnnouncedDelimiter(sample)) {

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "server/data/dataset.h"
+#include "server/data/file_bytes.h"
 
 namespace insitu {
 
@@ -22,7 +23,8 @@ struct CsvLayout {
 };
 
 // Works it out from the options and the start of the file.
-absl::StatusOr<CsvLayout> FindLayout(const DatasetOptions& options);
+absl::StatusOr<CsvLayout> FindLayout(const DatasetOptions& options,
+                                     const FileOpener& opener);
 
 }  // namespace insitu
 

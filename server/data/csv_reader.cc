@@ -120,9 +120,8 @@ CsvReader::CsvReader(std::unique_ptr<TextStream> stream)
 CsvReader::~CsvReader() = default;
 
 absl::StatusOr<std::unique_ptr<CsvReader>> CsvReader::Open(
-    const DatasetOptions& options) {
-  ASSIGN_OR_RETURN(auto stream,
-                   TextStream::Open(options.path, options.encoding));
+    const FileOpener& opener, const std::string& encoding) {
+  ASSIGN_OR_RETURN(auto stream, TextStream::Open(opener, encoding));
   return std::unique_ptr<CsvReader>(new CsvReader(std::move(stream)));
 }
 

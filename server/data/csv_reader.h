@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/data/dataset.h"
 #include "server/data/text_stream.h"
 
 namespace arrow::csv {
@@ -45,7 +44,7 @@ absl::Status RaggedFileError(int64_t line);
 class CsvReader {
  public:
   static absl::StatusOr<std::unique_ptr<CsvReader>> Open(
-      const DatasetOptions& options);
+      const FileOpener& opener, const std::string& encoding);
   ~CsvReader();
 
   // The unread text: all of it, or at least `bytes`. Its last line may be cut.

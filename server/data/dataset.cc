@@ -19,6 +19,8 @@
 namespace insitu {
 namespace {
 
+constexpr size_t kPartitionBytes = 16 << 20;
+
 absl::Status CheckRegularFile(const std::filesystem::path& path) {
   struct stat file{};
   if (stat(path.c_str(), &file) != 0) {
@@ -45,8 +47,9 @@ absl::StatusOr<std::unique_ptr<TableFile>> OpenTableFile(
   std::ifstream file(options.path, std::ios::binary);
   if (!file) return UnreadableFileError();
   const std::string format = absl::AsciiStrToLower(options.format);
-  if (format == "csv") return OpenCsv(options);
-  if (format == "parquet") return OpenParquet(options);
+  const FileOpener opener = LocalFileOpener(options.path);
+  if (format == "csv") return OpenCsv(options, opener, StopToken());
+  if (format == "parquet") return OpenParquet(options, opener);
   if (!format.empty()) return DataError("`format` must be csv or parquet");
   // A CSV header may start with PAR1 too, but not go on with a control byte.
   std::array<char, 5> start{};
@@ -55,7 +58,8 @@ absl::StatusOr<std::unique_ptr<TableFile>> OpenTableFile(
       (std::string_view(start.data(), 4) == "PAR1" &&
        absl::ascii_iscntrl(start[4]) && !absl::ascii_isspace(start[4])) ||
       absl::AsciiStrToLower(options.path.extension().string()) == ".parquet";
-  return parquet ? OpenParquet(options) : OpenCsv(options);
+  return parquet ? OpenParquet(options, opener)
+                 : OpenCsv(options, opener, StopToken());
 }
 
 // Checks the version after each step, so that no result mixes two files and no
@@ -94,9 +98,13 @@ class FileDataset final : public Dataset,
     }
     // Before opening too, which would block if the path were now a pipe.
     if (CurrentVersion(options_) != version_) return FileChangedError();
-    ASSIGN_OR_RETURN(auto partitions,
-                     IfUnchanged(options_, version_,
-                                 ReadPartitions(*file_, std::move(reads))));
+    const Partitioning whole = {.rows = rows(),
+                                .partition_rows = PartitionRows(
+                                    file_->columns().size(), kPartitionBytes)};
+    ASSIGN_OR_RETURN(
+        auto partitions,
+        IfUnchanged(options_, version_,
+                    ReadPartitions(*file_, std::move(reads), whole)));
     return std::make_unique<Source>(shared_from_this(), std::move(partitions));
   }
 

@@ -1,6 +1,7 @@
 #ifndef SERVER_DATA_PARQUET_CHUNK_H_
 #define SERVER_DATA_PARQUET_CHUNK_H_
 
+#include <cstdint>
 #include <memory>
 
 namespace arrow::io {
@@ -32,6 +33,12 @@ class ParquetChunk {
 
   // A reader that has cells left, valid until the next call.
   virtual parquet::ColumnReader& Reader() = 0;
+
+  // The memory that its pages and dictionary take.
+  virtual int64_t held_bytes() const = 0;
+  // Frees that memory. The next Reader() reads them again, and goes on after
+  // `rows`, which is how many cells have been taken from the chunk.
+  virtual void Park(int64_t rows) = 0;
 };
 
 }  // namespace insitu

@@ -13,17 +13,10 @@
 namespace insitu {
 namespace {
 
-constexpr size_t kPartitionCells = (16 << 20) / sizeof(double);
 constexpr size_t kMinPartitionRows = 256;
 constexpr size_t kMaxPartitionRows = 65536;
 // The rows of a matrix that stay in the L1 cache while columns are written.
 constexpr int64_t kTileRows = 32;
-
-int64_t PartitionRows(size_t columns) {
-  return static_cast<int64_t>(
-      std::bit_floor(std::clamp(kPartitionCells / std::max<size_t>(columns, 1),
-                                kMinPartitionRows, kMaxPartitionRows)));
-}
 
 struct Source {
   const ColumnSchema* schema = nullptr;
@@ -115,12 +108,12 @@ absl::Status CopyRows(ReadForm form, const std::vector<Source>& sources,
 
 class Partitioner final : public PartitionSource {
  public:
-  Partitioner(const TableFile& file, std::vector<ColumnRead> reads)
+  Partitioner(std::vector<ColumnRead> reads, const Partitioning& partitioning)
       : reads_(std::move(reads)),
-        partition_rows_(PartitionRows(file.columns().size())),
-        rows_left_(file.rows()) {}
+        partition_rows_(partitioning.partition_rows),
+        rows_left_(partitioning.rows) {}
 
-  absl::Status Start(const TableFile& file) {
+  absl::Status Start(const TableFile& file, const ScanOptions& scan) {
     const std::vector<ColumnSchema>& schema = file.columns();
     std::map<std::string_view, Source> by_name;
     for (const ColumnRead& read : reads_) {
@@ -146,7 +139,7 @@ class Partitioner final : public PartitionSource {
     if (scanned.empty()) {
       unread_.count = rows_left_;
     } else {
-      ASSIGN_OR_RETURN(reader_, file.Scan(std::move(scanned)));
+      ASSIGN_OR_RETURN(reader_, file.Scan(std::move(scanned), scan));
     }
     return absl::OkStatus();
   }
@@ -201,10 +194,17 @@ class Partitioner final : public PartitionSource {
 
 }  // namespace
 
+int64_t PartitionRows(size_t columns, size_t bytes) {
+  const size_t rows = bytes / sizeof(double) / std::max<size_t>(columns, 1);
+  return static_cast<int64_t>(
+      std::bit_floor(std::clamp(rows, kMinPartitionRows, kMaxPartitionRows)));
+}
+
 absl::StatusOr<std::unique_ptr<PartitionSource>> ReadPartitions(
-    const TableFile& file, std::vector<ColumnRead> reads) {
-  auto source = std::make_unique<Partitioner>(file, std::move(reads));
-  RETURN_IF_ERROR(source->Start(file));
+    const TableFile& file, std::vector<ColumnRead> reads,
+    const Partitioning& partitioning) {
+  auto source = std::make_unique<Partitioner>(std::move(reads), partitioning);
+  RETURN_IF_ERROR(source->Start(file, partitioning.scan));
   return source;
 }
 

@@ -1,6 +1,8 @@
 #ifndef SERVER_DATA_PARTITIONER_H_
 #define SERVER_DATA_PARTITIONER_H_
 
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <vector>
 
@@ -11,11 +13,22 @@
 
 namespace insitu {
 
-// Copies the file's batches into partitions. Their length is the power of two,
-// from 256 to 65536, at which all columns as float64 take at most 16 MiB.
-// `reads` have passed CheckRead, and `file` outlives the source.
+// The power of two, from 256 to 65536, at which that many columns of float64
+// take at most `bytes`.
+int64_t PartitionRows(size_t columns, size_t bytes);
+
+struct Partitioning {
+  ScanOptions scan;
+  // In all. The file has that many from where the scan starts.
+  int64_t rows = 0;
+  int64_t partition_rows = 0;
+};
+
+// Copies the file's batches into partitions. `reads` have passed CheckRead, and
+// `file` outlives the source.
 absl::StatusOr<std::unique_ptr<PartitionSource>> ReadPartitions(
-    const TableFile& file, std::vector<ColumnRead> reads);
+    const TableFile& file, std::vector<ColumnRead> reads,
+    const Partitioning& partitioning);
 
 }  // namespace insitu
 

@@ -4,6 +4,7 @@
 
 #include "absl/log/log.h"
 #include "absl/strings/cord.h"
+#include "arrow/util/utf8.h"
 #include "common/base/errors.h"
 
 namespace insitu {
@@ -18,11 +19,14 @@ absl::Status AtLine(int64_t line, absl::Status problem) {
   return problem;
 }
 
+std::string LineSuffix(const absl::Status& problem) {
+  return std::string(problem.GetPayload(kLinePayload).value_or(absl::Cord()));
+}
+
 absl::Status Report(const std::filesystem::path& path,
                     const absl::Status& problem) {
-  LOG(WARNING) << path.string()
-               << problem.GetPayload(kLinePayload).value_or(absl::Cord())
-               << ": " << problem.message();
+  LOG(WARNING) << path.string() << LineSuffix(problem) << ": "
+               << problem.message();
   return {problem.code(), problem.message()};
 }
 
@@ -42,6 +46,29 @@ absl::Status CheckDistinct(const std::vector<std::string>& names,
                      " have duplicate names; ", remedy);
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckStoredNames(const std::vector<std::string>& names) {
+  arrow::util::InitializeUTF8();
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (!names[i].empty() && arrow::util::ValidateUTF8(names[i])) continue;
+    return DataError("the name of column ", i + 1,
+                     " is empty or not valid UTF-8; rename it");
+  }
+  return CheckDistinct(names, "rename one");
+}
+
+absl::Status RefuseCsvOptions(const DatasetOptions& options,
+                              std::string_view format) {
+  if (options.columns.empty() && options.delimiter.empty() &&
+      options.decimal.empty() && options.encoding.empty() &&
+      options.skip_rows == 0) {
+    return absl::OkStatus();
+  }
+  return DataError(
+      "`columns`, `delimiter`, `decimal`, `encoding` and `skip_rows` are "
+      "for CSV, and the file is ",
+      format, "; remove them");
 }
 
 absl::Status FileChangedError() {

@@ -1,4 +1,4 @@
-// What a file format provides to Dataset.
+// What a file format provides to Dataset and to PoolFiles.
 #ifndef SERVER_DATA_TABLE_FILE_H_
 #define SERVER_DATA_TABLE_FILE_H_
 
@@ -10,8 +10,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/base/stop_token.h"
 #include "common/types/column.h"
 #include "server/data/dataset.h"
+#include "server/data/file_bytes.h"
 
 namespace insitu {
 
@@ -28,6 +30,15 @@ struct Cells {
     numbers.resize(whole || kind == ColumnKind::kFloat ? rows : 0);
     integers.resize(whole || time ? rows : 0);
     texts.resize(kind == ColumnKind::kString ? rows : 0);
+  }
+
+  // What Reset() takes, without the characters of long texts.
+  static int64_t BytesPerRow(ColumnKind kind) {
+    Cells one;
+    one.Reset(kind, 1);
+    return static_cast<int64_t>(1 + sizeof(double) * one.numbers.size() +
+                                sizeof(int64_t) * one.integers.size() +
+                                sizeof(std::string) * one.texts.size());
   }
 
   void SetMissing(size_t row) {
@@ -61,6 +72,20 @@ class BatchReader {
   virtual absl::StatusOr<int64_t> Next(std::vector<Cells>& batch) = 0;
 };
 
+// Rows at which a scan can start.
+struct RowGroup {
+  int64_t rows = 0;
+  // Without compression; 0 if the format does not say.
+  int64_t bytes = 0;
+};
+
+struct ScanOptions {
+  int first_group = 0;
+  // Beyond this, Parquet drops columns' pages between batches, and reads them
+  // again.
+  int64_t max_page_bytes = std::numeric_limits<int64_t>::max();
+};
+
 // A file whose schema is known. It holds no descriptor. Thread-safe.
 class TableFile {
  public:
@@ -68,17 +93,19 @@ class TableFile {
 
   virtual const std::vector<ColumnSchema>& columns() const = 0;
   virtual int64_t rows() const = 0;
+  virtual std::vector<RowGroup> groups() const { return {{.rows = rows()}}; }
 
   // `columns` are positions in columns(), of kinds other than kNull and
   // kUnsupported. This object must outlive the reader.
   virtual absl::StatusOr<std::unique_ptr<BatchReader>> Scan(
-      std::vector<int> columns) const = 0;
+      std::vector<int> columns, const ScanOptions& options) const = 0;
 };
 
+// These use `options.path` only in the log.
 absl::StatusOr<std::unique_ptr<TableFile>> OpenCsv(
-    const DatasetOptions& options);
+    const DatasetOptions& options, FileOpener opener, const StopToken& stop);
 absl::StatusOr<std::unique_ptr<TableFile>> OpenParquet(
-    const DatasetOptions& options);
+    const DatasetOptions& options, FileOpener opener);
 
 }  // namespace insitu
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "arrow/io/compressed.h"
-#include "arrow/io/file.h"
+#include "arrow/io/interfaces.h"
 #include "arrow/memory_pool.h"
 #include "arrow/result.h"
 #include "arrow/util/compression.h"
@@ -24,8 +24,8 @@ constexpr size_t kMaxGrowth = 4;
 
 class FileText final : public TextStream {
  public:
-  absl::Status Start(const std::filesystem::path& path, std::string encoding) {
-    RETURN_IF_ERROR(OpenBytes(path));
+  absl::Status Start(const FileOpener& opener, std::string encoding) {
+    RETURN_IF_ERROR(OpenBytes(opener));
     RETURN_IF_ERROR(ReadBytes());
     std::string_view rest = bytes_;
     if (const char* marked = ConsumeByteOrderMark(rest)) {
@@ -73,15 +73,14 @@ class FileText final : public TextStream {
     void operator()(iconv_t converter) const { iconv_close(converter); }
   };
 
-  absl::Status OpenBytes(const std::filesystem::path& path) {
+  absl::Status OpenBytes(const FileOpener& opener) {
     arrow::MemoryPool* pool = arrow::system_memory_pool();
-    auto file = arrow::io::ReadableFile::Open(path.string(), pool);
+    ASSIGN_OR_RETURN(const FileBytes file, opener());
     std::string magic(2, '\0');
-    if (!file.ok() || !(*file)->Read(2, magic.data()).ok() ||
-        !(*file)->Seek(0).ok()) {
+    if (!file->Read(2, magic.data()).ok() || !file->Seek(0).ok()) {
       return UnreadableFileError();
     }
-    input_ = *file;
+    input_ = file;
     if (magic != "\x1f\x8b") return absl::OkStatus();
     gzip_ = arrow::util::Codec::Create(arrow::Compression::GZIP).ValueOrDie();
     auto inflated =
@@ -117,9 +116,9 @@ class FileText final : public TextStream {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<TextStream>> TextStream::Open(
-    const std::filesystem::path& path, const std::string& encoding) {
+    const FileOpener& opener, const std::string& encoding) {
   auto stream = std::make_unique<FileText>();
-  RETURN_IF_ERROR(stream->Start(path, encoding));
+  RETURN_IF_ERROR(stream->Start(opener, encoding));
   return stream;
 }
 

@@ -1,11 +1,11 @@
 #ifndef SERVER_DATA_TEXT_STREAM_H_
 #define SERVER_DATA_TEXT_STREAM_H_
 
-#include <filesystem>
 #include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "server/data/file_bytes.h"
 
 namespace insitu {
 
@@ -15,7 +15,7 @@ class TextStream {
  public:
   // A byte-order mark overrides `encoding`, an iconv name. Empty means UTF-8.
   static absl::StatusOr<std::unique_ptr<TextStream>> Open(
-      const std::filesystem::path& path, const std::string& encoding);
+      const FileOpener& opener, const std::string& encoding);
 
   virtual ~TextStream() = default;
 

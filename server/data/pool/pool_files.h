@@ -36,8 +36,12 @@ class TableWriter {
 // An error about a file is a DataError that names it. Thread-safe; calls block.
 class PoolFiles {
  public:
+  // Pieces of files on S3 are kept in `scratch` while they are read; empty
+  // means the system's temporary folder. With a root on S3, call it once,
+  // before other threads read the environment, and destroy the result before
+  // exit.
   static absl::StatusOr<std::unique_ptr<PoolFiles>> Create(
-      std::vector<PoolRoot> roots);
+      const std::vector<PoolRoot>& roots, const std::string& scratch = "");
 
   virtual ~PoolFiles() = default;
 
@@ -46,10 +50,11 @@ class PoolFiles {
   virtual absl::StatusOr<internal::FileLayout> Inspect(
       const internal::InspectFile& request, const StopToken& stop) = 0;
   // Streams the part's rows in bounded memory, and fails if the file has
-  // changed. `columns` are the whole table's. This must outlive the source.
+  // changed: at the latest, in place of the last partition. `columns` are the
+  // whole table's. This must outlive the source; `stop` need not.
   virtual absl::StatusOr<std::unique_ptr<PartitionSource>> Read(
       const internal::FilePart& part, const std::vector<ColumnSchema>& columns,
-      std::vector<ColumnRead> reads) = 0;
+      std::vector<ColumnRead> reads, const StopToken& stop) = 0;
   // Fails as Read would for a changed file, and is cheap.
   virtual absl::Status CheckUnchanged(const internal::PoolFile& file) = 0;
 

@@ -89,6 +89,10 @@ absl::StatusOr<Operands> LowerTake(Lowering& lowering, Operands in,
   }
   const std::optional<int64_t> rows =
       MovableLength(lowering, in[0], attributes);
+  if (rows) {
+    if (auto kept = TakeRisingRows(lowering, in[0], in[1]))
+      return Single(*kept);
+  }
   if (rows && indices == TensorType{DType::kInt64}) {
     const std::optional<Tensor> index = lowering.ValueOf(in[1]);
     const int64_t row = index ? *index->data<int64_t>() : *rows;
@@ -126,6 +130,29 @@ AxisRule TakeRule(const OpCall& call, int input, int axis) {
   return {AxisRule::Kind::kKeep,
           {axis, AxisRule::kNoAxis},
           axis < taken ? axis : axis + call.inputs[1].rank() - 1};
+}
+
+// Only rows can be filtered, so movable ones that were gathered, as for a sort,
+// are split again.
+absl::StatusOr<Operands> LowerCompress(Lowering& lowering, Operands in,
+                                       const Attributes& attributes) {
+  Graph& graph = lowering.graph();
+  const Shape shape = lowering.type(in[0]).shape;
+  const Shape mask = lowering.type(in[1]).shape;
+  ASSIGN_OR_RETURN(const int axis,
+                   NormalizeAxis(attributes.Get<int64_t>("axis"),
+                                 static_cast<int>(shape.size())));
+  const bool are_whole =
+      mask == Shape{shape[axis]} &&
+      std::ranges::all_of(shape, [](int64_t dim) { return dim >= 0; });
+  if (are_whole && std::ranges::any_of(graph.sources(), [](const Source& each) {
+        return each.movable.has_value();
+      })) {
+    const int rows = graph.AddMovableRows({shape[axis]});
+    ASSIGN_OR_RETURN(in[0], Scatter(lowering, in[0], axis, rows));
+    ASSIGN_OR_RETURN(in[1], Scatter(lowering, in[1], 0, rows));
+  }
+  return EmitAlongAxis("compress", lowering, std::move(in), attributes, 0);
 }
 
 // The graph gives the result its new row set.
@@ -259,10 +286,7 @@ void DeclareIndexingOps(std::vector<OpDef>& ops) {
       .name = "compress",
       .inputs = {"x", "mask"},
       .attributes = {kOptionalAxis},
-      .lower =
-          [](Lowering& lowering, const Operands& in, const Attributes& given) {
-            return EmitAlongAxis("compress", lowering, in, given, 0);
-          },
+      .lower = LowerCompress,
       .infer = InferCompress,
       .axis_rule = [](const OpCall&, int, int axis) -> AxisRule {
         return {AxisRule::Kind::kFilter, {axis, 0}, axis};

@@ -97,6 +97,8 @@ struct LocalOptions {
   std::optional<int64_t> min_cell;
   std::vector<std::string> allow;
   std::optional<int64_t> threads;
+  int pool = 0;
+  std::vector<std::string> pool_roots;
   int port = 0;
   bool tls = false;
 };

@@ -63,7 +63,18 @@ std::string WorkersTable(const v1::ListSitesResponse& response) {
                                  site.dials_in() ? " (dials in)" : "",
                                  site.online() ? "" : ": " + site.problem())});
   }
-  return Tabulate(std::move(rows));
+  if (response.pool().empty()) return Tabulate(std::move(rows));
+  std::vector<Row> pool = {
+      {"POOL WORKER", "THREADS", "MEMORY", "SPILLED", "STATE"}};
+  for (const v1::PoolWorker& worker : response.pool()) {
+    pool.push_back({worker.name(), absl::StrCat(worker.threads()),
+                    absl::StrCat(worker.memory_bytes() >> 20, " MiB"),
+                    absl::StrCat(worker.spilled_bytes() >> 20, " MiB"),
+                    worker.draining() ? "draining" : "online"});
+  }
+  return absl::StrCat(
+      response.sites().empty() ? "" : Tabulate(std::move(rows)) + "\n",
+      Tabulate(std::move(pool)));
 }
 
 std::string DatasetsTable(const v1::ListSitesResponse& response) {

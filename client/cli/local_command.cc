@@ -66,6 +66,26 @@ absl::StatusOr<std::map<std::string, JsonFields>> DatasetsBySite(
   return sites;
 }
 
+// The pool serves no files unless asked to, since by default any user of this
+// machine can call the cluster.
+absl::StatusOr<JsonFields> PoolWorkerConfig(const LocalOptions& options,
+                                            const std::string& spill) {
+  std::vector<std::string> roots;
+  for (const std::string& root : options.pool_roots) {
+    std::error_code shows_in_worker;
+    const std::string path = std::filesystem::absolute(root, shows_in_worker);
+    RETURN_IF_ERROR(sdk::internal::CheckUtf8(path));
+    roots.push_back(
+        JsonObject({{"path", JsonString(path)}, {"write", "true"}}));
+  }
+  JsonFields config = {
+      {"listen", JsonString("127.0.0.1:0")},
+      {"pool", JsonObject({{"roots", "[" + absl::StrJoin(roots, ", ") + "]"},
+                           {"spill", JsonString(spill)}})}};
+  if (options.threads) config["threads"] = absl::StrCat(*options.threads);
+  return config;
+}
+
 JsonFields SharedWorkerConfig(const LocalOptions& options) {
   JsonFields policy = {{"mode", JsonString(options.mode)},
                        {"allow", JsonStrings(options.allow)}};
@@ -115,7 +135,8 @@ class LocalCluster {
          {"sites", JsonTexts(workers_)}},
         {"coordinator", Role::kCoordinator}, "the coordinator"));
     ASSIGN_OR_RETURN(coordinator_, daemons_.back()->WaitUntilReady(stop_));
-    return WaitUntilOnline();
+    RETURN_IF_ERROR(StartPool(options));
+    return WaitUntilOnline(options.pool);
   }
 
   std::string Addresses(bool json) const {
@@ -189,14 +210,31 @@ class LocalCluster {
     return absl::OkStatus();
   }
 
-  absl::Status WaitUntilOnline() {
+  absl::Status StartPool(const LocalOptions& options) {
+    ASSIGN_OR_RETURN(JsonFields config, PoolWorkerConfig(options, folder_));
+    config["coordinator"] = JsonString(coordinator_);
+    for (int number = 0; number < options.pool; ++number) {
+      const std::string name = absl::StrCat("pool-", number);
+      if (!configs_.emplace(name, NextConfig()).second) {
+        return PlanError("a site has the name of the pool worker ", name);
+      }
+      config["name"] = JsonString(name);
+      RETURN_IF_ERROR(Launch("insitu-worker", config, {name, Role::kPool},
+                             "pool worker " + name));
+      ASSIGN_OR_RETURN(workers_[name], daemons_.back()->WaitUntilReady(stop_));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status WaitUntilOnline(int pool) {
     ASSIGN_OR_RETURN(const auto client,
                      sdk::internal::CoordinatorClient::Connect(
                          coordinator_, {.identity = analyst_}, stop_));
     const absl::Time deadline = absl::Now() + kOnlineTimeout;
     while (true) {
       ASSIGN_OR_RETURN(const auto listed, client->ListSites());
-      std::string offline;
+      std::string offline =
+          listed.pool_size() < pool ? "a pool worker has not joined" : "";
       for (const v1::Site& site : listed.sites()) {
         if (!site.online()) offline = site.name() + ": " + site.problem();
         for (const v1::Dataset& dataset : site.datasets()) {
@@ -215,8 +253,8 @@ class LocalCluster {
   std::filesystem::path folder_;
   std::vector<std::unique_ptr<Daemon>> daemons_;
   std::string coordinator_;
-  std::map<std::string, std::string> workers_;  // Addresses, by site.
-  std::map<std::string, std::string> configs_;  // Paths, by site.
+  std::map<std::string, std::string> workers_;  // Addresses, by name.
+  std::map<std::string, std::string> configs_;  // Paths, by name.
   std::string analyst_;  // The identity's folder; empty in plain text.
 };
 

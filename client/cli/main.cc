@@ -224,7 +224,7 @@ class CommandLine {
         ->type_name("FILE")
         ->excludes(name)
         ->excludes(domain);
-    Add(app_, "workers", "List the sites, and whether they are online",
+    Add(app_, "workers", "List the sites with their state, and the pool",
         kCoordinator, [this] { return Workers(common_); });
     Add(app_, "datasets", "List datasets with their columns and policies",
         kWorker | kCoordinator, [this] { return Datasets(common_); });
@@ -328,8 +328,20 @@ class CommandLine {
         kNobody, [this] { return Local(common_, local_); });
     AddRepeated(local, "SITE", "SITE[:DATASET=FILE]",
                 "A site, with one of its CSV or Parquet files", ParseSiteFile,
-                local_.files)
-        ->required();
+                local_.files);
+    local.add_option("--pool", local_.pool, "The number of pool workers")
+        ->check(CLI::Range(0, 256));
+    local
+        .add_option("--pool-root", local_.pool_roots,
+                    "A folder that the pool may read and write; may repeat")
+        ->check(CLI::ExistingDirectory)
+        ->allow_extra_args(false)
+        ->needs("--pool");
+    local.callback([this] {
+      if (local_.files.empty() && local_.pool == 0) {
+        throw CLI::RequiredError("SITE or --pool");
+      }
+    });
     AddList(local, "--columns", "NAME",
             "The columns' names, if the files have no header", local_.columns);
     AddList(local, "--missing", "TEXT", "Further spellings of a missing cell",

@@ -318,6 +318,9 @@ RunReport ToPublic(const v1::RunReport& report) {
                           site.model_bytes_sent(),
                           report.secure_aggregation() && site.rows() == 0});
   }
+  for (const v1::PoolWorkerReport& worker : report.pool()) {
+    read.pool.push_back({worker.name(), worker.partitions()});
+  }
   return read;
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,12 @@ struct ModelFile {
   v1::ModelMetadata metadata;
 };
 
+// Rows that an executor keeps for as long as someone holds this.
+struct PoolData {
+  // Without its session and id. Not set for a persisted value.
+  std::optional<v1::OpenFilesRequest> files;
+};
+
 // A program with what it refers to. An executor may know a constant or a model
 // again by its pointer, for as long as someone else holds it.
 struct Job {
@@ -28,6 +35,10 @@ struct Job {
   // By id, the values of the constants that have no source in the program.
   std::map<uint64_t, std::shared_ptr<const insitu::Value>> constants;
   std::vector<std::shared_ptr<const ModelFile>> models;
+  // By the position of the `pool.data` instruction, which has no id yet.
+  std::map<int, std::shared_ptr<const PoolData>> pool_data;
+  // If set, the program's sink is Persist, and this will stand for its output.
+  std::shared_ptr<const PoolData> persisted;
 };
 
 struct JobResults {

@@ -9,6 +9,7 @@
 #include "client/cpp/lazy/access.h"
 #include "client/cpp/lazy/conversions.h"
 #include "common/base/errors.h"
+#include "common/ops/catalogue.h"
 #include "common/program/program_builder.h"
 
 namespace insitu::sdk::internal {
@@ -77,6 +78,8 @@ class JobWriter {
       builder_.AddModel(node.model->metadata.sha256());
       job_.models.push_back(node.model);
     }
+    if (node.pool_data) job_.pool_data[instructions_] = node.pool_data;
+    ++instructions_;
     refs_[&node] =
         builder_.Add(std::move(instruction), inputs, node.output_count);
     return absl::OkStatus();
@@ -88,6 +91,7 @@ class JobWriter {
 
   ProgramBuilder builder_;
   Job job_;
+  int instructions_ = 0;
   absl::flat_hash_map<const Node*, std::vector<ProgramBuilder::Ref>> refs_;
   absl::flat_hash_map<std::pair<const TensorData*, std::string>,
                       ProgramBuilder::Ref>
@@ -123,6 +127,13 @@ std::shared_ptr<Node> Record(const Op& op, absl::Span<const Operand> inputs,
   for (const Operand& input : inputs) {
     node->inputs.push_back(Access::OutputOf(input));
   }
+  return node;
+}
+
+std::shared_ptr<Node> RecordPoolData(std::shared_ptr<const PoolData> data,
+                                     Line line) {
+  auto node = Record({"pool.data", std::string(kDomain)}, {}, {}, line);
+  node->pool_data = std::move(data);
   return node;
 }
 

@@ -31,10 +31,14 @@ struct Node {
   std::vector<Output> inputs;
   int output_count = 1;
   std::shared_ptr<const ModelFile> model;
+  std::shared_ptr<const PoolData> pool_data;
 };
 
 std::shared_ptr<Node> Record(const Op& op, absl::Span<const Operand> inputs,
                              Attributes attributes, Line line);
+
+std::shared_ptr<Node> RecordPoolData(std::shared_ptr<const PoolData> data,
+                                     Line line);
 
 // Holds only what `outputs` depend on. Ids follow from the graph's shape alone,
 // so a step that is repeated hits the plan cache.

@@ -42,10 +42,10 @@ absl::Status AskedAt(const absl::Status& error, const v1::Program& program,
       DetailOf(error));
 }
 
-absl::StatusOr<std::vector<insitu::Value>> RunOn(
-    internal::Executor& executor, absl::Span<const internal::Output> outputs,
-    const RunOptions& options, Line line) {
-  ASSIGN_OR_RETURN(const internal::Job job, internal::WriteJob(outputs));
+absl::StatusOr<std::vector<insitu::Value>> RunJob(internal::Executor& executor,
+                                                  const internal::Job& job,
+                                                  const RunOptions& options,
+                                                  Line line) {
   absl::StatusOr<internal::JobResults> results = executor.Run(job, options);
   if (!results.ok()) return AskedAt(results.status(), job.program, line);
   if (options.report != nullptr) {
@@ -57,6 +57,54 @@ absl::StatusOr<std::vector<insitu::Value>> RunOn(
     }
   }
   return std::move(results->values);
+}
+
+absl::StatusOr<std::vector<insitu::Value>> RunOn(
+    internal::Executor& executor, absl::Span<const internal::Output> outputs,
+    const RunOptions& options, Line line) {
+  ASSIGN_OR_RETURN(const internal::Job job, internal::WriteJob(outputs));
+  return RunJob(executor, job, options, line);
+}
+
+// Gives what reads the value from then on.
+absl::StatusOr<internal::Output> PersistOn(internal::Executor& executor,
+                                           const internal::Output& output,
+                                           const RunOptions& options,
+                                           Line line) {
+  if (output.node != nullptr && output.node->constant) return output;
+  ASSIGN_OR_RETURN(internal::Job job, internal::WriteJob({output}));
+  job.persisted = std::make_shared<const internal::PoolData>();
+  ASSIGN_OR_RETURN(const auto values, RunJob(executor, job, options, line));
+  const auto* returned = values[0].As<insitu::Tensor>();
+  if (returned == nullptr) {
+    return internal::Output{internal::RecordPoolData(job.persisted, line)};
+  }
+  // The pool did not compute it, so it has not been kept.
+  ASSIGN_OR_RETURN(const Tensor tensor, ToPublic(*returned));
+  const Operand value(tensor, line);
+  return Access::OutputOf(tensor.shape().empty() ? Array(value)
+                                                 : Scatter(value));
+}
+
+absl::StatusOr<int64_t> WriteOn(internal::Executor& executor,
+                                const internal::Output& output,
+                                const std::string& path,
+                                const WriteOptions& write,
+                                const RunOptions& options, Line line) {
+  ASSIGN_OR_RETURN(internal::Job job, internal::WriteJob({output}));
+  v1::Sink& sink = *job.program.mutable_sink();
+  RETURN_IF_ERROR(AtLine(internal::CheckUtf8(path), line));
+  sink.mutable_write_parquet()->set_path(path);
+  sink.mutable_write_parquet()->set_overwrite(write.overwrite);
+  for (const std::string& name : write.columns) {
+    RETURN_IF_ERROR(AtLine(internal::CheckUtf8(name), line));
+    sink.add_columns(name);
+  }
+  ASSIGN_OR_RETURN(const auto values, RunJob(executor, job, options, line));
+  const auto* rows = values[0].As<insitu::Tensor>();
+  if (rows == nullptr) return absl::InternalError("the result is no count");
+  ASSIGN_OR_RETURN(const Tensor count, ToPublic(*rows));
+  return count.Item<int64_t>();
 }
 
 absl::StatusOr<v1::ExplainResponse> ExplainOn(
@@ -109,6 +157,44 @@ absl::StatusOr<std::vector<Column>> Session::Compute(const Table& table,
     ASSIGN_OR_RETURN(column.missing, ToPublic(given.missing));
   }
   return columns;
+}
+
+absl::StatusOr<Array> Session::Persist(const Array& array,
+                                       const RunOptions& options,
+                                       Line line) const {
+  ASSIGN_OR_RETURN(
+      internal::Output kept,
+      PersistOn(*executor_, Access::OutputOf(array), options, line));
+  return Access::Make<Array>(std::move(kept));
+}
+
+absl::StatusOr<Table> Session::Persist(const Table& table,
+                                       const RunOptions& options,
+                                       Line line) const {
+  ASSIGN_OR_RETURN(
+      internal::Output kept,
+      PersistOn(*executor_, Access::OutputOf(table), options, line));
+  return Access::Make<Table>(std::move(kept));
+}
+
+absl::StatusOr<int64_t> Session::WriteParquet(const Array& array,
+                                              const std::string& path,
+                                              const WriteOptions& write,
+                                              const RunOptions& options,
+                                              Line line) const {
+  return WriteOn(*executor_, Access::OutputOf(array), path, write, options,
+                 line);
+}
+
+absl::StatusOr<int64_t> Session::WriteParquet(const Table& table,
+                                              const std::string& path,
+                                              const WriteOptions& write,
+                                              const RunOptions& options,
+                                              Line line) const {
+  const Table chosen =
+      write.columns.empty() ? table : table.Select(write.columns, line);
+  return WriteOn(*executor_, Access::OutputOf(chosen), path,
+                 {.overwrite = write.overwrite}, options, line);
 }
 
 absl::StatusOr<std::string> Session::Explain(const std::vector<Array>& arrays,

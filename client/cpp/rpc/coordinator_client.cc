@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <atomic>
 #include <random>
+#include <set>
 #include <utility>
 
+#include "client/cpp/lazy/conversions.h"
 #include "client/cpp/rpc/connection.h"
 #include "client/cpp/rpc/holdings.h"
 #include "common/net/value_streams.h"
@@ -24,6 +26,9 @@ constexpr absl::Duration kGrace = absl::Seconds(5);
 constexpr absl::Duration kFarewellTimeout = absl::Seconds(2);
 // Referring to an upload takes about as many bytes, so it would save none.
 constexpr int64_t kAlwaysInlineBytes = 16;
+// Pool workers keep the partitions of an upload, but are sent an inline array
+// for each job.
+constexpr int64_t kMostInlineScatteredBytes = 64 << 10;
 
 std::string NewSessionName() {
   std::random_device random;
@@ -37,6 +42,27 @@ std::string NewSessionName() {
 int64_t InlineBytes(const insitu::Value& value) {
   const auto* tensor = value.As<insitu::Tensor>();
   return tensor != nullptr ? WireBytes(*tensor) : MemoryBytes(value);
+}
+
+std::set<uint64_t> ScatteredIds(const v1::Program& program) {
+  std::set<uint64_t> ids;
+  for (const v1::Instruction& instruction : program.instructions()) {
+    if (instruction.op().name() != "pool.scatter") continue;
+    ids.insert(instruction.inputs().begin(), instruction.inputs().end());
+  }
+  return ids;
+}
+
+// `limits` have no grace yet.
+int64_t RemainingMs(const CallLimits& limits) {
+  return std::max<int64_t>(
+      1, absl::ToInt64Milliseconds(limits.deadline - absl::Now()));
+}
+
+absl::Status PersistedValueIsGone() {
+  return absl::UnavailableError(
+      "a persisted value is another session's, or the coordinator has lost "
+      "it; persist it again");
 }
 
 class GrpcCoordinator final : public CoordinatorClient {
@@ -65,7 +91,10 @@ class GrpcCoordinator final : public CoordinatorClient {
   absl::StatusOr<JobResults> Run(const Job& job,
                                  const RunOptions& options) override {
     ASSIGN_OR_RETURN(const CallLimits limits, CallLimits::Of(options));
-    ASSIGN_OR_RETURN(JobResults results, OnceMoreIfLost([&] {
+    if (job.persisted != nullptr) {
+      holdings_.AddId(job.persisted, ++last_id_, /*can_be_sent_again=*/false);
+    }
+    ASSIGN_OR_RETURN(JobResults results, OnceMoreIfLost(job, [&] {
                        return RunOnce(job, options.timeout.has_value(), limits);
                      }));
     RETURN_IF_ERROR(CheckCount(job, std::ssize(results.values)));
@@ -75,11 +104,12 @@ class GrpcCoordinator final : public CoordinatorClient {
   absl::StatusOr<v1::ExplainResponse> Explain(
       const Job& job, bool types_only, const RunOptions& options) override {
     ASSIGN_OR_RETURN(const CallLimits limits, CallLimits::Of(options));
-    return OnceMoreIfLost([&]() -> absl::StatusOr<v1::ExplainResponse> {
+    return OnceMoreIfLost(job, [&]() -> absl::StatusOr<v1::ExplainResponse> {
       v1::ExplainRequest request;
       request.set_session(session_);
       request.set_types_only(types_only);
-      ASSIGN_OR_RETURN(*request.mutable_program(), Prepare(job, limits));
+      ASSIGN_OR_RETURN(*request.mutable_program(),
+                       Prepare(job, options.timeout.has_value(), limits));
       ASSIGN_OR_RETURN(v1::ExplainResponse response,
                        connection_->Ask(&Stub::Explain, request, limits));
       if (response.has_error()) return FromProto(response.error());
@@ -108,12 +138,19 @@ class GrpcCoordinator final : public CoordinatorClient {
 
   // A coordinator loses a session when it restarts, or after an idle hour.
   template <typename Attempt>
-  std::invoke_result_t<Attempt> OnceMoreIfLost(Attempt attempt) {
+  std::invoke_result_t<Attempt> OnceMoreIfLost(const Job& job,
+                                               Attempt attempt) {
     const uint64_t epoch = holdings_.epoch();
     auto result = attempt();
     if (!absl::IsNotFound(result.status())) return result;
     holdings_.Doubt(epoch);
-    return attempt();
+    result = attempt();
+    const bool reads_persisted = std::ranges::any_of(
+        job.pool_data, [](const auto& entry) { return !entry.second->files; });
+    if (absl::IsNotFound(result.status()) && reads_persisted) {
+      return PersistedValueIsGone();
+    }
+    return result;
   }
 
   absl::StatusOr<v1::ModelMetadata> SendModel(std::string_view onnx,
@@ -125,11 +162,12 @@ class GrpcCoordinator final : public CoordinatorClient {
   }
 
   absl::StatusOr<uint64_t> Upload(const Holdings::Constant& constant,
-                                  const CallLimits& limits) {
-    if (const auto known = holdings_.FindUpload(constant)) return *known;
+                                  bool is_scattered, const CallLimits& limits) {
+    if (const auto known = holdings_.FindId(constant)) return *known;
     v1::UploadRequest first;
     first.set_session(session_);
     first.set_id(++last_id_);
+    first.set_scattered(is_scattered);
     ValueWriter writer;
     RETURN_IF_ERROR(writer.Add(*constant, *first.mutable_value()));
     Connection::Call call(*connection_, limits);
@@ -139,13 +177,46 @@ class GrpcCoordinator final : public CoordinatorClient {
     // If a write fails, Finish tells why.
     if (WriteValues(first, writer, *stream).ok()) stream->WritesDone();
     RETURN_IF_ERROR(call.Outcome(stream->Finish()));
-    holdings_.AddUpload(constant, first.id());
+    holdings_.AddId(constant, first.id());
     return first.id();
+  }
+
+  absl::StatusOr<uint64_t> Open(const std::shared_ptr<const PoolData>& data,
+                                bool has_timeout, CallLimits limits) {
+    if (const auto known = holdings_.FindId(data)) return *known;
+    if (!data->files) return PersistedValueIsGone();
+    v1::OpenFilesRequest request = *data->files;
+    request.set_session(session_);
+    request.set_id(++last_id_);
+    if (has_timeout) request.set_timeout_ms(RemainingMs(limits));
+    limits.deadline += kGrace;
+    ASSIGN_OR_RETURN(const v1::OpenFilesResponse response,
+                     connection_->Ask(&Stub::OpenFiles, request, limits));
+    if (response.has_error()) return FromProto(response.error());
+    holdings_.AddId(data, request.id());
+    return request.id();
+  }
+
+  absl::Status WritePoolIds(const Job& job, bool has_timeout,
+                            const CallLimits& limits, v1::Program& program) {
+    for (const auto& [position, data] : job.pool_data) {
+      ASSIGN_OR_RETURN(const uint64_t id, Open(data, has_timeout, limits));
+      ASSIGN_OR_RETURN(
+          const v1::Instruction with_id,
+          ToInstruction("pool.data", {{"id", static_cast<int64_t>(id)}}));
+      *program.mutable_instructions(position)->mutable_op() = with_id.op();
+      program.add_pool_data(id);
+    }
+    if (job.persisted != nullptr) {
+      const uint64_t id = holdings_.FindId(job.persisted).value_or(0);
+      program.mutable_sink()->mutable_persist()->set_id(id);
+    }
+    return absl::OkStatus();
   }
 
   // Sends what the coordinator lacks. The smallest constants ride in the
   // program.
-  absl::StatusOr<v1::Program> Prepare(const Job& job,
+  absl::StatusOr<v1::Program> Prepare(const Job& job, bool has_timeout,
                                       const CallLimits& limits) {
     is_used_ = true;
     for (const Holdings::Model& model : job.models) {
@@ -156,6 +227,8 @@ class GrpcCoordinator final : public CoordinatorClient {
     }
     v1::Program program = job.program;
     if (secure_aggregation_) program.set_secure_aggregation(true);
+    RETURN_IF_ERROR(WritePoolIds(job, has_timeout, limits, program));
+    const std::set<uint64_t> scattered = ScatteredIds(program);
     std::vector<std::pair<int64_t, int>> by_size;
     for (int i = 0; i < program.constants_size(); ++i) {
       const auto found = job.constants.find(program.constants(i).id());
@@ -167,11 +240,15 @@ class GrpcCoordinator final : public CoordinatorClient {
     for (const auto& [bytes, position] : by_size) {
       v1::Constant& constant = *program.mutable_constants(position);
       const Holdings::Constant& value = job.constants.at(constant.id());
-      if (bytes <= std::max(budget, kAlwaysInlineBytes)) {
+      const bool is_scattered = scattered.contains(constant.id());
+      const int64_t most =
+          is_scattered ? std::min(budget, kMostInlineScatteredBytes) : budget;
+      if (bytes <= std::max(most, kAlwaysInlineBytes)) {
         budget -= bytes;
         RETURN_IF_ERROR(ValueWriter().Add(*value, *constant.mutable_value()));
       } else {
-        ASSIGN_OR_RETURN(const uint64_t id, Upload(value, limits));
+        ASSIGN_OR_RETURN(const uint64_t id,
+                         Upload(value, is_scattered, limits));
         constant.set_uploaded(id);
       }
     }
@@ -184,11 +261,9 @@ class GrpcCoordinator final : public CoordinatorClient {
     request.set_session(session_);
     request.set_job(absl::StrCat(++last_id_));
     request.set_wait_ms(absl::ToInt64Milliseconds(kSubmitWait));
-    ASSIGN_OR_RETURN(*request.mutable_program(), Prepare(job, limits));
-    if (has_timeout) {
-      request.set_timeout_ms(std::max<int64_t>(
-          1, absl::ToInt64Milliseconds(limits.deadline - absl::Now())));
-    }
+    ASSIGN_OR_RETURN(*request.mutable_program(),
+                     Prepare(job, has_timeout, limits));
+    if (has_timeout) request.set_timeout_ms(RemainingMs(limits));
     holdings_.TakeFrees(request);
     limits.deadline += kGrace;
 
@@ -259,7 +334,7 @@ class GrpcCoordinator final : public CoordinatorClient {
   const std::string session_ = NewSessionName();
   const pid_t owner_ = getpid();
   std::atomic<bool> is_used_ = false;
-  std::atomic<uint64_t> last_id_ = 0;  // Of jobs and uploads.
+  std::atomic<uint64_t> last_id_ = 0;  // Of jobs, uploads and pool data.
   Holdings holdings_;
 };
 

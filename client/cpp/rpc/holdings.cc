@@ -4,17 +4,19 @@
 
 namespace insitu::sdk::internal {
 
-std::optional<uint64_t> Holdings::FindUpload(const Constant& constant) {
+std::optional<uint64_t> Holdings::FindId(const Held& held) {
   absl::MutexLock lock(mutex_);
-  const auto found = uploads_.find(constant);
+  const auto found = uploads_.find(held);
   if (found == uploads_.end()) return std::nullopt;
-  return found->second;
+  return found->second.number;
 }
 
-void Holdings::AddUpload(const Constant& constant, uint64_t id) {
+void Holdings::AddId(const Held& held, uint64_t id, bool can_be_sent_again) {
   absl::MutexLock lock(mutex_);
   // Two threads may have sent the same constant.
-  if (!uploads_.try_emplace(constant, id).second) spare_uploads_.push_back(id);
+  if (!uploads_.try_emplace(held, id, can_be_sent_again).second) {
+    spare_uploads_.push_back(id);
+  }
 }
 
 bool Holdings::HasModel(const Model& model) {
@@ -41,8 +43,11 @@ void Holdings::Doubt(uint64_t epoch) {
   absl::MutexLock lock(mutex_);
   if (epoch != epoch_) return;
   ++epoch_;
-  for (const auto& entry : uploads_) spare_uploads_.push_back(entry.second);
-  uploads_.clear();
+  for (auto entry = uploads_.begin(); entry != uploads_.end();) {
+    const Id id = entry->second;
+    if (id.can_be_sent_again) spare_uploads_.push_back(id.number);
+    entry = id.can_be_sent_again ? uploads_.erase(entry) : std::next(entry);
+  }
   for (auto& entry : models_) entry.second.is_loaded = false;
 }
 
@@ -52,7 +57,7 @@ void Holdings::TakeFrees(v1::SubmitRequest& request) {
   spare_uploads_.clear();
   std::erase_if(uploads_, [&](const auto& entry) {
     if (!entry.first.expired()) return false;
-    request.add_frees(entry.second);
+    request.add_frees(entry.second.number);
     return true;
   });
   for (auto& [sha256, held] : models_) {

@@ -13,15 +13,18 @@
 
 namespace insitu::sdk::internal {
 
-// The uploads and models that the coordinator is believed to hold for one
-// session. It keeps none of them alive. Thread-safe.
+// The uploads, pool data and models that the coordinator is believed to hold
+// for one session. It keeps none of them alive. Thread-safe.
 class Holdings {
  public:
   using Constant = std::shared_ptr<const insitu::Value>;
+  // A constant or a PoolData, which share their ids.
+  using Held = std::shared_ptr<const void>;
   using Model = std::shared_ptr<const ModelFile>;
 
-  std::optional<uint64_t> FindUpload(const Constant& constant);
-  void AddUpload(const Constant& constant, uint64_t id);
+  std::optional<uint64_t> FindId(const Held& held);
+  // What cannot be sent again keeps its id through any doubt.
+  void AddId(const Held& held, uint64_t id, bool can_be_sent_again = true);
   bool HasModel(const Model& model);
   void AddModel(const Model& model);
 
@@ -34,6 +37,11 @@ class Holdings {
   void TakeFrees(v1::SubmitRequest& request);
 
  private:
+  struct Id {
+    uint64_t number = 0;
+    bool can_be_sent_again = true;
+  };
+
   struct HeldModel {
     // One file may have been loaded several times.
     std::vector<std::weak_ptr<const ModelFile>> users;
@@ -42,7 +50,7 @@ class Holdings {
 
   absl::Mutex mutex_;
   uint64_t epoch_ ABSL_GUARDED_BY(mutex_) = 0;
-  std::map<Constant::weak_type, uint64_t, std::owner_less<>> uploads_
+  std::map<Held::weak_type, Id, std::owner_less<>> uploads_
       ABSL_GUARDED_BY(mutex_);
   std::vector<uint64_t> spare_uploads_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, HeldModel> models_ ABSL_GUARDED_BY(mutex_);

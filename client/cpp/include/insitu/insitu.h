@@ -1,7 +1,8 @@
 // The C++ SDK. Applications include this header alone.
 //
 //   absl::StatusOr<insitu::Session> session =
-//       insitu::Session::Connect("example.org:7000", {.identity = "my-identity"});
+//       insitu::Session::Connect("example.org:7000", {.identity =
+//       "my-identity"});
 //   insitu::Array age = insitu::Table("visits").DropNa({"age"}).Column("age");
 //   absl::StatusOr<insitu::Tensor> mean = session->Compute(age.Mean());
 #ifndef INSITU_INSITU_H_
@@ -10,6 +11,7 @@
 #include "insitu/array.h"    // IWYU pragma: export
 #include "insitu/connect.h"  // IWYU pragma: export
 #include "insitu/op.h"       // IWYU pragma: export
+#include "insitu/pool.h"     // IWYU pragma: export
 #include "insitu/session.h"  // IWYU pragma: export
 #include "insitu/table.h"    // IWYU pragma: export
 #include "insitu/value.h"    // IWYU pragma: export

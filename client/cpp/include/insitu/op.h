@@ -54,6 +54,12 @@ struct RunReport {
     bool rows_are_hidden = false;
   };
 
+  struct PoolWorker {
+    std::string name;
+    // The partitions whose result it gave.
+    uint64_t partitions = 0;
+  };
+
   // Round trips to workers.
   int rounds = 0;
   std::vector<Site> sites;
@@ -64,6 +70,8 @@ struct RunReport {
   int64_t total_rows = 0;
   // Whether some results were pooled by secure aggregation.
   bool secure_aggregation = false;
+  // Empty if the pool had no part in the job.
+  std::vector<PoolWorker> pool;
 };
 
 // Each field has an initialiser, so that leaving one out draws no warning.

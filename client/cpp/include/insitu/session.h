@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "insitu/array.h"
 #include "insitu/connect.h"
+#include "insitu/pool.h"
 #include "insitu/table.h"
 
 namespace insitu::sdk {
@@ -57,6 +58,28 @@ class Session {
   absl::StatusOr<std::vector<Tensor>> ComputeAll(
       const std::vector<Array>& arrays, const RunOptions& options = {},
       Line line = Line::current()) const;
+
+  // Computes a value, and keeps it on the pool while the result is in use. The
+  // result is for this session alone, and fails with kUnavailable once the
+  // coordinator has lost the session.
+  absl::StatusOr<Array> Persist(const Array& array,
+                                const RunOptions& options = {},
+                                Line line = Line::current()) const;
+  absl::StatusOr<Table> Persist(const Table& table,
+                                const RunOptions& options = {},
+                                Line line = Line::current()) const;
+  // Has the pool write a table, a vector or a matrix as a folder of files,
+  // which appears only when it is complete. Returns the number of rows.
+  absl::StatusOr<int64_t> WriteParquet(const Array& array,
+                                       const std::string& path,
+                                       const WriteOptions& write = {},
+                                       const RunOptions& options = {},
+                                       Line line = Line::current()) const;
+  absl::StatusOr<int64_t> WriteParquet(const Table& table,
+                                       const std::string& path,
+                                       const WriteOptions& write = {},
+                                       const RunOptions& options = {},
+                                       Line line = Line::current()) const;
 
   // These three run nothing. Explain gives the plan for people, with what would
   // leave each site.

@@ -18,7 +18,8 @@ struct SiteChoice {
   Strings exclude = {};  // NOLINT(readability-redundant-member-init)
 };
 
-// Named columns over the rows of several sites. Lazy, like Array.
+// Named columns over the rows of several sites, or of the pool. Lazy, like
+// Array.
 class Table {
  public:
   explicit Table(std::string_view dataset, const SiteChoice& choice = {},

@@ -49,6 +49,10 @@ insitu_test(
   SOURCES server/aggregation/addends_test.cc server/aggregation/key_ring_test.cc
   PRIVATE insitu_aggregation insitu_authority)
 insitu_test(
+  insitu_pool_worker_test
+  SOURCES server/worker/block_store_test.cc server/worker/pool_link_test.cc
+  PRIVATE insitu_pool_worker)
+insitu_test(
   insitu_trace_test
   SOURCES server/runtime/trace_test.cc
   PRIVATE insitu_trace)

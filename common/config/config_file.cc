@@ -50,6 +50,9 @@ absl::StatusOr<ConfigNode> ConfigNode::Load(const std::filesystem::path& file) {
 
 bool ConfigNode::present() const { return node_ && !node_->IsNull(); }
 bool ConfigNode::IsMap() const { return node_ && node_->IsMap(); }
+bool ConfigNode::Has(std::string_view key) const {
+  return IsMap() && (*this)[key].node_ != nullptr;
+}
 
 ConfigNode ConfigNode::Child(const YAML::Node& node,
                              std::string_view key) const {
@@ -82,6 +85,16 @@ absl::StatusOr<std::vector<ConfigNode>> ConfigNode::Entries() const {
     entries.push_back(std::move(child));
   }
   return entries;
+}
+
+absl::StatusOr<std::vector<ConfigNode>> ConfigNode::Items() const {
+  std::vector<ConfigNode> items;
+  if (!present()) return items;
+  if (!node_->IsSequence()) return Error("must be a list, as in [a, b]");
+  for (const YAML::Node& node : *node_) {
+    items.push_back(Child(node, absl::StrCat(items.size() + 1)));
+  }
+  return items;
 }
 
 absl::Status ConfigNode::CheckKeys(
@@ -131,10 +144,9 @@ absl::Status ConfigNode::Read(int64_t& out, int64_t lowest,
 
 absl::Status ConfigNode::Read(std::vector<std::string>& out) const {
   if (!present()) return absl::OkStatus();
-  if (!node_->IsSequence()) return Error("must be a list, as in [a, b]");
+  ASSIGN_OR_RETURN(const std::vector<ConfigNode> items, Items());
   out.clear();
-  for (const YAML::Node& node : *node_) {
-    const ConfigNode item = Child(node, absl::StrCat(out.size() + 1));
+  for (const ConfigNode& item : items) {
     if (!item.present()) {
       return item.Error("is YAML's null; put it in quotes to mean the text");
     }

@@ -31,10 +31,14 @@ class ConfigNode {
   // False for a key that is absent or has no value.
   bool present() const;
   bool IsMap() const;
+  // Whether this map has the key, even without a value.
+  bool Has(std::string_view key) const;
 
   ConfigNode operator[](std::string_view key) const;
   // A map's values. A key that is given twice is an error.
   absl::StatusOr<std::vector<ConfigNode>> Entries() const;
+  // A list's items, whose keys count from 1.
+  absl::StatusOr<std::vector<ConfigNode>> Items() const;
   // A misspelt key must not pass for a default.
   absl::Status CheckKeys(std::initializer_list<std::string_view> known) const;
   absl::Status Require() const;

@@ -97,7 +97,8 @@ absl::Status CheckCertificateFits(const ConfigNode& root, Role role,
   }
   std::string name = own.principal.name;
   RETURN_IF_ERROR(root["name"].Read(name));
-  if (name != own.principal.name) {
+  // Pool workers may share a certificate.
+  if (name != own.principal.name && role != Role::kPool) {
     return node.Error(absl::StrCat(start, ", but `name` is `", name, "`"));
   }
   if (config.security.plaintext) return absl::OkStatus();
@@ -119,6 +120,9 @@ absl::StatusOr<NetworkConfig> NetworkConfig::Read(const ConfigNode& root,
   NetworkConfig config;
   RETURN_IF_ERROR(ReadPlaintextKeys(root, config.security));
   RETURN_IF_ERROR(ReadCoordinator(root, config));
+  if (role == Role::kPool && !config.coordinator) {
+    return root["coordinator"].Error("is required: a pool worker dials it");
+  }
   const ConfigNode listen = root["listen"];
   if (listen.present()) {
     Address& address = config.listen.emplace();

@@ -3,7 +3,10 @@
 #define SERVER_DAEMON_DAEMON_MAIN_H_
 
 #include <filesystem>
+#include <functional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -12,18 +15,44 @@
 
 namespace insitu {
 
-// Announces the server, blocks until the daemon is told to stop, and shuts the
-// server down.
-using ServeUntilStopped =
-    absl::FunctionRef<void(RunningServer&, const NetworkConfig&)>;
+class StopWatcher;
+
+// Tells a daemon to finish its work, and returns whether it has. It is called
+// again until then, from another thread, and must not block.
+using Drain = std::function<bool()>;
+
+class ServeUntilStopped {
+ public:
+  ServeUntilStopped(std::string_view name, StopWatcher& watcher)
+      : name_(name), watcher_(&watcher) {}
+
+  // Announces the daemon, blocks until it is told to stop, and shuts its server
+  // down, if it has one. With `drain`, SIGTERM first waits a while for that.
+  void operator()(RunningServer& running, const NetworkConfig& network,
+                  Drain drain = nullptr) const;
+
+ private:
+  std::string_view name_;
+  StopWatcher* watcher_;
+};
 
 // Sets up the services from the file, and calls `serve` while they exist.
 using Daemon = absl::FunctionRef<absl::Status(
     const std::filesystem::path& config, ServeUntilStopped serve)>;
 
+// What the program can do once, without a configuration, in place of serving.
+struct Errand {
+  struct Flag {
+    std::string name;
+    std::string purpose;
+  };
+  std::vector<Flag> files;  // Each needs the others.
+  std::function<absl::Status(const std::vector<std::string>& files)> run;
+};
+
 // Returns the exit code. Call it before any other thread exists.
 int DaemonMain(const std::string& name, const std::string& purpose, int argc,
-               char** argv, Daemon daemon);
+               char** argv, Daemon daemon, const Errand& errand = {});
 
 }  // namespace insitu
 

@@ -10,6 +10,7 @@ insitu_library(
           config.cc
           coordinator_dialer.cc
           dataset_registry.cc
+          link_dialer.cc
           link_server.cc
           link_service.cc
           model_host.cc
@@ -30,6 +31,7 @@ insitu_library(
   PRIVATE insitu_aggregation insitu_catalogue insitu_model_index_proto)
 
 add_subdirectory(inference)
+add_subdirectory(pool)
 
-insitu_program(insitu-worker SOURCES main.cc PRIVATE insitu_inference)
+insitu_program(insitu-worker SOURCES main.cc PRIVATE insitu_inference insitu_pool_worker)
 add_dependencies(insitu-worker insitu-runtime)

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "common/base/errors.h"
+#include "common/ops/catalogue.h"
+#include "common/ops/movable.h"
 #include "common/ops/shape_rules.h"
 #include "common/program/id_table.h"
 #include "common/program/instruction.h"
@@ -12,14 +14,36 @@
 namespace insitu {
 namespace {
 
+class SiteRows final : public StageRows {
+ public:
+  SiteRows(const std::string& site, const Schemas& schemas)
+      : site_(site), schemas_(schemas) {}
+
+  v1::InstructionType type() const override { return v1::FEDERATED; }
+  const OpDef& leaf_op() const override { return ReadOp(); }
+
+  absl::StatusOr<ValueId> AddLeaf(Graph& graph, const v1::Instruction&,
+                                  const Attributes& attributes) override {
+    const auto dataset = attributes.Get<std::string>("dataset");
+    auto schema = schemas_.find(dataset);
+    if (schema == schemas_.end()) {
+      return PlanError("the request gives no version of `", dataset, "`");
+    }
+    ASSIGN_OR_RETURN(const ReadForm form,
+                     ReadFormFromName(attributes.Get<std::string>("form")));
+    return graph.AddRead(graph.AddSource({dataset, {{site_, schema->second}}}),
+                         {form, attributes.Get<Strings>("columns")});
+  }
+
+ private:
+  const std::string& site_;
+  const Schemas& schemas_;
+};
+
 class StageCompiler {
  public:
-  StageCompiler(CompiledStage& compiled, const std::string& site,
-                const Schemas& schemas)
-      : compiled_(compiled),
-        graph_(compiled.graph),
-        site_(site),
-        schemas_(schemas) {}
+  StageCompiler(CompiledStage& compiled, StageRows& rows)
+      : compiled_(compiled), graph_(compiled.graph), rows_(rows) {}
 
   absl::Status AddInput(const v1::Stage::Input& input) {
     ASSIGN_OR_RETURN(const TensorType type, StaticTensorType(input.type()));
@@ -37,9 +61,12 @@ class StageCompiler {
         return RowAxisError("a site's partial result can only be released");
       }
     }
-    if (call.op->reads_dataset) {
+    if (call.op == &rows_.leaf_op()) {
       RETURN_IF_ERROR(CheckSignature(*call.op, values.size(), call.attributes));
-      ASSIGN_OR_RETURN(values.emplace_back(), AddRead(call.attributes));
+      ASSIGN_OR_RETURN(values.emplace_back(),
+                       rows_.AddLeaf(graph_, instruction, call.attributes));
+    } else if (call.op->reads_dataset) {
+      return PlanError("a pool worker has no datasets");
     } else {
       ASSIGN_OR_RETURN(values, graph_.AddNode(*call.op, std::move(values),
                                               std::move(call.attributes)));
@@ -47,8 +74,9 @@ class StageCompiler {
     if (graph_.PlacementOf(values[0]) == Placement::kLocal) {
       return PlanError("touches no rows, so it belongs in the coordinator");
     }
-    if (instruction.type() != v1::FEDERATED) {
-      return RowAxisError("an instruction on a site's rows must be FEDERATED");
+    if (instruction.type() != rows_.type()) {
+      return RowAxisError(absl::StrCat("an instruction on these rows must be ",
+                                       v1::InstructionType_Name(rows_.type())));
     }
     return DefineOutputs(instruction, values);
   }
@@ -76,19 +104,6 @@ class StageCompiler {
   }
 
  private:
-  absl::StatusOr<ValueId> AddRead(const Attributes& attributes) {
-    const auto dataset = attributes.Get<std::string>("dataset");
-    auto schema = schemas_.find(dataset);
-    if (schema == schemas_.end()) {
-      return PlanError("the request gives no version of `", dataset, "`");
-    }
-    ASSIGN_OR_RETURN(const ReadForm form,
-                     ReadFormFromName(attributes.Get<std::string>("form")));
-    return graph_.AddRead(
-        graph_.AddSource({dataset, {{site_, schema->second}}}),
-        {form, attributes.Get<Strings>("columns")});
-  }
-
   absl::Status DefineOutputs(const v1::Instruction& instruction,
                              const std::vector<ValueId>& values) {
     if (std::ssize(values) != instruction.outputs_size()) {
@@ -126,20 +141,19 @@ class StageCompiler {
 
   CompiledStage& compiled_;
   Graph& graph_;
-  const std::string& site_;
-  const Schemas& schemas_;
+  StageRows& rows_;
   IdTable<ValueId> ids_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const CompiledStage>> CompileStage(
-    const v1::Stage& stage, const std::string& site, const Schemas& schemas,
-    absl::Span<const ModelRef> models, const StopToken& stop) {
+    const v1::Stage& stage, StageRows& rows, absl::Span<const ModelRef> models,
+    const StopToken& stop) {
   auto compiled = std::make_shared<CompiledStage>();
   for (const ModelRef& model : models) compiled->graph.AddModel(model);
   compiled->graph.SetStop(&stop);
-  StageCompiler compiler(*compiled, site, schemas);
+  StageCompiler compiler(*compiled, rows);
   for (const v1::Stage::Input& input : stage.inputs()) {
     RETURN_IF_ERROR(compiler.AddInput(input));
   }
@@ -151,6 +165,40 @@ absl::StatusOr<std::shared_ptr<const CompiledStage>> CompileStage(
   compiled->graph.SetStop(nullptr);
   RETURN_IF_ERROR(compiler.AddPasses(stage));
   return compiled;
+}
+
+absl::StatusOr<std::shared_ptr<const CompiledStage>> CompileStage(
+    const v1::Stage& stage, const std::string& site, const Schemas& schemas,
+    absl::Span<const ModelRef> models, const StopToken& stop) {
+  SiteRows rows(site, schemas);
+  return CompileStage(stage, rows, models, stop);
+}
+
+absl::Status CheckNotForPool(const v1::Stage& stage) {
+  for (int i = 0; i < stage.instructions_size(); ++i) {
+    const v1::Instruction& instruction = stage.instructions(i);
+    const std::string& op = instruction.op().name();
+    if (instruction.type() == v1::SPARK || op == PartitionOp().name ||
+        op == GatherOp().name || op == "pool.scatter") {
+      return WithDetail(PinnedRowsError(), {.instruction = i});
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckInputs(const CompiledStage& stage,
+                         absl::Span<const Tensor> inputs) {
+  if (inputs.size() != stage.input_types.size()) {
+    return PlanError("the stage has ", stage.input_types.size(),
+                     " input(s), not ", inputs.size());
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorType given = {inputs[i].dtype(), inputs[i].shape()};
+    if (given == stage.input_types[i]) continue;
+    return PlanError("an input is ", TypeText(given), ", but the stage says ",
+                     TypeText(stage.input_types[i]));
+  }
+  return absl::OkStatus();
 }
 
 std::optional<int64_t> FirstToRunModel(const v1::Stage& stage) {

@@ -32,11 +32,35 @@ struct CompiledStage {
   int output_count = 0;
 };
 
-// The stage may come from anyone. It can read only the datasets in `schemas`,
-// and run only these models.
+// Where a stage's rows come from: a site's datasets, or the pool's partitions.
+class StageRows {
+ public:
+  virtual ~StageRows() = default;
+
+  // The type of every instruction on these rows.
+  virtual v1::InstructionType type() const = 0;
+  virtual const OpDef& leaf_op() const = 0;
+  // For each call of that op, in order.
+  virtual absl::StatusOr<ValueId> AddLeaf(Graph& graph,
+                                          const v1::Instruction& instruction,
+                                          const Attributes& attributes) = 0;
+};
+
+// The stage may come from anyone. It can run only these models.
+absl::StatusOr<std::shared_ptr<const CompiledStage>> CompileStage(
+    const v1::Stage& stage, StageRows& rows, absl::Span<const ModelRef> models,
+    const StopToken& stop);
+
+// Likewise, at a site. It can read only the datasets in `schemas`.
 absl::StatusOr<std::shared_ptr<const CompiledStage>> CompileStage(
     const v1::Stage& stage, const std::string& site, const Schemas& schemas,
     absl::Span<const ModelRef> models, const StopToken& stop);
+
+// Fails for a stage that would make a site's rows movable.
+absl::Status CheckNotForPool(const v1::Stage& stage);
+
+absl::Status CheckInputs(const CompiledStage& stage,
+                         absl::Span<const Tensor> inputs);
 
 // The position of an instruction, to name in a refusal.
 std::optional<int64_t> FirstToRunModel(const v1::Stage& stage);

@@ -48,16 +48,39 @@ absl::Status ReadDataset(const ConfigNode& node, DatasetOptions& options) {
 absl::StatusOr<WorkerConfig> WorkerConfig::Load(
     const std::filesystem::path& file) {
   ASSIGN_OR_RETURN(const ConfigNode root, ConfigNode::Load(file));
-  RETURN_IF_ERROR(root.CheckKeys(
-      {"version", "name", "identity", "plaintext", "plaintext_beyond_loopback",
-       "listen", "advertise", "coordinator", "proxy", "keepalive_seconds",
-       "threads", "cache_mb", "state", "audit", "model_store_mb",
-       "model_timeout_seconds", "model_memory_mb", "policy", "datasets"}));
+  RETURN_IF_ERROR(root.CheckKeys({"version",
+                                  "name",
+                                  "identity",
+                                  "plaintext",
+                                  "plaintext_beyond_loopback",
+                                  "listen",
+                                  "advertise",
+                                  "coordinator",
+                                  "proxy",
+                                  "keepalive_seconds",
+                                  "threads",
+                                  "cache_mb",
+                                  "state",
+                                  "audit",
+                                  "model_store_mb",
+                                  "model_timeout_seconds",
+                                  "model_memory_mb",
+                                  "policy",
+                                  "datasets",
+                                  "pool"}));
   WorkerConfig config;
   RETURN_IF_ERROR(root["name"].Require());
   RETURN_IF_ERROR(root["name"].Read(config.name));
   RETURN_IF_ERROR(root["name"].CheckName(config.name));
-  ASSIGN_OR_RETURN(config.network, NetworkConfig::Read(root, Role::kSite));
+  if (root.Has("pool")) config.pool = root["pool"];
+  if (config.pool && root["datasets"].present()) {
+    return root["datasets"].Error(
+        "cannot go with `pool`: a site's rows stay at the site, and a pool "
+        "worker's may move");
+  }
+  ASSIGN_OR_RETURN(
+      config.network,
+      NetworkConfig::Read(root, config.pool ? Role::kPool : Role::kSite));
 
   int64_t threads = AvailableCpus();
   RETURN_IF_ERROR(root["threads"].Read(threads, 1, kMaxThreads));

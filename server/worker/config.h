@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -33,6 +34,8 @@ struct WorkerConfig {
   RuntimeLimits runtime;
   Policy policy;  // The site's own block.
   std::map<std::string, DatasetConfig> datasets;
+  // For a pool worker, the block that PoolConfig reads.
+  std::optional<ConfigNode> pool;
 };
 
 }  // namespace insitu

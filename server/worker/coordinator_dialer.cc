@@ -4,7 +4,6 @@
 
 #include "absl/log/log.h"
 #include "insitu/v1/link.grpc.pb.h"
-#include "server/daemon/dial_failure.h"
 #include "server/worker/link_server.h"
 
 namespace insitu {
@@ -13,50 +12,26 @@ CoordinatorDialer::CoordinatorDialer(Site& site, Target coordinator,
                                      Security security, RelayTarget& relay,
                                      std::string instance)
     : site_(site),
-      coordinator_(std::move(coordinator)),
       security_(std::move(security)),
       relay_(relay),
-      instance_(std::move(instance)),
       relays_(RelayTarget::kMaxCalls, RelayTarget::kMaxCalls),
-      thread_([this](const std::stop_token& stop) {
-        DialUntilStopped(stop, [&] { return DialOnce(stop); });
-      }) {}
+      dialer_(
+          std::move(coordinator), security_,
+          [instance = std::move(instance)](v1::Link::Stub& stub,
+                                           grpc::ClientContext& context) {
+            context.AddMetadata(kInstanceKey, instance);
+            return stub.Open(&context);
+          },
+          [this](const LinkDialer::Dialled& link) { return Serve(link); }) {}
 
-bool CoordinatorDialer::DialOnce(const std::stop_token& stop) {
-  const auto channel = OpenChannel(coordinator_, security_);
-  if (!channel.ok()) {
-    LogFailure(channel.status().message());
-    return false;
-  }
-  // It has no deadline: it is meant to last, and keepalive pings end it if the
-  // coordinator stops answering.
-  DialledCall<v1::LinkMessage> call(security_, stop);
-  call.context().AddMetadata(kInstanceKey, instance_);
-  bool accepted = false;
-  const auto stub = v1::Link::NewStub(*channel);
-  call.Start(stub->Open(&call.context()), [&] {
-    accepted = true;
-    logged_.Forget();
-    LOG(INFO) << "connected to the coordinator at "
-              << coordinator_.address.Text();
+absl::Status CoordinatorDialer::Serve(const LinkDialer::Dialled& link) {
+  return ServeLink(site_, link.transport, [&](const v1::OpenRelay& request) {
+    if (!relays_.TrySchedule(
+            [this, channel = link.channel, ticket = request.ticket(),
+             stop = link.stop] { AnswerRelay(channel, ticket, stop); })) {
+      LOG_EVERY_N_SEC(WARNING, 60) << "too many relayed calls are waiting";
+    }
   });
-  GrpcTransport transport(call, call);
-  const absl::Status ended =
-      ServeLink(site_, transport, [&](const v1::OpenRelay& request) {
-        if (!relays_.TrySchedule(
-                [this, channel = *channel, ticket = request.ticket(), stop] {
-                  AnswerRelay(channel, ticket, stop);
-                })) {
-          LOG_EVERY_N_SEC(WARNING, 60) << "too many relayed calls are waiting";
-        }
-      });
-  const grpc::Status status = call.Finish();
-  if (stop.stop_requested()) return accepted;
-  absl::Status reason = call.guard().verdict();
-  if (!absl::IsUnavailable(ended)) reason.Update(ended);
-  LogFailure(reason.ok() ? DialFailureText(status, coordinator_, "coordinator")
-                         : reason.message());
-  return accepted;
 }
 
 void CoordinatorDialer::AnswerRelay(
@@ -70,12 +45,6 @@ void CoordinatorDialer::AnswerRelay(
   frame.set_ticket(ticket);
   if (call.Write(frame)) relay_.Serve(call);
   call.Finish();
-}
-
-void CoordinatorDialer::LogFailure(std::string_view cause) {
-  if (!logged_.IsNew(cause)) return;
-  LOG(WARNING) << "no link to the coordinator: " << ForLog(cause)
-               << ". The worker keeps trying; `insitu doctor` can say more";
 }
 
 }  // namespace insitu

@@ -4,18 +4,17 @@
 #include <memory>
 #include <stop_token>
 #include <string>
-#include <thread>
 
 #include "common/base/thread_pool.h"
 #include "common/net/endpoints.h"
-#include "server/daemon/dialling.h"
+#include "server/worker/link_dialer.h"
 #include "server/worker/relay_target.h"
 #include "server/worker/site.h"
 
 namespace insitu {
 
-// Keeps a link to the coordinator open for as long as it lives, dialling again
-// whenever the link ends. `site` and `relay` must outlive it.
+// Serves a site on a link that it dials, for as long as it lives. `site` and
+// `relay` must outlive it.
 class CoordinatorDialer {
  public:
   // `instance` tells this process from others that serve the same site.
@@ -23,20 +22,15 @@ class CoordinatorDialer {
                     RelayTarget& relay, std::string instance);
 
  private:
-  // Returns whether the coordinator accepted the link.
-  bool DialOnce(const std::stop_token& stop);
+  absl::Status Serve(const LinkDialer::Dialled& link);
   void AnswerRelay(const std::shared_ptr<grpc::Channel>& channel,
                    const std::string& ticket, const std::stop_token& stop);
-  void LogFailure(std::string_view cause);
 
   Site& site_;
-  const Target coordinator_;
   const Security security_;
   RelayTarget& relay_;
-  const std::string instance_;
-  SeenCauses logged_;  // Since the last link.
   ThreadPool relays_;
-  std::jthread thread_;
+  LinkDialer dialer_;
 };
 
 }  // namespace insitu

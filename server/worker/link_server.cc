@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "common/base/errors.h"
 #include "common/base/resources.h"
+#include "common/ops/movable.h"
 #include "server/worker/stage_answer.h"
 
 namespace insitu {
@@ -156,6 +157,8 @@ class LinkServer {
                 Register(id);
               })
             .IgnoreError();
+      } else if (message.has_pool()) {
+        return AsRefusalIfAboutRows(PinnedRowsError());
       } else {
         return PlanError("a worker does not expect this message");
       }

@@ -60,6 +60,10 @@ absl::StatusOr<std::vector<ValueId>> BuildGraph(
                     op.runtime.Factory(op.caller));
   ASSIGN_OR_RETURN(operands, LowerAnyOp(lowering, op.instruction, operands,
                                         static_cast<int>(op.output_count)));
+  if (!graph.sources().empty()) {
+    return PlanError(
+        "the pool's data is used by programs, through a coordinator");
+  }
   if (op.output_count > operands.size()) {
     return PlanError("has ", operands.size(), " output(s), not ",
                      op.output_count);

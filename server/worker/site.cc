@@ -16,21 +16,6 @@ constexpr int kConcurrentTasks = 8;
 constexpr size_t kMaxQueuedTasks = 256;
 constexpr size_t kMaxQueuedPartitions = 4096;
 
-absl::Status CheckInputs(const CompiledStage& stage,
-                         absl::Span<const Tensor> inputs) {
-  if (inputs.size() != stage.input_types.size()) {
-    return PlanError("the stage has ", stage.input_types.size(),
-                     " input(s), not ", inputs.size());
-  }
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const TensorType given = {inputs[i].dtype(), inputs[i].shape()};
-    if (given == stage.input_types[i]) continue;
-    return PlanError("an input is ", TypeText(given), ", but the stage says ",
-                     TypeText(stage.input_types[i]));
-  }
-  return absl::OkStatus();
-}
-
 // The refusals to mask that are certain before a pass. A proposal has no secure
 // run, so there it goes by which datasets require masks.
 absl::Status CheckMasksAhead(const Aggregator& aggregator,
@@ -156,6 +141,7 @@ absl::StatusOr<OpenDatasets> Site::Admit(const v1::RunStage& request,
                                          const StopToken& stop) {
   RETURN_IF_ERROR(stop.Check());
   ASSIGN_OR_RETURN(OpenDatasets datasets, OpenDatasetsOf(request));
+  RETURN_IF_ERROR(AsRefusalIfAboutRows(CheckNotForPool(request.stage())));
   bool allows_models = false;
   bool needs_masks = false;
   bool needs_approval = false;

@@ -1,5 +1,6 @@
 """A worker refuses requests for rows by itself, whatever a coordinator claims."""
 
+import grpc
 import numpy as np
 import pytest
 
@@ -12,6 +13,8 @@ from fake_coordinator import (
     fake_coordinator,
 )
 from insitu._tensors import pack, unpack
+from insitu.v1 import program_pb2
+from link_pb2 import LinkMessage
 from support import parse_model
 
 ROWS = 47  # At the site `east`, whose ids run from 1000.
@@ -169,6 +172,35 @@ MALFORMED = {
 @pytest.mark.parametrize("name", MALFORMED)
 def test_a_malformed_stage_fails_and_the_worker_goes_on(coordinator, name):
     assert_nothing_left(coordinator.run(honest, tamper=MALFORMED[name]))
+
+
+def as_spark(message):
+    for instruction in stage_of(message).instructions:
+        instruction.type = program_pb2.SPARK
+
+
+POOL_WORK = {
+    "SPARK instructions": (honest, as_spark),
+    "a partition": (lambda s: s.sum(s.op("pool.partition", data="x")), None),
+    "rows as a partition": (lambda s: s.sum(s.op("pool.partition", s.vector())), None),
+    "scattered rows": (lambda s: s.sum(s.op("pool.scatter", s.vector())), None),
+    "gathered rows": (lambda s: s.op("pool.gather", s.vector()), None),
+}
+
+
+@pytest.mark.parametrize("name", POOL_WORK)
+def test_the_pools_work_is_refused(coordinator, name):
+    build, tamper = POOL_WORK[name]
+    reply = coordinator.run(build, tamper=tamper)
+    assert_refused(reply, "shape")
+    assert "can never be placed on the pool" in reply.stage_result.error.message
+
+
+def test_a_pool_message_ends_the_link(default_cluster):
+    with fake_coordinator(default_cluster, "east") as fake, pytest.raises(grpc.RpcError) as ended:
+        fake.send(LinkMessage(pool=b""))
+    assert ended.value.code() == grpc.StatusCode.PERMISSION_DENIED
+    assert "can never be placed on the pool" in ended.value.details()
 
 
 NEGATES = "g (double[N] x) => (double[N] y) { y = Neg(x) }"

@@ -24,11 +24,26 @@ constexpr std::string_view kCoordinatorCall =
 constexpr std::string_view kWorkerCall = "/insitu.v1.Worker/ListModels";
 // Closed before it registers, it displaces no running worker.
 constexpr std::string_view kLinkCall = "/insitu.v1.Link/Open";
+// Closed before it says hello, it is given no work.
+constexpr std::string_view kJoinCall = "/insitu.v1.Link/Join";
+
+std::string_view CallToCoordinator(Role caller) {
+  if (caller == Role::kSite) return kLinkCall;
+  return caller == Role::kPool ? kJoinCall : kCoordinatorCall;
+}
+
+std::string_view SuccessText(std::string_view method) {
+  if (method == kLinkCall) return "it lists this site as one that dials in";
+  return method == kJoinCall ? "it lets this worker join its pool"
+                             : "it answers a call";
+}
 
 grpc::Status TryCall(const std::shared_ptr<grpc::Channel>& channel,
                      std::string_view method, grpc::ClientContext& context) {
-  if (method == kLinkCall) {
-    const auto stream = v1::Link::NewStub(channel)->Open(&context);
+  if (method == kLinkCall || method == kJoinCall) {
+    const auto stub = v1::Link::NewStub(channel);
+    const auto stream =
+        method == kLinkCall ? stub->Open(&context) : stub->Join(&context);
     stream->WritesDone();
     for (v1::LinkMessage ignored; stream->Read(&ignored);) continue;
     return stream->Finish();
@@ -102,13 +117,12 @@ class Doctor {
       if (!CheckIdentity(identity)) return;
       security_.identity = Identity::Load(identity).value_or(nullptr);
     }
-    const auto has_role = [this](Role role) {
-      return security_.identity && security_.identity->principal().role == role;
-    };
+    const Role own = security_.identity ? security_.identity->principal().role
+                                        : Role::kAnalyst;
     if (target.roles[0] == Role::kCoordinator) {
-      Examine(target, has_role(Role::kSite) ? kLinkCall : kCoordinatorCall);
+      Examine(target, CallToCoordinator(own));
     } else {
-      Examine(target, has_role(Role::kCoordinator) ? kHealthCall : kWorkerCall);
+      Examine(target, own == Role::kCoordinator ? kHealthCall : kWorkerCall);
     }
   }
 
@@ -148,13 +162,16 @@ class Doctor {
     RETURN_IF_ERROR(root["identity"].Read(identity));
     if (!identity.empty() && !CheckIdentity(identity)) return absl::OkStatus();
     RETURN_IF_ERROR(root["name"].Read(site_));
-    const Role role = site_.empty() ? Role::kCoordinator : Role::kSite;
+    Role role = site_.empty() ? Role::kCoordinator : Role::kSite;
+    if (root.Has("pool")) role = Role::kPool;
     ASSIGN_OR_RETURN(const NetworkConfig network,
                      NetworkConfig::Read(root, role));
     security_ = network.security;
     report_.Pass("config", "its network settings are sound");
     ExamineOwnPort(network, role);
-    if (network.coordinator) Examine(*network.coordinator, kLinkCall);
+    if (network.coordinator)
+      Examine(*network.coordinator,
+              role == Role::kPool ? kJoinCall : kLinkCall);
     ASSIGN_OR_RETURN(const std::vector<ConfigNode> sites,
                      root["sites"].Entries());
     for (const ConfigNode& site : sites) {
@@ -227,9 +244,7 @@ class Doctor {
       report_.Fail("call", CallProblem(status, target, method));
       return;
     }
-    report_.Pass("call", method == kLinkCall
-                             ? "it lists this site as one that dials in"
-                             : "it answers a call");
+    report_.Pass("call", std::string(SuccessText(method)));
   }
 
   const absl::Duration patience_;

@@ -42,6 +42,7 @@ absl::StatusOr<doctor::Report> Diagnose(const DoctorFlags& flags) {
   }
   const bool is_worker = !flags.worker.empty();
   Target target = {.roles = {is_worker ? Role::kSite : Role::kCoordinator}};
+  if (is_worker) target.roles.push_back(Role::kPool);
   ASSIGN_OR_RETURN(
       target.address,
       Address::Parse(is_worker ? flags.worker : flags.coordinator));

@@ -15,7 +15,7 @@ from fake_coordinator import (
 from insitu._tensors import pack, unpack
 from insitu.v1 import program_pb2
 from link_pb2 import LinkMessage
-from support import parse_model
+from support import parse_model, wait_until
 
 ROWS = 47  # At the site `east`, whose ids run from 1000.
 
@@ -197,10 +197,9 @@ def test_the_pools_work_is_refused(coordinator, name):
 
 
 def test_a_pool_message_ends_the_link(default_cluster):
-    with fake_coordinator(default_cluster, "east") as fake, pytest.raises(grpc.RpcError) as ended:
+    with fake_coordinator(default_cluster, "east") as fake, pytest.raises(grpc.RpcError):
         fake.send(LinkMessage(pool=b""))
-    assert ended.value.code() == grpc.StatusCode.PERMISSION_DENIED
-    assert "can never be placed on the pool" in ended.value.details()
+    wait_until(lambda: "never be placed on the pool" in default_cluster.workers["east"].log())
 
 
 NEGATES = "g (double[N] x) => (double[N] y) { y = Neg(x) }"

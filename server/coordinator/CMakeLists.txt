@@ -1,3 +1,5 @@
+add_subdirectory(pool)
+
 insitu_library(
   insitu_coordinator
   SOURCES column_names.cc
@@ -24,7 +26,7 @@ insitu_library(
           stage_request.cc
           uploads.cc
           worker_link.cc
-  PUBLIC insitu_daemon insitu_engine insitu_runtime
+  PUBLIC insitu_daemon insitu_engine insitu_pool insitu_runtime
   PRIVATE insitu_aggregation insitu_approvals insitu_catalogue)
 
 insitu_program(insitu-coordinator SOURCES main.cc PRIVATE insitu_coordinator

@@ -25,8 +25,9 @@ std::string InstanceOf(const grpc::ServerContext& context) {
 
 }  // namespace
 
-DialInService::DialInService(Membership& membership, Security security)
-    : membership_(membership), security_(std::move(security)) {}
+DialInService::DialInService(Membership& membership, PoolMembers& pool,
+                             Security security)
+    : membership_(membership), pool_(pool), security_(std::move(security)) {}
 
 absl::Status DialInService::CheckListed(const std::string& site) {
   const std::shared_ptr<const ClusterSnapshot> cluster = membership_.Snapshot();
@@ -44,16 +45,13 @@ absl::Status DialInService::CheckListed(const std::string& site) {
 template <typename Message>
 absl::StatusOr<const Message*> DialInService::FirstMessage(
     const std::string& caller, AcceptedCall<Message>& call) {
-  if (!security_.plaintext) {
-    RETURN_IF_ERROR(CheckListed(caller));
-  }
   {
     absl::MutexLock lock(mutex_);
     if (silent_streams_[caller] == (security_.plaintext
                                         ? kMaxSilentAnonymousStreams
                                         : kMaxSilentStreamsPerSite)) {
       return absl::ResourceExhaustedError(
-          "too many of the site's streams have sent nothing yet");
+          "too many of the caller's streams have sent nothing yet");
     }
     ++silent_streams_[caller];
   }
@@ -64,10 +62,19 @@ absl::StatusOr<const Message*> DialInService::FirstMessage(
   return first;
 }
 
+template <typename Message>
+absl::StatusOr<const Message*> DialInService::FirstOfSite(
+    const std::string& site, AcceptedCall<Message>& call) {
+  if (!security_.plaintext) {
+    RETURN_IF_ERROR(CheckListed(site));
+  }
+  return FirstMessage(site, call);
+}
+
 absl::Status DialInService::ServeLink(grpc::ServerContext& context,
                                       AcceptedCall<v1::LinkMessage>& call) {
   const std::string caller = CallerOf(context).name();
-  ASSIGN_OR_RETURN(const v1::LinkMessage* first, FirstMessage(caller, call));
+  ASSIGN_OR_RETURN(const v1::LinkMessage* first, FirstOfSite(caller, call));
   if (first == nullptr) {
     ASSIGN_OR_RETURN(const std::optional<std::string> named,
                      SiteNamedBy(context));
@@ -103,11 +110,41 @@ grpc::Status DialInService::Open(
     grpc::ServerContext* context,
     AcceptedCall<v1::LinkMessage>::Stream* stream) {
   AcceptedCall<v1::LinkMessage> call(security_, *context, *stream);
-  const absl::Status refusal = ServeLink(*context, call);
+  return LogRefusal(*context, ServeLink(*context, call));
+}
+
+absl::Status DialInService::ServePoolLink(grpc::ServerContext& context,
+                                          AcceptedCall<v1::LinkMessage>& call) {
+  // No site's name has a line break, so these streams cannot crowd a site's
+  // out.
+  ASSIGN_OR_RETURN(
+      const v1::LinkMessage* first,
+      FirstMessage(absl::StrCat("pool\n", CallerOf(context).name()), call));
+  v1::LinkMessage hello;
+  if (first == nullptr || !call.Read(&hello)) return absl::OkStatus();
+  GrpcTransport transport(call, call);
+  return pool_.Serve(
+      hello, transport, [&] { call.Accept(); },
+      [&](const absl::Status& ended) {
+        absl::Status reason = call.guard().verdict();
+        reason.Update(ended);
+        return reason;
+      });
+}
+
+grpc::Status DialInService::Join(
+    grpc::ServerContext* context,
+    AcceptedCall<v1::LinkMessage>::Stream* stream) {
+  AcceptedCall<v1::LinkMessage> call(security_, *context, *stream);
+  return LogRefusal(*context, ServePoolLink(*context, call));
+}
+
+grpc::Status DialInService::LogRefusal(const grpc::ServerContext& context,
+                                       const absl::Status& refusal) {
   absl::MutexLock lock(mutex_);
   if (!refusal.ok() &&
-      logged_.IsNew(absl::StrCat(InstanceOf(*context), refusal.message()))) {
-    LOG(WARNING) << "refused a link from " << ForLog(context->peer()) << ": "
+      logged_.IsNew(absl::StrCat(InstanceOf(context), refusal.message()))) {
+    LOG(WARNING) << "refused a link from " << ForLog(context.peer()) << ": "
                  << ForLog(refusal.message());
   }
   return ToGrpc(refusal);
@@ -115,7 +152,7 @@ grpc::Status DialInService::Open(
 
 absl::Status DialInService::HandOver(const std::string& caller,
                                      AcceptedCall<v1::RelayFrame>& call) {
-  RETURN_IF_ERROR(FirstMessage(caller, call).status());
+  RETURN_IF_ERROR(FirstOfSite(caller, call).status());
   v1::RelayFrame frame;
   if (!call.Read(&frame)) return PlanError("there is no ticket");
   std::shared_ptr<Ticket> ticket;

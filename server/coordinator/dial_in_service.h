@@ -10,24 +10,28 @@
 #include "absl/synchronization/notification.h"
 #include "insitu/v1/link.grpc.pb.h"
 #include "server/coordinator/membership.h"
+#include "server/coordinator/pool/members.h"
 #include "server/coordinator/relay_service.h"
 #include "server/coordinator/site_seats.h"
 #include "server/daemon/dialling.h"
 
 namespace insitu {
 
-// insitu.v1.Link, for the sites that dial in. A site is who its certificate
-// says, or in plain text its registration; its address plays no part.
+// insitu.v1.Link, for pool workers and the sites that dial in. A site is who
+// its certificate says, or in plain text its registration; its address plays no
+// part.
 class DialInService : public v1::Link::Service, public RelayRoute {
  public:
-  DialInService(Membership& membership, Security security);
+  DialInService(Membership& membership, PoolMembers& pool, Security security);
 
-  // A stream that half-closes without registering only asks whether the site
-  // would be accepted.
+  // On Open and Join, a stream that half-closes without a message only asks
+  // whether its caller would be accepted.
   grpc::Status Open(grpc::ServerContext* context,
                     AcceptedCall<v1::LinkMessage>::Stream* stream) override;
   grpc::Status Relay(grpc::ServerContext* context,
                      AcceptedCall<v1::RelayFrame>::Stream* stream) override;
+  grpc::Status Join(grpc::ServerContext* context,
+                    AcceptedCall<v1::LinkMessage>::Stream* stream) override;
 
   absl::Status WithStream(const std::string& site, const std::stop_token& stop,
                           UseStream use) override;
@@ -45,13 +49,21 @@ class DialInService : public v1::Link::Service, public RelayRoute {
   template <typename Message>
   absl::StatusOr<const Message*> FirstMessage(const std::string& caller,
                                               AcceptedCall<Message>& call);
-  // Blocks while the link lasts. An error is a refusal.
+  template <typename Message>
+  absl::StatusOr<const Message*> FirstOfSite(const std::string& site,
+                                             AcceptedCall<Message>& call);
+  // These block while the link lasts. An error is a refusal.
   absl::Status ServeLink(grpc::ServerContext& context,
                          AcceptedCall<v1::LinkMessage>& call);
+  absl::Status ServePoolLink(grpc::ServerContext& context,
+                             AcceptedCall<v1::LinkMessage>& call);
+  grpc::Status LogRefusal(const grpc::ServerContext& context,
+                          const absl::Status& refusal);
   absl::Status HandOver(const std::string& caller,
                         AcceptedCall<v1::RelayFrame>& call);
 
   Membership& membership_;
+  PoolMembers& pool_;
   const Security security_;
   SiteSeats seats_;
   absl::Mutex mutex_;

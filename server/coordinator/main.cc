@@ -5,6 +5,7 @@
 #include "server/coordinator/config.h"
 #include "server/coordinator/dial_in_service.h"
 #include "server/coordinator/membership.h"
+#include "server/coordinator/pool/worker_pool.h"
 #include "server/coordinator/relay_service.h"
 #include "server/coordinator/service.h"
 #include "server/coordinator/site_dialer.h"
@@ -12,42 +13,6 @@
 
 namespace insitu {
 namespace {
-
-// No worker can join it.
-class EmptyPool final : public Pool {
- public:
-  bool HasWorkers() override { return false; }
-  std::vector<v1::PoolWorker> Workers(const std::string&) override {
-    return {};
-  }
-  absl::StatusOr<PoolDataRef> OpenFiles(const v1::OpenFilesRequest&,
-                                        const JobContext&) override {
-    return None();
-  }
-  absl::Status Run(const PoolPass&, const JobContext&, v1::RunReport&,
-                   Merge) override {
-    return None();
-  }
-  absl::StatusOr<PoolDataRef> Persist(PoolPass, PoolDataInfo, const JobContext&,
-                                      v1::RunReport&) override {
-    return None();
-  }
-  absl::StatusOr<int64_t> Write(const PoolPass&,
-                                const std::vector<ColumnSchema>&,
-                                const v1::Sink::WriteParquet&,
-                                const JobContext&, v1::RunReport&) override {
-    return None();
-  }
-  absl::StatusOr<Tensor> Export(const PoolPass&,
-                                const std::vector<ColumnSchema>&) override {
-    return None();
-  }
-
- private:
-  static absl::Status None() {
-    return absl::UnavailableError("the pool has no workers");
-  }
-};
 
 absl::Status RunCoordinator(const std::filesystem::path& file,
                             ServeUntilStopped serve) {
@@ -59,8 +24,9 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
   for (const auto& [name, unused] : config.dialled_sites)
     dialled.push_back(name);
   Membership membership(dialled, config.sites_dialling_in);
+  PoolMembers pool_members;
 
-  DialInService dial_in(membership, security);
+  DialInService dial_in(membership, pool_members, security);
   std::list<SiteDialer> dialers;
   std::map<std::string, RelayRoute*> routes;
   for (const std::string& name : config.sites_dialling_in)
@@ -72,9 +38,9 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
   // grpcurl.
   google::protobuf::LinkMessageReflection<inference::ModelInferRequest>();
   const auto relay = NewRelayService(membership, security, std::move(routes));
-  EmptyPool pool;
+  const auto pool = NewWorkerPool(pool_members);
   const auto service =
-      NewCoordinatorService(membership, pool, security, config);
+      NewCoordinatorService(membership, *pool, security, config);
   ASSIGN_OR_RETURN(
       RunningServer running,
       StartServer(
@@ -85,11 +51,12 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
                        {Role::kAnalyst, Role::kAdmin}},
                       {kWorkerMethods, {Role::kAnalyst, Role::kAdmin}},
                       {kInferenceMethods, {Role::kAnalyst, Role::kAdmin}},
-                      {kLinkMethods, {Role::kSite}}},
+                      {kLinkMethods, {Role::kSite}},
+                      {"/insitu.v1.Link/Join", {Role::kPool}}},
            .services = {service.get(), &dial_in},
            .generic_service = relay.get(),
            .lasting_calls =
-               kMaxRelays +
+               kMaxRelays + kMaxPoolWorkers +
                static_cast<int>(config.sites_dialling_in.size())}));
   for (SiteDialer& dialer : dialers) dialer.Start();
   serve(running, config.network);

@@ -41,9 +41,10 @@ TABLE = {
     "coordinator": {
         **EVERYWHERE,
         **rows("insitu.v1.Coordinator", "Submit Watch Cancel Explain", {"analyst"}),
-        **rows("insitu.v1.Coordinator", "Upload LoadModel CloseSession", {"analyst"}),
+        **rows("insitu.v1.Coordinator", "Upload LoadModel OpenFiles CloseSession", {"analyst"}),
         **rows("insitu.v1.Coordinator", "ListSites", PEOPLE),
         **rows("insitu.v1.Link", "Open Relay", {"site"}),
+        **rows("insitu.v1.Link", "Join", {"pool"}),
     },
     "relay to north": RELAYABLE,
     "relay to south": RELAYABLE,

@@ -1,0 +1,106 @@
+#include "server/coordinator/pool/file_columns.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
+#include "common/base/errors.h"
+
+namespace insitu {
+namespace {
+
+bool HoldsNumbers(const ColumnSchema& column) {
+  return column.kind >= ColumnKind::kBool && column.kind <= ColumnKind::kFloat;
+}
+
+bool HasZone(const ColumnSchema& column) {
+  return column.kind == ColumnKind::kTimestamp &&
+         absl::StrContains(column.arrow_type, "tz=");
+}
+
+std::string Content(const ColumnSchema& column) {
+  return absl::StrCat(ContentOf(column.kind), " (", column.arrow_type, ")");
+}
+
+// The Arrow type that holds every value that such a column can be read as.
+std::string WidestType(const ColumnSchema& column) {
+  switch (column.kind) {
+    case ColumnKind::kInteger:
+      return "int64";
+    case ColumnKind::kFloat:
+      return "double";
+    case ColumnKind::kString:
+      return "string";
+    case ColumnKind::kDate:
+      return "date32[day]";
+    case ColumnKind::kTimestamp:
+      return HasZone(column) ? "timestamp[us, tz=UTC]" : "timestamp[us]";
+    default:
+      return column.arrow_type;
+  }
+}
+
+absl::Status AbsentColumnError(const std::string& column, const std::string& in,
+                               const std::string& not_in) {
+  return DataError("the files' columns differ: `", column, "` is in ", in,
+                   " but not in ", not_in,
+                   ". Choose those that all have with `columns`.");
+}
+
+}  // namespace
+
+absl::Status FileColumns::Add(const std::string& file,
+                              absl::Span<const ColumnSchema> columns) {
+  const bool is_first = first_file_.empty();
+  if (is_first) first_file_ = file;
+  absl::flat_hash_set<std::string_view> names;
+  for (const ColumnSchema& column : columns) {
+    if (!names.insert(column.name).second) {
+      return DataError(file, " has two columns called `", column.name, "`");
+    }
+    if (is_first) {
+      positions_[column.name] = columns_.size();
+      columns_.push_back(column);
+      deciding_files_.push_back(file);
+      continue;
+    }
+    const auto known = positions_.find(column.name);
+    if (known == positions_.end()) {
+      return AbsentColumnError(column.name, file, first_file_);
+    }
+    RETURN_IF_ERROR(Widen(known->second, file, column));
+  }
+  for (const ColumnSchema& column : columns_) {
+    if (!names.contains(column.name)) {
+      return AbsentColumnError(column.name, first_file_, file);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FileColumns::Widen(size_t position, const std::string& file,
+                                const ColumnSchema& column) {
+  ColumnSchema& whole = columns_[position];
+  if (column == whole || column.kind == ColumnKind::kNull) {
+    return absl::OkStatus();
+  }
+  if (whole.kind == ColumnKind::kNull) {
+    whole = column;
+    deciding_files_[position] = file;
+    return absl::OkStatus();
+  }
+  if (!(HoldsNumbers(whole) && HoldsNumbers(column)) &&
+      (whole.kind != column.kind || HasZone(whole) != HasZone(column))) {
+    return DataError("the files' columns differ: `", column.name, "` holds ",
+                     Content(whole), " in ", deciding_files_[position], " but ",
+                     Content(column), " in ", file);
+  }
+  if (column.kind > whole.kind) {
+    whole.kind = column.kind;
+    deciding_files_[position] = file;
+  }
+  whole.arrow_type = WidestType(whole);
+  return absl::OkStatus();
+}
+
+}  // namespace insitu

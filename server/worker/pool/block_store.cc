@@ -32,7 +32,7 @@ absl::Status BlockStore::Keep(const std::string& key,
     entry = Put(key, std::move(block));
     if (std::exchange(entry->is_kept, true)) return absl::OkStatus();
   }
-  const absl::Status spilled = MakeRoom();
+  absl::Status spilled = MakeRoom();
   if (spilled.ok()) return spilled;
   absl::MutexLock lock(mutex_);
   // What else exceeds the budget leaves once its tasks have ended.

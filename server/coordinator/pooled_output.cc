@@ -77,6 +77,10 @@ absl::StatusOr<PooledOutput::Result> PooledOutput::Finish() {
   if (masked_total_) {
     RETURN_IF_ERROR(Unmask(*std::move(masked_total_), result));
   }
+  // Files without rows give no part at all.
+  if (combiner_ == nullptr && node().ReducesRows()) {
+    ASSIGN_OR_RETURN(combiner_, MakeCombiner(graph_, node()));
+  }
   if (combiner_ == nullptr) {
     ASSIGN_OR_RETURN(result.values.emplace_back(),
                      JoinRows(graph_.type(value_), std::exchange(shards_, {})));

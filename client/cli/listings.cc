@@ -63,7 +63,8 @@ std::string WorkersTable(const v1::ListSitesResponse& response) {
                                  site.dials_in() ? " (dials in)" : "",
                                  site.online() ? "" : ": " + site.problem())});
   }
-  if (response.pool().empty()) return Tabulate(std::move(rows));
+  std::string sites = Tabulate(std::move(rows));
+  if (response.pool().empty()) return sites;
   std::vector<Row> pool = {
       {"POOL WORKER", "THREADS", "MEMORY", "SPILLED", "STATE"}};
   for (const v1::PoolWorker& worker : response.pool()) {
@@ -72,9 +73,8 @@ std::string WorkersTable(const v1::ListSitesResponse& response) {
                     absl::StrCat(worker.spilled_bytes() >> 20, " MiB"),
                     worker.draining() ? "draining" : "online"});
   }
-  return absl::StrCat(
-      response.sites().empty() ? "" : Tabulate(std::move(rows)) + "\n",
-      Tabulate(std::move(pool)));
+  return absl::StrCat(response.sites().empty() ? "" : sites + "\n",
+                      Tabulate(std::move(pool)));
 }
 
 std::string DatasetsTable(const v1::ListSitesResponse& response) {

@@ -71,7 +71,7 @@ std::optional<Expr> TakeRisingRows(Lowering& lowering, const Operand& x,
   absl::StatusOr<Tensor> mask = Tensor::Zeros(DType::kBool, {rows});
   if (!mask.ok()) return mask.status();
   for (const int64_t row : picked) mask->mutable_data<bool>()[row] = true;
-  const Expr kept = lowering.Emit(
+  Expr kept = lowering.Emit(
       "compress",
       {x, Scatter(lowering, lowering.Literal(*mask), 0, RowSetOf(shape[axis]))},
       {{"axis", axis}});

@@ -15,7 +15,7 @@ Table ReadFiles(const char* format, const Strings& patterns,
                 const CsvOptions& given, Line line) {
   v1::OpenFilesRequest request;
   absl::Status problem;
-  auto checked = [&](const std::string& text) -> const std::string& {
+  auto checked = [&](const std::string& text) {
     problem.Update(internal::CheckUtf8(text));
     return text;
   };

@@ -1,14 +1,17 @@
 """Builds a random program twice over: on the pooled arrays with NumPy, and lazily."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 import insitu
 from support import NUMPY_ERRORS, quiet_numpy
 
 # Stand-ins for the lengths of row sets. Every other axis is shorter.
-ROW_LENGTHS = (11, 13, 17)
+SITE_ROWS, MOVABLE_ROWS = (11, 13, 17), (19, 23, 29)
+ROW_LENGTHS = SITE_ROWS + MOVABLE_ROWS
 WIDEST = 8
 # A bound on one op's rounding, relative to its terms, whatever order a sum takes.
 ROUNDING = {np.dtype("f8"): 1e-10, np.dtype("f4"): 3e-5}
@@ -34,26 +37,43 @@ class Value:
         return float(np.max(magnitudes, initial=0, where=~np.isnan(magnitudes)))
 
 
+def random_frame(random, rows):
+    return pd.DataFrame(
+        {
+            "a": random.standard_normal(rows),
+            "b": np.where(random.random(rows) < 0.1, np.nan, random.uniform(-2, 2, rows)),
+            "c": random.integers(-8, 9, rows) / 4,
+            "k": random.integers(-1, 4, rows),
+        }
+    )
+
+
 class RandomProgram:
-    def __init__(self, random, table, frame):
+    def __init__(self, random):
         self.random = random
         self.values = []
         self.filters = 0
-        self.row_lengths = iter(ROW_LENGTHS)
-        if random.random() < 0.3:
+        self.has_filtered_table = False
+        self.unused_rows = {rows: list(rows[1:]) for rows in (SITE_ROWS, MOVABLE_ROWS)}
+
+    def read(self, table, frame, rows=SITE_ROWS[0]):
+        """Starts from some of the columns of a `random_frame`."""
+        if self.random.random() < 0.3:
+            self.has_filtered_table = True
             table, frame = table[table["a"] > -1].dropna(["b"]), frame[frame["a"] > -1]
             frame = frame.dropna(subset=["b"])
-        rows = next(self.row_lengths)
         for names in (self.pick(["a", "b", "c", "k"]), ["a", "c", "k"], ["k", "b"]):
             lazy = table[names] if isinstance(names, str) else table[names].to_array()
             pooled = frame[names].to_numpy(float)
             self.values.append(Value(pooled, lazy, np.zeros((rows, *pooled.shape[1:]))))
 
-    def grow(self, count):
+    def steps(self):
         steps = [self.cast, self.exact_unary, self.smooth_unary, self.compare, self.choose]
         steps += [self.filter, self.move, self.join, self.divide]
-        steps += [self.arithmetic, self.reduce, self.product, self.centre] * 2
-        target = len(self.values) + count
+        return steps + [self.arithmetic, self.reduce, self.product, self.centre] * 2
+
+    def grow(self, count):
+        steps, target = self.steps(), len(self.values) + count
         for _ in range(100 * count):
             if len(self.values) >= target:
                 return
@@ -169,13 +189,14 @@ class RandomProgram:
 
     def filter(self):
         x, key = self.operand(), self.operand(exact=True)
-        if self.filters == len(ROW_LENGTHS) - 1 or key.shape != (None,):
+        if key.shape != (None,) or x.model.shape[:1] != key.model.shape:
             return
-        if x.model.shape[:1] != key.model.shape:
+        unused = self.unused_rows[SITE_ROWS if len(key.model) in SITE_ROWS else MOVABLE_ROWS]
+        if not unused:
             return
         threshold = self.pick([-1, 0, 0, 1, 1000])
         pooled_mask, lazy_mask = key.pooled > threshold, key.lazy > threshold
-        rows = next(self.row_lengths)
+        rows = unused.pop(0)
         self.filters += 1
         for source in (key, x):
             model = np.zeros((rows, *source.model.shape[1:]), source.model.dtype)
@@ -249,3 +270,75 @@ class RandomProgram:
         if len(y.shape) < 3:
             error = count * (x.error * y.size + y.error * x.size + x.error * y.error)
             self.add(function, x, y, error=error, terms=count * x.size * y.size, accurate=True)
+
+
+class MovableProgram(RandomProgram):
+    """Also does what only movable rows allow."""
+
+    def __init__(self, random, session, *, persists=False):
+        super().__init__(random)
+        self.session = session
+        self.persists = persists
+        self.used = Counter()
+
+    def scatter(self, frame):
+        """Scatters each array by itself; they line up since they are equally long."""
+        for names in (self.pick(["a", "b", "c", "k"]), ["a", "c", "k"], ["k", "b"]):
+            pooled = frame[names].to_numpy(float)
+            model = np.zeros((MOVABLE_ROWS[0], *pooled.shape[1:]))
+            self.values.append(Value(pooled, self.session.scatter(pooled), model))
+
+    def steps(self):
+        return super().steps() + [self.whole_axis, self.span] * 2 + [self.persist] * self.persists
+
+    def movable_operand(self):
+        """A value and its row axis, which is None unless it has movable rows."""
+        x = self.operand()
+        return x, next((at for at, n in enumerate(x.model.shape) if n in MOVABLE_ROWS), None)
+
+    def whole_axis(self):
+        x, axis = self.movable_operand()
+        if axis is None:
+            return
+        count, front = x.pooled.shape[axis], (slice(None),) * axis
+        choices = [
+            (lambda v: np.sort(v, axis=axis), x.error, 0),
+            (lambda v: v[(*front, slice(None, None, -1))], x.error, 0),
+            (lambda v: np.cumsum(v, axis=axis), count * x.error, count * x.size),
+            (lambda v: v[(*front, -1)], x.error, 0),
+            (lambda v: np.take(v, [2, 0], axis=axis), x.error, 0),
+            (lambda v: np.take(v, [0, 2], axis=axis), x.error, 0),
+        ]
+        if not x.error:
+            choices.append((lambda v: np.argsort(v, axis=axis, stable=True), 0, 0))
+        function, error, terms = self.pick(choices)
+        if self.add(function, x, error=error, terms=terms, accurate=True):
+            self.used["whole axis"] += 1
+            self.used["whole axis after a filter"] += x.model.shape[axis] != MOVABLE_ROWS[0]
+
+    def span(self):
+        """Meets a NumPy array that is as long as the rows."""
+        x, axis = self.movable_operand()
+        if axis is None:
+            return
+        y = self.constant(*x.pooled.shape[axis:])
+        y.model = np.zeros(x.model.shape[axis:], y.pooled.dtype)
+        if axis == 0 and len(x.shape) < 3 and self.random.random() < 0.4:
+            count = len(x.pooled)
+            bounds = {"error": count * x.error * y.size, "terms": count * x.size * y.size}
+            added = self.add(lambda u, v: v.T @ u, x, y, **bounds, accurate=True)
+        else:
+            added = self.add(self.pick([np.add, np.maximum]), x, y, error=x.error)
+        self.used["spanning"] += added is not None
+
+    def persist(self):
+        x = self.operand()
+        if not set(x.model.shape) & set(SITE_ROWS):
+            self.values.append(Value(x.pooled, x.lazy.persist(), x.model, x.error))
+            self.used["persisted"] += 1
+
+    def cross(self):
+        """Takes a statistic of movable rows to the sites' rows, and one of theirs back."""
+        movable, pinned = self.values[1], self.values[4]
+        for x, y in self.random.permutation([(movable, pinned), (pinned, movable)]):
+            self.add(lambda u, v: u - np.sum(v > 0, axis=0) / 64, x, y)

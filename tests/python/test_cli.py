@@ -212,6 +212,21 @@ def test_local_aggregates_securely_and_keeps_an_audit_log(tmp_path, visit_files,
         process.terminate()
 
 
+def test_local_runs_a_pool_on_the_given_folder_alone(tmp_path):
+    (tmp_path / "lake").mkdir()
+    for path in (tmp_path / "lake/in.csv", tmp_path / "out.csv"):
+        path.write_text("x\n1\n2\n")
+    with local(tmp_path, "--pool", "2", "--pool-root", "lake") as (process, printed, _):
+        assert list(printed["workers"]) == ["pool-0", "pool-1"]
+        with insitu.connect(printed["coordinator"]) as session:
+            assert len(session.pool_workers()) == 2
+            assert session.read_csv("in.csv")["x"].sum().compute() == 3
+            with pytest.raises(insitu.DataError, match="root"):
+                session.read_csv(tmp_path / "out.csv")
+        process.terminate()
+    assert_fails(["local", "--pool", "0"], "SITE or --pool", code=2)
+
+
 def test_local_ends_when_a_daemon_does(tmp_path):
     with local(tmp_path, "north") as (process, _, children):
         os.kill(children[0], signal.SIGKILL)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import grpc
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 
@@ -156,7 +157,7 @@ def test_no_program_looks_for_libraries_in_the_working_directory(prefix, build_f
         assert all(folder.startswith("/") for folder in folders.split(":"))
 
 
-def test_the_examples_of_the_manual_run(build, models, public_cluster, tmp_path):
+def test_the_examples_of_the_manual_run(build, models, visit_files, tmp_path):
     manual = (ROOT / "docs/cpp.md").read_text()
     start, *rest = re.findall(r"```cpp\n(.*?)```", manual, re.DOTALL)
     assert len(rest) >= 4
@@ -164,14 +165,15 @@ def test_the_examples_of_the_manual_run(build, models, public_cluster, tmp_path)
     (tmp_path / "study.cc").write_text(start.replace(end, "".join(rest) + end))
     (tmp_path / "CMakeLists.txt").write_text(re.search(r"```cmake\n(.*?)```", manual, re.DOTALL)[1])
     shutil.copy(models / "score.onnx", tmp_path / "risk.onnx")
-    command = [build(tmp_path) / "study", public_cluster.address]
-    command.append(public_cluster.workers["empty"].address)
-    environment = {**os.environ, "INSITU_IDENTITY": str(public_cluster.identity())}
-    result = subprocess.run(
-        command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
-    )
+    with insitu.local_cluster(visit_files, policy=PUBLIC, pool=1, pool_roots=[tmp_path]) as cluster:
+        command = [build(tmp_path) / "study", cluster.address, cluster.workers["pool-0"].address]
+        environment = {**os.environ, "INSITU_IDENTITY": str(cluster.identity())}
+        result = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
+        )
     assert result.returncode == 0, result.stderr
     assert "FEDERATED" in result.stdout
+    assert "100000 written, 100000 read" in result.stdout
 
 
 def test_arrays_and_tables_equal_numpy_and_pandas(play, public_cluster, visits):
@@ -291,6 +293,32 @@ def test_large_values_and_models_outlive_the_coordinator(play, visit_files, visi
     for name in ("before", "after"):
         assert_all_same(shown[name], [np.arange(400_000.0) * len(visits), risk])
     assert_error(shown, "down", "UNAVAILABLE", "nothing answers")
+
+
+def test_movable_data(play, visit_files, visits, models):
+    visits.to_parquet(models / "visits.parquet")
+    (models / "cells.csv").write_text("1\n?\n3\n")
+    with insitu.local_cluster(visit_files, pool=1, pool_roots=[models]) as cluster:
+
+        def restart():
+            cluster._coordinator.kill()
+            cluster._coordinator.start()
+            cluster._coordinator.wait_until_ready()
+
+        shown = play("pool", cluster, restart)
+    rows, old = np.arange(300_000.0).reshape(-1, 3), visits[visits["age"] > 40]
+    uniform = np.random.Generator(np.random.Philox(key=7)).random((5, 2))
+    actual = [shown[name] for name in ("sums", "random", "cells")]
+    assert_all_same(actual, [rows.sum(axis=0), uniform, [1, np.nan, 3]])
+    assert_all_same(shown["persisted"], [2 * rows.sum(axis=0), rows.sum()])
+    counts = [shown[name] for name in ("pool_workers", "table_rows", "array_rows")]
+    assert counts == [1, len(old), len(rows)]
+    assert pd.read_parquet(models / "old").to_dict("list") == {"id": list(old["id"])}
+    assert_same(pd.read_parquet(models / "rows")[["a", "b", "c"]], rows, ulps=0)
+    assert_error(shown, "pinned", "INVALID_ARGUMENT", "never be placed on the pool")
+    assert_error(shown, "absent", "FAILED_PRECONDITION", "absent")
+    assert_all_same(shown["again"], [len(visits), rows.sum()])
+    assert_error(shown, "lost", "UNAVAILABLE", "persist it again")
 
 
 def test_a_job_times_out_is_cancelled_or_waits_for_a_site(play, visit_files, visits):

@@ -56,3 +56,16 @@ def test_the_examples_of_the_manual(tmp_path):
     assert len(blocks) >= 5
     (tmp_path / "study.py").write_text("\n".join(blocks))
     assert "shape ['north', 'south']" in run_python("study.py", cwd=tmp_path)
+
+
+def test_the_examples_of_the_pools_manual(tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/pool.md").read_text(), re.DOTALL)
+    assert "on the pool" in run_python("-c", "\n".join(blocks), cwd=tmp_path)
+
+
+def test_the_pool_benchmarks_that_need_no_dask():
+    benchmark = ROOT / "benchmarks/pool.py"
+    assert (
+        len(re.findall(r"peak \d+ MB .*(holds|MISSED)", run_python(benchmark, "--memory=1"))) == 2
+    )
+    assert "through the pool" in run_python(benchmark, "--round-trip=8")

@@ -4,11 +4,10 @@ import contextlib
 from collections import Counter
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import insitu
-from random_programs import RandomProgram
+from random_programs import RandomProgram, random_frame
 from support import PUBLIC, assert_same, merge_sites, split, write_sites
 
 SEED = 20_190
@@ -35,17 +34,6 @@ def random_split(random):
     return lengths
 
 
-def random_frame(random, rows):
-    return pd.DataFrame(
-        {
-            "a": random.standard_normal(rows),
-            "b": np.where(random.random(rows) < 0.1, np.nan, random.uniform(-2, 2, rows)),
-            "c": random.integers(-8, 9, rows) / 4,
-            "k": random.integers(-1, 4, rows),
-        }
-    )
-
-
 @pytest.fixture(scope="module")
 def splits(tmp_path_factory):
     """A cluster, and for each split its pooled frame and its number of sites."""
@@ -66,7 +54,8 @@ def splits(tmp_path_factory):
 
 def check_program(seed, session, dataset, frame):
     random = np.random.default_rng(seed)
-    program = RandomProgram(random, session.table(dataset), frame)
+    program = RandomProgram(random)
+    program.read(session.table(dataset), frame)
     program.grow(int(random.integers(4, 16)))
     outputs = program.values[-int(random.integers(1, 6)) :]
     try:

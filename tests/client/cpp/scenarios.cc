@@ -355,6 +355,36 @@ void Relay(const std::string& address, insitu::ConnectOptions options) {
   Show("session_site", at_site.status());
 }
 
+// `folder` has visits.parquet and cells.csv.
+void Pool(const Session& session, const std::string& folder) {
+  const Array rows = Scatter(Tensor::Of(Counting(300'000), {100'000, 3}));
+  insitu::RunReport report;
+  Show("sums", session.Compute(rows.Sum({.axis = 0}), {.report = &report}));
+  Show("pool_workers", std::ssize(report.pool));
+  Show("random", session.Compute(insitu::Random({5, 2}, 7)));
+  const Table visits = insitu::ReadParquet({folder + "/visits.parquet"});
+  const Table cells = insitu::ReadCsv(
+      {folder + "/cells.csv"}, {.columns = {"x"}, .missing = {{"*", {"?"}}}});
+  Show("cells", session.Compute(cells.Column("x")));
+
+  const Table old =
+      session.Persist(visits.Filter(visits.Column("age") > 40)).value();
+  const Array doubled = session.Persist((rows * 2).Transpose()).value();
+  const Array total = session.Persist(rows.Sum()).value();
+  Show("persisted", session.ComputeAll({doubled.Sum({.axis = 1}), total}));
+  Show("table_rows",
+       session.WriteParquet(old, folder + "/old", {.columns = {"id"}}));
+  Show("array_rows", session.WriteParquet(rows, folder + "/rows",
+                                          {.columns = {"a", "b", "c"}}));
+  Show("pinned", session.Persist(Table("visits")).status());  // @pinned
+  const Table absent = insitu::ReadParquet({folder + "/absent"});
+  Show("absent", session.Compute(absent.Count()));  // @absent
+
+  Pause();
+  Show("again", session.ComputeAll({visits.Count(), rows.Sum()}));
+  Show("lost", session.Compute(old.Count()));  // @lost
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -386,5 +416,6 @@ int main(int argc, char** argv) {
   if (scenario == "uploads") Uploads(session, words.at(3));
   if (scenario == "restart") Restart(session, words.at(3));
   if (scenario == "timeouts") Timeouts(session);
+  if (scenario == "pool") Pool(session, words.at(3));
   if (scenario == "models") Models(session, words.at(3));
 }

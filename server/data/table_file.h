@@ -95,7 +95,7 @@ class TableFile {
   virtual int64_t rows() const = 0;
   virtual std::vector<RowGroup> groups() const { return {{.rows = rows()}}; }
 
-  // `columns` are positions in columns(), of kinds other than kNull and
+  // `columns` are rising positions in columns(), of kinds other than kNull and
   // kUnsupported. This object must outlive the reader.
   virtual absl::StatusOr<std::unique_ptr<BatchReader>> Scan(
       std::vector<int> columns, const ScanOptions& options) const = 0;

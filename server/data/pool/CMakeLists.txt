@@ -3,6 +3,7 @@ insitu_library(
   SOURCES arrow_columns.cc
           arrow_file.cc
           file_reader.cc
+          folder_columns.cc
           listing.cc
           local_store.cc
           memory_table.cc

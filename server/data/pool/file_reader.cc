@@ -9,6 +9,7 @@
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "server/data/partitioner.h"
 #include "server/data/pool/arrow_file.h"
+#include "server/data/pool/folder_columns.h"
 #include "server/data/pool/memory_table.h"
 #include "server/data/pool/remote_bytes.h"
 #include "server/data/problem.h"
@@ -255,6 +256,7 @@ absl::StatusOr<PoolFileReader::Current> PoolFileReader::Find(
       !entry.version.starts_with(file.version() + "-")) {
     return DataError("the file has changed since it was opened; open it again");
   }
+  current.file = file;
   current.file.set_path(current.path.shown);
   current.file.set_version(entry.version);
   current.file.set_bytes(entry.bytes);
@@ -268,7 +270,9 @@ absl::StatusOr<std::shared_ptr<const TableFile>> PoolFileReader::Open(
   std::string key =
       absl::StrCat(path, std::string(1, '\0'), current.file.version(), " ",
                    StableBytes(options));
-  if (auto table = opened_.Find(key)) return table;
+  if (auto table = opened_.Find(key)) {
+    return WithFolderColumns(std::move(table), current.file);
+  }
   RETURN_IF_ERROR(stop.Check());
   if (current.file.bytes() == 0) return DataError("the file is empty");
   Store* store = current.path.store;
@@ -295,7 +299,7 @@ absl::StatusOr<std::shared_ptr<const TableFile>> PoolFileReader::Open(
                        (table->columns().size() + 1) * kColumnChunkBytes;
   opened_.Insert(std::move(key), table,
                  std::min(bytes, kOpenedFilesBytes / 4 * 3));
-  return table;
+  return WithFolderColumns(std::move(table), current.file);
 }
 
 absl::Status PoolFileReader::Explain(const internal::PoolFile& file,

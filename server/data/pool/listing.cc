@@ -11,8 +11,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "arrow/util/utf8.h"
 #include "common/base/errors.h"
+#include "server/data/pool/folder_columns.h"
 
 namespace insitu {
 namespace {
@@ -24,6 +26,12 @@ constexpr size_t kMaxListedFiles = 100'000;
 constexpr size_t kMaxListedPathBytes = 24 << 20;
 constexpr int64_t kMaxEntriesSeen = 5'000'000;
 constexpr int kMaxFolderDepth = 32;
+
+// As in Spark, a folder such as _c0=1 is a column's.
+bool IsHiddenName(std::string_view name) {
+  return name.starts_with('.') ||
+         (name.starts_with('_') && !absl::StrContains(name, '='));
+}
 
 bool HasGlob(std::string_view text) {
   return text.find_first_of("*?[") != std::string_view::npos;
@@ -53,29 +61,30 @@ class Listing {
       : roots_(roots), format_(format), stop_(stop) {}
 
   absl::Status Add(const RootedPath& pattern) {
+    base_ = pattern.shown;
     ASSIGN_OR_RETURN(const Found literal, Look(pattern));
     if (literal.entry.kind != EntryKind::kAbsent || !HasGlob(pattern.shown)) {
       return AddMatch(literal, 0);
     }
     // The glob starts below the deepest folder that exists as it is written.
-    std::string base = pattern.shown;
     while (true) {
-      const size_t slash = base.rfind('/');
-      glob_.insert(glob_.begin(), base.substr(slash + 1));
-      base.resize(std::max<size_t>(slash, 1));
-      ASSIGN_OR_RETURN(const RootedPath path, roots_.Resolve(base));
+      const size_t slash = base_.rfind('/');
+      glob_.insert(glob_.begin(), base_.substr(slash + 1));
+      base_.resize(std::max<size_t>(slash, 1));
+      ASSIGN_OR_RETURN(const RootedPath path, roots_.Resolve(base_));
       ASSIGN_OR_RETURN(const Found folder, Look(path));
       if (folder.entry.kind != EntryKind::kAbsent || path.is_root ||
-          !HasGlob(base)) {
+          !HasGlob(base_)) {
         return Match(folder, 0, 0);
       }
     }
   }
 
-  std::vector<internal::PoolFile> TakeFiles() {
+  absl::StatusOr<std::vector<internal::PoolFile>> TakeFiles() {
     std::vector<internal::PoolFile> files;
     files.reserve(files_.size());
     for (auto& [path, file] : files_) files.push_back(std::move(file));
+    RETURN_IF_ERROR(FindFolderColumns(base_, files));
     return files;
   }
 
@@ -182,16 +191,6 @@ class Listing {
       }
       if (IsHiddenName(child.name)) continue;
       ASSIGN_OR_RETURN(const Found below, Descend(folder, child));
-      const size_t equals = child.name.find('=');
-      if (below.entry.kind == EntryKind::kFolder &&
-          equals != std::string::npos) {
-        return DataError(
-            "the name of the folder `", below.path.shown,
-            "` holds the column `", child.name.substr(0, equals),
-            "`, and columns are not taken from names. To read the files "
-            "without it, use the glob `",
-            JoinPath(folder.path.shown, "**"), "`");
-      }
       if (below.entry.kind != EntryKind::kFile ||
           IsDataFile(below.entry, format_)) {
         RETURN_IF_ERROR(AddMatch(below, depth + 1));
@@ -216,7 +215,8 @@ class Listing {
   const Roots& roots_;
   const std::string_view format_;
   const StopToken& stop_;
-  // Name by name.
+  // The pattern is `base_`, and then `glob_` name by name.
+  std::string base_;
   std::vector<std::string> glob_;
   absl::flat_hash_set<std::pair<std::string, size_t>> matched_;
   int64_t entries_seen_ = 0;
@@ -233,7 +233,7 @@ absl::StatusOr<std::vector<internal::PoolFile>> ListPattern(
   ASSIGN_OR_RETURN(const RootedPath pattern, roots.Resolve(request.pattern()));
   Listing listing(roots, request.format(), stop);
   RETURN_IF_ERROR(listing.Add(pattern));
-  std::vector<internal::PoolFile> files = listing.TakeFiles();
+  ASSIGN_OR_RETURN(auto files, listing.TakeFiles());
   if (!files.empty()) return files;
   return DataError("no file matches",
                    pattern.shown == request.pattern()

@@ -69,10 +69,6 @@ std::string JoinPath(std::string_view folder, std::string_view name) {
   return absl::StrCat(folder, folder.ends_with('/') ? "" : "/", name);
 }
 
-bool IsHiddenName(std::string_view name) {
-  return name.starts_with('_') || name.starts_with('.');
-}
-
 std::string PartStem(size_t index, size_t count) {
   const int digits = static_cast<int>(absl::StrCat(count - 1).size());
   return absl::StrFormat("part-%0*d", std::max(digits, 5), index);

@@ -96,7 +96,6 @@ inline constexpr std::string_view kSuccessFile = "_SUCCESS";
 inline constexpr std::string_view kIncompleteMarker = "_INCOMPLETE-";
 
 std::string JoinPath(std::string_view folder, std::string_view name);
-bool IsHiddenName(std::string_view name);
 // As in "part-00007", wide enough that `count` of them sort in order.
 std::string PartStem(size_t index, size_t count);
 

@@ -12,3 +12,8 @@ insitu_test(
           test_files.cc
   PRIVATE insitu_data absl::log_sink_registry Arrow::arrow_shared
           Parquet::parquet_shared)
+
+insitu_test(
+  insitu_pool_files_test
+  SOURCES pool_listing_test.cc pool_reading_test.cc pool_writing_test.cc
+  PRIVATE insitu_pool_files)

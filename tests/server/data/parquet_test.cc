@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <numeric>
@@ -6,6 +7,7 @@
 #include <vector>
 
 #include "arrow/array/array_base.h"
+#include "arrow/array/builder_binary.h"
 #include "arrow/array/builder_primitive.h"
 #include "arrow/io/file.h"
 #include "arrow/json/from_string.h"
@@ -13,6 +15,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "parquet/arrow/writer.h"
+#include "server/data/partitioner.h"
 #include "tests/server/data/test_files.h"
 
 namespace insitu {
@@ -178,6 +181,54 @@ TEST_F(ParquetTest, PartitionsIgnoreRowGroupsPagesAndDictionaries) {
                             testing::Field(&Partition::rows, 65'536),
                             testing::Field(&Partition::rows, 8'928)));
     EXPECT_EQ(ReadAs<int64_t>(*dataset, read), values);
+  }
+}
+
+TEST_F(ParquetTest, ParkedColumnsGoOnWhereTheyStopped) {
+  constexpr int64_t kRows = 150'000;
+  std::vector<int64_t> numbers;
+  std::vector<std::string> texts;
+  arrow::Int64Builder number_builder;
+  arrow::StringBuilder text_builder;
+  for (int64_t i = 0; i < kRows; ++i) {
+    const bool null = i % 7 == 0;
+    numbers.push_back(null ? 0 : i);
+    texts.push_back(null ? std::string(kMissingString)
+                         : std::to_string(i % 99));
+    ASSERT_TRUE((null
+                     ? number_builder.AppendNull() & text_builder.AppendNull()
+                     : number_builder.Append(i) & text_builder.Append(texts[i]))
+                    .ok());
+  }
+  const Array number_array = number_builder.Finish().ValueOrDie();
+  const Columns columns = {{"held", number_array},
+                           {"x", number_array},
+                           {"s", text_builder.Finish().ValueOrDie()}};
+  // Pages end with batches, within them, and beyond several.
+  for (const int64_t page_rows : {4096, 5000, 70'000}) {
+    Properties properties;
+    // The numbers' dictionary overflows midway through the first group.
+    properties.max_row_group_length(120'000)
+        ->max_rows_per_page(page_rows)
+        ->dictionary_pagesize_limit(400'000)
+        ->data_page_version(page_rows == 5000
+                                ? parquet::ParquetDataPageVersion::V2
+                                : parquet::ParquetDataPageVersion::V1)
+        ->compression(parquet::Compression::SNAPPY);
+    const auto file =
+        OpenParquet({}, LocalFileOpener(WriteTable(columns, properties)))
+            .value();
+    const auto source = ReadPartitions(*file,
+                                       {{ReadForm::kIntegers, {"held"}},
+                                        {ReadForm::kIntegers, {"x"}},
+                                        {ReadForm::kStrings, {"s"}}},
+                                       {.scan = {.max_page_bytes = 1},
+                                        .rows = kRows,
+                                        .partition_rows = kRows})
+                            .value();
+    const std::vector<Tensor> reads = Drain(*source)[0].reads;
+    EXPECT_TRUE(std::ranges::equal(reads[1].elements<int64_t>(), numbers));
+    EXPECT_TRUE(std::ranges::equal(reads[2].elements<std::string>(), texts));
   }
 }
 

@@ -18,7 +18,9 @@ import insitu
 from certificates import Daemons, InsituCa
 from cli_support import cli
 from fake_coordinator import fake_coordinator
-from support import wait_until
+from insitu._tensors import unpack_result
+from insitu.v1.program_pb2 import Sink
+from support import parse_model, wait_until
 
 MIB = 1 << 20
 
@@ -192,6 +194,15 @@ def test_a_full_spill_disk_fails_persist_and_nothing_else(tmp_path, limit):
         assert list(spill.iterdir()) == []
 
 
+def test_a_worker_without_memory_or_disk_still_runs_tasks():
+    random = np.random.default_rng(5)
+    values, first, second = random.random((6000, 400)), *random.random((2, 400, 400))
+    with insitu.local_cluster({}, pool_threshold_kb=0) as cluster, cluster.connect() as s:
+        cluster.add_pool_worker(threads=2, memory_mb=0, spill_mb=0)
+        total = (np.sin(s.scatter(values) @ first) @ second).sum(axis=0).compute()
+    np.testing.assert_allclose(total, (np.sin(values @ first) @ second).sum(axis=0), atol=1e-6)
+
+
 def peak_bytes(pid):
     status = Path(f"/proc/{pid}/status").read_text()
     return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
@@ -211,6 +222,33 @@ def test_a_folder_ten_times_the_budget_is_aggregated_within_it(tmp_path):
         for _ in range(2):
             np.testing.assert_allclose(x.sum(axis=0).compute(), files * values.sum(axis=0))
         assert peak_bytes(cluster.workers["pool-0"].pid) < budget_mb * MIB + 150e6
+
+
+@pytest.mark.parametrize("rows", [0, 100_000])
+def test_an_exported_task_runs_on_an_arrow_file(tight, tmp_path, rows):
+    cluster, root = tight
+    pd.DataFrame({"x": [1.0, 3.0]}).to_parquet(root / "fitted.parquet")
+    with cluster.connect() as s:
+        x = s.read_parquet(root / "fitted.parquet")["x"]
+        negate = s.load_model(parse_model("g (double[N] x) => (double[N] y) { y = Neg(x) }"))
+        score = negate(x - x.mean())
+        sink = Sink(export_task=Sink.Export(), columns=["score"])
+        decoders = [unpack_result, lambda *_: None, unpack_result]
+        task, _, _ = s._coordinator.run([score._output], decoders, None, sink)
+    (tmp_path / "task").write_bytes(task.tobytes())
+    source, out = tmp_path / "in.arrow", tmp_path / "out.arrow"
+
+    def run_on(table):
+        with pa.ipc.new_file(source, table.schema) as writer:
+            writer.write_table(table, max_chunksize=30_000)
+        return worker_program("--task", tmp_path / "task", "--input", source, "--output", out)
+
+    failed = run_on(pa.table({"x": ["text"]}))
+    assert (failed.returncode, out.exists()) == (1, False)
+    assert "in.arrow" in failed.stderr
+    values = np.arange(rows, dtype=float)
+    assert run_on(pa.table({"x": values})).stderr == ""
+    np.testing.assert_array_equal(pa.ipc.open_file(out).read_all()["score"], 2 - values)
 
 
 def test_the_flags_of_a_single_task_go_together(tmp_path):

@@ -45,6 +45,10 @@ insitu_test(
           server/worker/stage_answer_test.cc
   PRIVATE insitu_authority insitu_coordinator insitu_worker)
 insitu_test(
+  insitu_pool_test
+  SOURCES server/coordinator/pool_passes_test.cc server/coordinator/pool_tables_test.cc
+  PRIVATE insitu_coordinator)
+insitu_test(
   insitu_aggregation_test
   SOURCES server/aggregation/addends_test.cc server/aggregation/key_ring_test.cc
   PRIVATE insitu_aggregation insitu_authority)

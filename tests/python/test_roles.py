@@ -37,7 +37,12 @@ RELAYABLE = {
     **rows("inference.GRPCInferenceService", "RepositoryModelLoad RepositoryModelUnload", PEOPLE),
 }
 TABLE = {
-    "worker": {**EVERYWHERE, **RELAYABLE, **rows("insitu.v1.Link", "Open Relay", {"coordinator"})},
+    "worker": {
+        **EVERYWHERE,
+        **RELAYABLE,
+        **rows("insitu.v1.Link", "Open Relay", {"coordinator"}),
+        **rows("insitu.v1.Link", "Join", set()),
+    },
     "coordinator": {
         **EVERYWHERE,
         **rows("insitu.v1.Coordinator", "Submit Watch Cancel Explain", {"analyst"}),

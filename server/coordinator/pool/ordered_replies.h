@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <utility>
 
@@ -17,10 +18,17 @@ using ConsumeReply = absl::FunctionRef<absl::Status(size_t task, MemberReply)>;
 // Holds each task's reply until those of all earlier tasks have been consumed.
 class OrderedReplies {
  public:
+  static constexpr int64_t kMaxWaitingBytes = int64_t{256} << 20;
+  static constexpr size_t kNoLimit = std::numeric_limits<size_t>::max();
+
   // The first task whose reply has not been consumed.
   size_t next() const { return next_; }
   size_t received() const { return next_ + waiting_.size(); }
-  int64_t waiting_bytes() const { return waiting_bytes_; }
+  // The first task that may not start yet. While much is waiting, only the
+  // `slots` tasks that come next may, since it waits for them.
+  size_t StartLimit(size_t slots) const {
+    return waiting_bytes_ > kMaxWaitingBytes ? next_ + slots : kNoLimit;
+  }
 
   void Add(size_t task, MemberReply reply) {
     int64_t bytes = 0;

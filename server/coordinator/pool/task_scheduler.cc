@@ -21,8 +21,6 @@ constexpr absl::Duration kLookAroundInterval = absl::Milliseconds(20);
 constexpr absl::Duration kLocalityWait = absl::Milliseconds(100);
 constexpr absl::Duration kLocalityWaitPerRepeatedPass = absl::Seconds(1);
 constexpr absl::Duration kShortestStraggle = absl::Seconds(1);
-// With more than this waiting for earlier partitions, only those may start.
-constexpr int64_t kMaxBytesOutOfOrder = int64_t{256} << 20;
 
 class TaskScheduler {
  public:
@@ -39,7 +37,9 @@ class TaskScheduler {
       const PoolMemberList workers = UsableWorkers();
       RETURN_IF_ERROR(WithPrefix(queues_.Place(workers), traits_.line));
       RETURN_IF_ERROR(CheckStop(!workers.empty()));
-      const size_t limit = StartLimit(workers);
+      size_t slots = 0;
+      for (const auto& worker : workers) slots += worker->threads() + 1;
+      const size_t limit = replies_.StartLimit(slots);
       for (const auto& worker : workers) StartOwn(worker, limit);
       if (traits_.pins.empty()) {
         for (const auto& worker : workers) HelpOthers(worker, limit);
@@ -98,14 +98,6 @@ class TaskScheduler {
     if (status.ok() || awaited.empty()) return status;
     return absl::DeadlineExceededError(absl::StrCat(
         status.message(), " waiting for ", absl::StrJoin(awaited, ", ")));
-  }
-
-  // The first task that may not start yet.
-  size_t StartLimit(const PoolMemberList& workers) const {
-    if (replies_.waiting_bytes() <= kMaxBytesOutOfOrder) return traits_.tasks;
-    size_t limit = replies_.next();
-    for (const auto& worker : workers) limit += worker->threads() + 1;
-    return limit;
   }
 
   // With a task more than it has threads, it need not wait for the next one.

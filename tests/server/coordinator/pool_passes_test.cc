@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "server/coordinator/pool/lineage.h"
+#include "server/coordinator/pool/ordered_replies.h"
 #include "tests/server/coordinator/pool_fixture.h"
 
 namespace insitu {
@@ -17,6 +18,46 @@ TEST_F(PoolTest, MergesInOrderHoweverRepliesArrive) {
   b.Release(2);
   a.Release(2);
   EXPECT_EQ(rows.get().value(), Counting(4, 1));
+}
+
+TEST(OrderedRepliesTest, HoldsLaterTasksBackWhileMuchIsWaiting) {
+  const MemberReply large = {.tensors = {Tensor::Scalar(0.0).BroadcastTo(
+                                 {OrderedReplies::kMaxWaitingBytes / 8})}};
+  OrderedReplies replies;
+  const auto ignore = [](size_t, const MemberReply&) {
+    return absl::OkStatus();
+  };
+  replies.Add(2, large);
+  EXPECT_EQ(replies.StartLimit(4), OrderedReplies::kNoLimit);
+  replies.Add(3, large);
+  replies.Add(0, {});
+  ASSERT_THAT(replies.ConsumeReady(ignore), IsOk());
+  EXPECT_EQ(replies.StartLimit(4), 5U);
+  replies.Add(1, {});
+  ASSERT_THAT(replies.ConsumeReady(ignore), IsOk());
+  EXPECT_EQ(replies.StartLimit(4), OrderedReplies::kNoLimit);
+}
+
+TEST_F(PoolTest, RefusesAHelloThatIsNotValid) {
+  const auto refusal = [&](uint32_t version, const std::string& name,
+                           uint32_t threads) {
+    internal::PoolMessage message;
+    message.mutable_hello()->set_protocol_version(version);
+    message.mutable_hello()->set_name(name);
+    message.mutable_hello()->set_threads(threads);
+    v1::LinkMessage first;
+    first.set_pool(message.SerializeAsString());
+    Pipe pipe;
+    pipe.Cut();
+    return members_.Serve(first, pipe.end(0), [] {}, std::identity());
+  };
+  constexpr StatusCode kInvalid = StatusCode::kInvalidArgument;
+  EXPECT_THAT(refusal(kProtocolVersion, "a", 1), IsOk());
+  EXPECT_THAT(refusal(99, "a", 1), StatusIs(kInvalid, HasSubstr("version 99")));
+  EXPECT_THAT(refusal(kProtocolVersion, "a\n", 1),
+              StatusIs(kInvalid, HasSubstr("name")));
+  EXPECT_THAT(refusal(kProtocolVersion, "a", 0),
+              StatusIs(kInvalid, HasSubstr("threads")));
 }
 
 TEST_F(PoolTest, SharesByThreadsAndSendsEachPartitionOnce) {

@@ -15,8 +15,7 @@ absl::Status WithoutRowContents(const absl::Status& error) {
   return DataError(
       "the model failed on the site's rows. The reason may quote them, so not "
       "even the site's log has it. Look for values that the model cannot take, "
-      "such "
-      "as a missing cell or an index out of range");
+      "such as a missing cell or an index out of range");
 }
 
 absl::StatusOr<Tensors> RunModel(const KernelCall& call) {
@@ -40,7 +39,9 @@ absl::StatusOr<Tensors> RunModel(const KernelCall& call) {
                             call.attributes.Get<bool>("row_by_row"), dataset},
                            call.inputs, call.stop ? *call.stop : never);
   if (outputs.ok()) return Tensors(outputs->begin(), outputs->end());
-  return has_rows ? WithoutRowContents(outputs.status()) : outputs.status();
+  const bool is_at_site =
+      has_rows && call.graph.MovableRowsOf(call.node.row_set) == nullptr;
+  return is_at_site ? WithoutRowContents(outputs.status()) : outputs.status();
 }
 
 }  // namespace

@@ -2,3 +2,4 @@
 channels: [conda-forge]
 dependencies:
   - openjdk=21
+  - seaweedfs=4.18

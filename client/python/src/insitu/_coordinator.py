@@ -151,10 +151,8 @@ class Coordinator:
                 self.uploads.forget()
             except PartitionsLostError:
                 losses += 1
-                stale = [data for data in ids if data.is_lost(self)]
-                # Another thread may have made it anew already.
-                is_renewed = any(self.uploads.id_of(data) != ids[data] for data in ids)
-                if losses > _MOST_LOSSES or not (stale or is_renewed):
+                stale = [data for data in ids if data.is_pinned]
+                if losses > _MOST_LOSSES or not stale:
                     raise
                 for data in stale:
                     self.uploads.drop(data, ids[data])

@@ -52,10 +52,6 @@ class PoolData(abc.ABC):
     def create(self, coordinator: Coordinator, data_id: int, deadline: Deadline) -> None:
         """Has the coordinator keep the rows under a new id: on first use, and after each loss."""
 
-    def is_lost(self, coordinator: Coordinator) -> bool:  # noqa: ARG002
-        """Whether to create it again, now that a job which uses it has lost pinned rows."""
-        return self.is_pinned
-
 
 @dataclass(eq=False, repr=False)
 class ModelFile:

@@ -8,7 +8,7 @@ import re
 import secrets
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame
 
 from insitu._coordinator import Coordinator
 from insitu._deadline import Deadline
-from insitu._errors import Error, UnavailableError
+from insitu._errors import PartitionsLostError, UnavailableError
 from insitu._graph import PoolData
 from insitu._source import located, warn
 from insitu.spark import _tasks
@@ -47,7 +47,6 @@ class Rows(PoolData):
         self.leases = leases
         self._settings = settings
         self._count: int | None = None
-        self._workers: set[str] = set()
         self._drop_files: weakref.finalize[Any, Any] | None = None
 
     def create(self, coordinator: Coordinator, data_id: int, deadline: Deadline) -> None:
@@ -66,9 +65,6 @@ class Rows(PoolData):
                 f"{count} rows, not {before}. Earlier results are of the former rows"
             )
 
-    def is_lost(self, coordinator: Coordinator) -> bool:
-        return not self._workers <= _online(coordinator)
-
     def _try(self, coordinator: Coordinator, data_id: int, deadline: Deadline) -> int | None:
         """The number of rows, or None if a worker has ended meanwhile."""
         if self.leases.is_closed:
@@ -85,28 +81,22 @@ class Rows(PoolData):
             )
             try:
                 count = coordinator.open_files(request, deadline).rows
-            except Error:
-                if workers <= _online(coordinator) & self.leases.workers():
-                    raise
+            except PartitionsLostError:
                 return None
             undo.pop_all()
         if self._drop_files is not None:
             self._drop_files()
         self._drop_files = weakref.finalize(self, self.leases.drop, handover)
-        self._workers = workers
         return count
 
     def _hand_over(self, handover: str) -> list[OpenFilesRequest.Pinned]:
         """The files, in the order of the rows."""
         arguments = (self._settings, handover, self.schema)
-        with _executor_errors():
-            write = functools.partial(_tasks.hand_over, *arguments, FILE_BYTES)
-            files = self.frame.mapInArrow(write, _tasks.HANDED_OVER).collect()
-            if not files:
-                write = functools.partial(_tasks.hand_over_schema, *arguments)
-                one_task = self.frame.sparkSession.range(1, numPartitions=1)
-                files = one_task.mapInArrow(write, _tasks.HANDED_OVER).collect()
-        return [OpenFilesRequest.Pinned(worker=file.worker, path=file.path) for file in files]
+        files = _collect(self.frame, functools.partial(_tasks.hand_over, *arguments, FILE_BYTES))
+        if files:
+            return files
+        one_task = self.frame.sparkSession.range(1, numPartitions=1)
+        return _collect(one_task, functools.partial(_tasks.hand_over_schema, *arguments))
 
     def _wait_for(self, workers: set[str], coordinator: Coordinator) -> bool:
         """Until all have joined the coordinator. False if one has ended."""
@@ -131,11 +121,10 @@ def _online(coordinator: Coordinator) -> set[str]:
     return {worker.name for worker in coordinator.members().pool}
 
 
-@contextlib.contextmanager
-def _executor_errors() -> Iterator[None]:
+def _collect(frame: DataFrame, write: Callable[..., Any]) -> list[OpenFilesRequest.Pinned]:
     """Takes our own causes out of Spark's stack traces. The DataFrame's errors stay Spark's."""
     try:
-        yield
+        files = frame.mapInArrow(write, _tasks.HANDED_OVER).collect()
     except PythonException as failure:
         if ours := re.search(rf"\.{ExecutorError.__name__}: (.+)", str(failure)):
             raise UnavailableError(located(ours[1])) from None
@@ -143,3 +132,4 @@ def _executor_errors() -> Iterator[None]:
             cause = "an executor's Python cannot import insitu.spark"
             raise UnavailableError(located(f"{cause}; install insitu[spark] there")) from None
         raise
+    return [OpenFilesRequest.Pinned(worker=file.worker, path=file.path) for file in files]

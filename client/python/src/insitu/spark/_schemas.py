@@ -29,8 +29,6 @@ _BY_ARROW_TYPE: dict[str, types.DataType] = {
     "uint16": types.IntegerType(),
     "halffloat": types.FloatType(),
     "float": types.FloatType(),
-    "binary": types.BinaryType(),
-    "large_binary": types.BinaryType(),
     "timestamp[us]": types.TimestampNTZType(),
 }
 _DOUBLE_DIGITS = 15
@@ -52,11 +50,6 @@ def spark_schema(columns: Iterable[value_pb2.ColumnSchema]) -> types.StructType:
 
 
 def _spark_type(column: value_pb2.ColumnSchema) -> types.DataType:
-    if column.kind not in _BY_KIND:
-        raise plan_error(
-            f"the column {column.name!r} has the type {column.arrow_type}, which cannot pass "
-            "through insitu; select the others, and join it back in Spark"
-        )
     _, is_decimal, digits = column.arrow_type.partition("decimal128(")
     if is_decimal and int(digits.partition(",")[0]) > _DOUBLE_DIGITS:
         warn(

@@ -130,19 +130,11 @@ class S3Store final : public Store {
   absl::Status Commit(const StagedFolder& folder,
                       const std::vector<std::string>& files) override {
     ASSIGN_OR_RETURN(const bool decided, HasReceipt(folder.target, folder));
-    if (!decided) {
-      RETURN_IF_ERROR(CheckBegun(folder));
-      RETURN_IF_ERROR(Claim(folder));
-      for (size_t i = 0; i < files.size(); ++i) {
-        const std::string part = PartStem(i, files.size()) + PartSuffix(folder);
-        RETURN_IF_ERROR(WithPrefix(
-            FromS3(s3_->CopyFile(StagedKey(folder, files[i]),
-                                 KeyOf(JoinPath(folder.target, part)))),
-            part));
-      }
-      RETURN_IF_ERROR(CheckBegun(folder));
-      RETURN_IF_ERROR(
-          Put(JoinPath(folder.target, kSuccessFile), folder.receipt()));
+    const absl::Status copied =
+        decided ? absl::OkStatus() : Decide(folder, files);
+    // An earlier try may have got there meanwhile, or an answer been lost.
+    if (!copied.ok() && !HasReceipt(folder.target, folder).value_or(false)) {
+      return copied;
     }
     return Abort(folder);
   }
@@ -188,6 +180,21 @@ class S3Store final : public Store {
     const StagedFolder folder_;
     const std::shared_ptr<arrow::io::OutputStream> stream_;
   };
+
+  absl::Status Decide(const StagedFolder& folder,
+                      const std::vector<std::string>& files) {
+    RETURN_IF_ERROR(CheckBegun(folder));
+    RETURN_IF_ERROR(Claim(folder));
+    for (size_t i = 0; i < files.size(); ++i) {
+      const std::string part = PartStem(i, files.size()) + PartSuffix(folder);
+      RETURN_IF_ERROR(WithPrefix(
+          FromS3(s3_->CopyFile(StagedKey(folder, files[i]),
+                               KeyOf(JoinPath(folder.target, part)))),
+          part));
+    }
+    RETURN_IF_ERROR(CheckBegun(folder));
+    return Put(JoinPath(folder.target, kSuccessFile), folder.receipt());
+  }
 
   // Removes the old parts or the new, and then the marker.
   absl::Status Settle(const StagedFolder& folder) {

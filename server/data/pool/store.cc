@@ -90,7 +90,8 @@ absl::Status TargetExistsError() {
 
 absl::Status IncompleteFolderError(std::string_view marker) {
   return DataError("it is being written, or a write was cut off and left `",
-                   absl::CHexEscape(marker), "`; wait, or remove the folder");
+                   absl::CHexEscape(marker),
+                   "`; wait, or remove the unfinished parts and that marker");
 }
 
 absl::Status NotBegunError() {

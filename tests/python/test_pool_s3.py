@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import select
 import shutil
 import socket
+import socketserver
 import subprocess
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -191,6 +194,48 @@ def test_a_folder_in_the_middle_of_a_commit_is_left_alone(s, prefix):
     with data_error(prefix / "out", "is being written"):
         s.scatter(np.ones(3)).write_parquet(prefix / "out", overwrite=True)
     wait_until(lambda: prefix.files() == before)
+
+
+@contextlib.contextmanager
+def spoiling_relay(endpoint, words):
+    """An endpoint that changes `words` in each request, which the server then refuses."""
+
+    def relay(client, *_):
+        port = int(endpoint.rpartition(":")[2])
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as server:
+            while True:
+                source = select.select([client, server], [], [])[0][0]
+                if not (chunk := source.recv(1 << 16)):
+                    return
+                if source is client:
+                    server.sendall(chunk.replace(words, words.upper()))
+                else:
+                    client.sendall(chunk)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), relay) as listener:
+        threading.Thread(target=listener.serve_forever, args=(0.02,)).start()
+        try:
+            yield f"http://127.0.0.1:{listener.server_address[1]}"
+        finally:
+            listener.shutdown()
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_commit_that_fails_halfway_loses_nothing(endpoint, prefix, overwrite):
+    for i in range(2):
+        prefix.put(f"in/part-{i:05}.parquet", {"x": [i]})
+    before, name = prefix.files(), "in" if overwrite else "out"
+    second_copy = f"PUT /{prefix.key}/{name}/part-00001".encode()
+    with (
+        spoiling_relay(endpoint, second_copy) as relay,
+        start_pool(relay, 1) as cluster,
+        cluster.connect() as s,
+    ):
+        t = s.read_parquet(prefix / "in")
+        with data_error(prefix / name, "part-00001"):
+            t.assign(x=t["x"] + 5).write_parquet(prefix / name, overwrite=overwrite)
+        wait_until(lambda: prefix.files() == before)
+    assert prefix.read("in").to_pydict() == {"x": [0, 1]}
 
 
 def test_a_cancelled_write_leaves_nothing(s, prefix):

@@ -5,8 +5,6 @@
 
 #include "absl/strings/str_replace.h"
 #include "common/base/errors.h"
-#include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "server/data/partitioner.h"
 #include "server/data/pool/arrow_file.h"
 #include "server/data/pool/folder_columns.h"
@@ -41,6 +39,7 @@ absl::Status NamingFile(std::string_view path, const absl::Status& problem) {
 DatasetOptions OptionsOf(const v1::FileOptions& given, std::string path) {
   DatasetOptions options = {
       .path = std::move(path),
+      .format = given.format(),
       .columns = {given.columns().begin(), given.columns().end()},
       .delimiter = given.delimiter(),
       .decimal = given.decimal(),
@@ -51,18 +50,6 @@ DatasetOptions OptionsOf(const v1::FileOptions& given, std::string path) {
                                list.spellings().end()};
   }
   return options;
-}
-
-// With the map in order of its keys.
-std::string StableBytes(const v1::FileOptions& options) {
-  std::string bytes;
-  {
-    google::protobuf::io::StringOutputStream sink(&bytes);
-    google::protobuf::io::CodedOutputStream coded(&sink);
-    coded.SetSerializationDeterministic(true);
-    std::ignore = options.SerializeToCodedStream(&coded);
-  }
-  return bytes;
 }
 
 void AddParts(const TableFile& table, const internal::FilePart& blank,
@@ -267,9 +254,8 @@ absl::StatusOr<std::shared_ptr<const TableFile>> PoolFileReader::Open(
     const Current& current, const v1::FileOptions& options,
     const StopToken& stop) {
   const std::string& path = current.path.real;
-  std::string key =
-      absl::StrCat(path, std::string(1, '\0'), current.file.version(), " ",
-                   StableBytes(options));
+  const DatasetOptions converted = OptionsOf(options, current.path.shown);
+  std::string key = current.file.version() + Dataset::CurrentVersion(converted);
   if (auto table = opened_.Find(key)) {
     return WithFolderColumns(std::move(table), current.file);
   }
@@ -277,7 +263,6 @@ absl::StatusOr<std::shared_ptr<const TableFile>> PoolFileReader::Open(
   if (current.file.bytes() == 0) return DataError("the file is empty");
   Store* store = current.path.store;
   const FileOpener direct = [store, path] { return store->Open(path); };
-  const DatasetOptions converted = OptionsOf(options, current.path.shown);
   std::shared_ptr<const TableFile> table;
   if (options.format() == "csv") {
     ASSIGN_OR_RETURN(table, OpenCsv(converted, direct, stop));

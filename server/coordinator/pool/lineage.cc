@@ -97,9 +97,9 @@ BlockKey DataOrigin::KeyOf(size_t partition) const {
   return {absl::StrCat(family_, partition), std::move(owner)};
 }
 
-PoolData::PoolData(PoolDataInfo described,
+PoolData::PoolData(const PoolDataInfo& described,
                    std::shared_ptr<const DataOrigin> from)
-    : PoolDataInfo(std::move(described)),
+    : PoolDataInfo(described),
       origin(std::move(from)),
       keeps_blocks(origin->KeyOf(0)) {
   rows = {std::reduce(origin->rows.begin(), origin->rows.end()), origin->rows};

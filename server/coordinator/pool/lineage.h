@@ -55,7 +55,8 @@ class DataOrigin {
 // What a PoolDataRef points to.
 struct PoolData : PoolDataInfo {
   // `described` lacks its rows.
-  PoolData(PoolDataInfo described, std::shared_ptr<const DataOrigin> from);
+  PoolData(const PoolDataInfo& described,
+           std::shared_ptr<const DataOrigin> from);
 
   std::shared_ptr<const DataOrigin> origin;
   BlockKey keeps_blocks;

@@ -197,7 +197,7 @@ absl::StatusOr<PoolDataRef> OpenPoolFiles(PoolMembers& members, BlockKeys& keys,
   described.fingerprint = FingerprintOf(*origin, request.options());
   described.name = TableName(request);
   described.columns = origin->columns;
-  return std::make_shared<const PoolData>(std::move(described), origin);
+  return std::make_shared<const PoolData>(described, origin);
 }
 
 }  // namespace insitu

@@ -114,7 +114,7 @@ class FolderWriter {
 };
 
 absl::StatusOr<internal::PoolTask> TaskOnAnyRows(const PoolPass& pass) {
-  const absl::Status refusal = PlanError(
+  absl::Status refusal = PlanError(
       "only a result that is computed row by row from one table of files can "
       "be exported; this one also has rows of another table, of an array or of "
       "a persisted value");

@@ -89,7 +89,7 @@ class WorkerPool : public Pool {
           origin->rows.push_back(reply.proto.outputs(0).rows());
           return absl::OkStatus();
         }));
-    return std::make_shared<const PoolData>(std::move(described), origin);
+    return std::make_shared<const PoolData>(described, origin);
   }
 
   absl::StatusOr<int64_t> Write(const PoolPass& pass,

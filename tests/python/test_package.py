@@ -9,7 +9,7 @@ from support import ROOT
 
 CHECK_IMPORT = """
 import sys, insitu
-assert "pandas" not in sys.modules
+assert not {"pandas", "pyarrow", "pyspark"} & sys.modules.keys()
 ours = [m for name, m in sys.modules.items() if name.startswith("insitu.") and "pb2" in name]
 print(insitu.__file__, *sorted({m.DESCRIPTOR.package for m in ours}))
 """

@@ -310,7 +310,7 @@ def test_a_stranger_at_the_drivers_port_gets_no_lease(pool):
         assert stranger.recv(1) == b""
 
 
-def test_mistakes_in_the_driver_are_named(spark, cluster, session, pool):
+def test_mistakes_in_the_driver_are_named(spark, cluster, session, pool, tmp_path):
     with raises_at_next_line(insitu.Error, "role 'pool'"):
         Pool(session, spark)
     with raises_at_next_line(insitu.PlanError, "Session"):
@@ -329,6 +329,8 @@ def test_mistakes_in_the_driver_are_named(spark, cluster, session, pool):
     for value in (session.scatter(X), one["a"].persist()):
         with raises_at_next_line(insitu.PlanError, "table of this Pool"):
             pool.to_dataframe(value)
+    with raises_at_next_line(insitu.Error):
+        one.write_parquet(tmp_path / "out")
     other = Pool(session, spark, identity=cluster.identity("spark", "pool"))
     with other, pytest.raises(insitu.PlanError, match="table of this Pool"):
         other.to_dataframe(one)

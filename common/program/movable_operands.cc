@@ -10,6 +10,21 @@
 #include "common/ops/shape_rules.h"
 
 namespace insitu {
+namespace {
+
+// For a vector that does not line up with a movable table of so many rows.
+absl::Status MisfitError(std::optional<int64_t> rows) {
+  if (rows) {
+    return RowAxisError(absl::StrCat("needs one value for each of the table's ",
+                                     *rows, " rows, and none of a site's"));
+  }
+  return RowAxisError(
+      "a filtered table takes only values that come row by row from its own "
+      "columns. For others, such as a NumPy array or a running sum, persist() "
+      "the table first");
+}
+
+}  // namespace
 
 ValueId MovableOperands::RowsOf(const Operand& operand) {
   ValueId rows = operand.value;
@@ -126,9 +141,13 @@ absl::StatusOr<Operands> MovableOperands::Apply(const Operands& inputs,
     outputs = lower(arrangement);
     if (!absl::IsInvalidArgument(outputs.status())) return outputs;
   }
-  if (std::ranges::any_of(
-          inputs, [](const Operand& input) { return input.table != nullptr; }))
-    return outputs;
+  if (inputs[0].table != nullptr) {
+    if (RowsOf(inputs[0]) == kNone ||
+        DetailOf(outputs.status()).rule != kShapeRule) {
+      return outputs;
+    }
+    return MisfitError(KnownLength(lowering_.graph(), largest));
+  }
   ASSIGN_OR_RETURN(const Operands whole, GatheredBeside(inputs, 0));
   return lower(whole);
 }

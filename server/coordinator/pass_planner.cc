@@ -12,6 +12,7 @@ namespace {
 
 // Long enough to hide a task's round trip, and short enough to share out.
 constexpr uint64_t kMaxPartitionBytes = 32 << 20;
+constexpr int64_t kMaxArrayPartitions = 1'000'000;
 constexpr uint64_t kPreferredPartitions = 32;
 constexpr uint64_t kPreferredMinPartitionRows = 16;
 
@@ -33,11 +34,16 @@ bool GivesData(const Graph& graph, const Node& node) {
 }
 
 // Powers of two, so that arrays of other widths mostly split alike.
-std::vector<int64_t> SplitRows(int64_t rows, int64_t row_bytes) {
+absl::StatusOr<std::vector<int64_t>> SplitRows(int64_t rows,
+                                               int64_t row_bytes) {
   const auto length = static_cast<int64_t>(std::min(
       std::max(std::bit_ceil(rows / kPreferredPartitions),
                kPreferredMinPartitionRows),
       std::bit_floor(std::max<uint64_t>(kMaxPartitionBytes / row_bytes, 1))));
+  if (rows > length * kMaxArrayPartitions) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the array would have over ", kMaxArrayPartitions, " partitions"));
+  }
   std::vector<int64_t> partitions(rows / length, length);
   if (rows % length > 0 || rows == 0) partitions.push_back(rows % length);
   return partitions;
@@ -55,9 +61,11 @@ std::string SizeText(double bytes) {
   return absl::StrFormat("%.1f %s", bytes, kUnits[unit]);
 }
 
-PassPlacement PlacePass(const Graph& graph, const std::vector<NodeId>& nodes,
-                        const std::vector<ValueId>& outputs, bool writes_files,
-                        const PoolView& pool) {
+absl::StatusOr<PassPlacement> PlacePass(const Graph& graph,
+                                        const std::vector<NodeId>& nodes,
+                                        const std::vector<ValueId>& outputs,
+                                        bool writes_files,
+                                        const PoolView& pool) {
   const MovableRows& rows =
       *graph.MovableRowsOf(graph.nodes()[nodes[0]].row_set);
   double bytes = 0;
@@ -65,8 +73,9 @@ PassPlacement PlacePass(const Graph& graph, const std::vector<NodeId>& nodes,
   for (NodeId id : nodes) {
     const Node& node = graph.nodes()[id];
     if (node.IsLeaf() && node.attributes.Find<std::string>("data")) {
-      return {true, "only the pool has its files or persisted rows",
-              rows.partitions};
+      return PassPlacement{true,
+                           "only the pool has its files or persisted rows",
+                           rows.partitions};
     }
     if (!GivesData(graph, node)) continue;
     const int64_t row_bytes = BytesOfRow(graph.type(node.outputs[0]));
@@ -77,7 +86,8 @@ PassPlacement PlacePass(const Graph& graph, const std::vector<NodeId>& nodes,
     if (!graph.IsMovable(output)) continue;
     widest = std::max(widest, BytesOfRow(graph.type(output)));
   }
-  PassPlacement placement = {.partition_rows = SplitRows(rows.count, widest)};
+  PassPlacement placement;
+  ASSIGN_OR_RETURN(placement.partition_rows, SplitRows(rows.count, widest));
   const auto threshold = static_cast<double>(pool.limits.threshold_bytes);
   const std::string comparison = absl::StrCat(
       "its ", SizeText(bytes), " of arrays ",

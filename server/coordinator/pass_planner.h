@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "common/ops/graph.h"
 
 namespace insitu {
@@ -32,9 +32,11 @@ struct PassPlacement {
 };
 
 // `nodes` compute `outputs`. Files are written only by the pool.
-PassPlacement PlacePass(const Graph& graph, const std::vector<NodeId>& nodes,
-                        const std::vector<ValueId>& outputs, bool writes_files,
-                        const PoolView& pool);
+absl::StatusOr<PassPlacement> PlacePass(const Graph& graph,
+                                        const std::vector<NodeId>& nodes,
+                                        const std::vector<ValueId>& outputs,
+                                        bool writes_files,
+                                        const PoolView& pool);
 
 // For a `pool.gather`. The error gives both sizes.
 absl::Status CheckGather(const Graph& graph, const Node& gather,

@@ -199,8 +199,9 @@ absl::StatusOr<PlannedPass> CutPass(const Graph& graph,
                                     bool writes_files = false) {
   PlannedPass pass;
   ASSIGN_OR_RETURN(pass.stage, CutStage(graph, std::move(outputs)));
-  pass.placement = PlacePass(graph, pass.stage.nodes, pass.stage.outputs,
-                             writes_files, pool);
+  ASSIGN_OR_RETURN(pass.placement,
+                   PlacePass(graph, pass.stage.nodes, pass.stage.outputs,
+                             writes_files, pool));
   return pass;
 }
 

@@ -227,6 +227,33 @@ def test_a_large_array_is_sent_at_once_without_a_copy(s):
         result.compute()
 
 
+def test_a_dropped_array_leaves_the_disk_before_the_next_arrives(cluster, s):
+    maps = Path(f"/proc/{cluster._coordinator.pid}/maps")
+    wait_until(lambda: "insitu-array" not in maps.read_text())
+    for _ in range(3):
+        x = s.scatter(np.zeros(64 << 20, np.uint8))
+        assert maps.read_text().count("insitu-array") == 1
+        del x
+        gc.collect()
+
+
+def test_a_column_that_does_not_fit_a_table_says_what_would(s, files, visits):
+    table = s.read_parquet(files)
+    with pytest.raises(insitu.PlanError, match=rf"each of the table's {len(visits)} rows"):
+        table.assign(z=np.ones(3)).count()
+    older = table[table["age"] > 40]
+    with pytest.raises(insitu.PlanError, match=r"persist\(\) the table"):
+        older.assign(z=np.cumsum(older["age"])).count()
+    older = older.persist()
+    running = older.assign(z=np.cumsum(older["age"]))["z"].compute()
+    assert_same(running, np.cumsum(visits["age"][visits["age"] > 40].to_numpy(float)))
+
+
+def test_too_many_partitions_are_refused_at_once(s):
+    with pytest.raises(insitu.Error, match="1000000 partitions"):
+        s.random((7_000_000, 2**21 + 1), seed=1).sum().compute()
+
+
 def test_mistakes_are_named_at_their_line(s, files):
     for words, mistake in {
         "an axis": lambda: s.scatter(1.5),

@@ -77,6 +77,10 @@ class Coordinator:
 
         return self._mending(draft, deadline, pb.SubmitRequest, attempt)
 
+    def free_dropped(self) -> None:
+        """Makes room for a large upload. Frees ride on jobs, so this runs an empty one."""
+        self.run_draft(write_program([], Program()), [], Deadline(None), None)
+
     def publish(self, report: pb.RunReport) -> None:
         self.last_run = to_run(report)
         for warning in report.warnings:

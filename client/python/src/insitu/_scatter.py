@@ -32,6 +32,7 @@ def scatter(coordinator: Coordinator, value: object) -> Output:
         header = PackedTensor(data_type, array.shape, b"")
         snapshot = Constant(header, scattered=True, lost_message=lost)
         chunks = _chunks(array, to_dtype(data_type))
+        coordinator.free_dropped()
         coordinator.uploads.send(snapshot, array.nbytes, chunks, Deadline(None).call_seconds())
     return Output(Call(describe("pool.scatter", {}), (snapshot,), 1, user_line()), 0)
 

@@ -52,10 +52,8 @@ def compare_with_dask(rows: int, columns: int, repeats: int) -> None:
     ):
         session = cluster.connect()
         ours = session.scatter(X), session.scatter(y), w
-        theirs = {
-            n: (_dask_peer.hold(client, X, n), _dask_peer.hold(client, y, n), w)
-            for n in DASK_CHUNK_COUNTS
-        }
+        held = [_dask_peer.hold(client, array, DASK_CHUNK_COUNTS) for array in (X, y)]
+        theirs = {n: (*pair, w) for n, *pair in zip(DASK_CHUNK_COUNTS, *held, strict=True)}
         for name, (function, target) in TASKS.items():
             pool = functools.partial(computed, function, *ours)
             splits = {str(n): functools.partial(computed, function, *theirs[n]) for n in theirs}

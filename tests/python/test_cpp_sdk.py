@@ -316,7 +316,7 @@ def test_movable_data(play, visit_files, visits, models):
     assert pd.read_parquet(models / "old").to_dict("list") == {"id": list(old["id"])}
     assert_same(pd.read_parquet(models / "rows")[["a", "b", "c"]], rows, ulps=0)
     assert_error(shown, "pinned", "INVALID_ARGUMENT", "never be placed on the pool")
-    assert_error(shown, "absent", "FAILED_PRECONDITION", "absent")
+    assert_error(shown, "no_files", "FAILED_PRECONDITION", "absent")
     assert_all_same(shown["again"], [len(visits), rows.sum()])
     assert_error(shown, "lost", "UNAVAILABLE", "persist it again")
 

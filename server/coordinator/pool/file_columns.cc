@@ -43,8 +43,7 @@ std::string WidestType(const ColumnSchema& column) {
 absl::Status AbsentColumnError(const std::string& column, const std::string& in,
                                const std::string& not_in) {
   return DataError("the files' columns differ: `", column, "` is in ", in,
-                   " but not in ", not_in,
-                   ". Choose those that all have with `columns`.");
+                   " but not in ", not_in, ". Read them as separate tables.");
 }
 
 }  // namespace

@@ -378,7 +378,7 @@ void Pool(const Session& session, const std::string& folder) {
                                           {.columns = {"a", "b", "c"}}));
   Show("pinned", session.Persist(Table("visits")).status());  // @pinned
   const Table absent = insitu::ReadParquet({folder + "/absent"});
-  Show("absent", session.Compute(absent.Count()));  // @absent
+  Show("no_files", session.Compute(absent.Count()));  // @no_files
 
   Pause();
   Show("again", session.ComputeAll({visits.Count(), rows.Sum()}));

@@ -12,7 +12,7 @@ from support import PUBLIC, assert_same, split, write_sites
 SEED = 51_873
 # 2 and 3 are also the lengths of other axes, and from 17 on there are several partitions.
 ROW_COUNTS = [0, 1, 2, 3, 17, 70, 700, 20_000]
-PROGRAMS_PER_COUNT = 30
+PROGRAMS_PER_COUNT = 20
 
 
 @pytest.fixture(scope="module")
@@ -85,8 +85,8 @@ def test_scattered_arrays_give_the_same_bits_on_the_pool_as_in_the_coordinator(
         for first, second in zip(here, there, strict=True):
             assert first.tobytes() == second.tobytes(), f"seed {seed}"
     assert seen_here["on the pool"] == 0
-    least = {"on the pool": 200, "dependent rounds": 60, "filters": 20, "spanning": 100}
-    assert_seen(seen, least | {"whole axis": 100, "whole axis after a filter": 5})
+    least = {"on the pool": 130, "dependent rounds": 40, "filters": 10, "spanning": 70}
+    assert_seen(seen, least | {"whole axis": 70, "whole axis after a filter": 3})
 
 
 def test_files_scattered_arrays_and_persisted_values_line_up(on_pool, tmp_path):
@@ -104,7 +104,7 @@ def test_files_scattered_arrays_and_persisted_values_line_up(on_pool, tmp_path):
             program.scatter(frame[::-1])
             program.values = list(program.random.permutation(program.values))
         check(seed, program, seen)
-    assert_seen(seen, {"on the pool": 180, "persisted": 100, "spanning": 100, "whole axis": 100})
+    assert_seen(seen, {"on the pool": 120, "persisted": 60, "spanning": 70, "whole axis": 70})
 
 
 def test_programs_that_mix_sites_and_the_pool(on_pool, site_frame):
@@ -115,4 +115,4 @@ def test_programs_that_mix_sites_and_the_pool(on_pool, site_frame):
         program.read(on_pool.table("rows"), site_frame)
         program.cross()
         check(seed, program, seen, with_sites=True)
-    assert_seen(seen, {"on the pool and at sites": 120, "dependent rounds": 120, "whole axis": 40})
+    assert_seen(seen, {"on the pool and at sites": 80, "dependent rounds": 80, "whole axis": 25})

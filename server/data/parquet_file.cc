@@ -100,12 +100,12 @@ class ParquetFile final : public TableFile {
  public:
   explicit ParquetFile(FileOpener opener) : opener_(std::move(opener)) {}
 
-  absl::Status Open(const DatasetOptions& options) {
+  absl::Status Open(const DatasetOptions& options, Int96Type int96) {
     RETURN_IF_ERROR(RefuseCsvOptions(options, "Parquet"));
     ASSIGN_OR_RETURN(const FileBytes file, opener_());
     ASSIGN_OR_RETURN(metadata_, ReadFooter(file));
     RETURN_IF_ERROR(ReadGroups());
-    return ReadSchema(options);
+    return ReadSchema(options, int96);
   }
 
   const std::vector<ColumnSchema>& columns() const override { return columns_; }
@@ -136,12 +136,15 @@ class ParquetFile final : public TableFile {
     return left == 0 ? absl::OkStatus() : CorruptParquetError();
   }
 
-  absl::Status ReadSchema(const DatasetOptions& options) {
+  absl::Status ReadSchema(const DatasetOptions& options, Int96Type int96) {
+    parquet::ArrowReaderProperties properties;
+    if (int96 == Int96Type::kMicroseconds) {
+      properties.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+    }
     const parquet::SchemaDescriptor& schema = *metadata_->schema();
     parquet::arrow::SchemaManifest manifest;
     if (!parquet::arrow::SchemaManifest::Make(
-             &schema, metadata_->key_value_metadata(),
-             parquet::ArrowReaderProperties(), &manifest)
+             &schema, metadata_->key_value_metadata(), properties, &manifest)
              .ok()) {
       return CorruptParquetError();
     }
@@ -175,9 +178,9 @@ class ParquetFile final : public TableFile {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<TableFile>> OpenParquet(
-    const DatasetOptions& options, FileOpener opener) {
+    const DatasetOptions& options, FileOpener opener, Int96Type int96) {
   auto file = std::make_unique<ParquetFile>(std::move(opener));
-  RETURN_IF_ERROR(CatchingParquet([&] { return file->Open(options); }));
+  RETURN_IF_ERROR(CatchingParquet([&] { return file->Open(options, int96); }));
   return file;
 }
 

@@ -101,11 +101,15 @@ class TableFile {
       std::vector<int> columns, const ScanOptions& options) const = 0;
 };
 
+// The Arrow type to report for INT96, in which Spark stores its timestamps.
+enum class Int96Type : uint8_t { kNanoseconds, kMicroseconds };
+
 // These use `options.path` only in the log.
 absl::StatusOr<std::unique_ptr<TableFile>> OpenCsv(
     const DatasetOptions& options, FileOpener opener, const StopToken& stop);
 absl::StatusOr<std::unique_ptr<TableFile>> OpenParquet(
-    const DatasetOptions& options, FileOpener opener);
+    const DatasetOptions& options, FileOpener opener,
+    Int96Type int96 = Int96Type::kNanoseconds);
 
 }  // namespace insitu
 

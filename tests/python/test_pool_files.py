@@ -95,6 +95,13 @@ def test_columns_are_written_with_the_types_they_were_read_with(s, folder, store
     assert sorted(os.listdir(folder / "out")) == ["_SUCCESS", "part-00000.parquet"]
 
 
+def test_sparks_timestamps_are_written_in_a_unit_that_spark_reads(s, folder):
+    table = pa.table({"until": [MOMENT, datetime.datetime(9999, 12, 31)]})
+    pq.write_table(table, folder / "in", use_deprecated_int96_timestamps=True, store_schema=False)
+    s.read_parquet(folder / "in").write_parquet(folder / "out")
+    assert pq.read_table(folder / "out").equals(table)
+
+
 def test_a_row_group_too_wide_to_keep_open_is_read_exactly(s, folder):
     values = np.random.default_rng(1).normal(size=(150_000, 24))
     values[::11, ::5] = np.nan

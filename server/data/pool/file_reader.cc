@@ -273,8 +273,10 @@ absl::StatusOr<std::shared_ptr<const TableFile>> PoolFileReader::Open(
       ASSIGN_OR_RETURN(FileBytes remote, direct());
       return SpoolRemoteBytes(std::move(remote), scratch_);
     };
+    // Spark cannot read nanoseconds, which would otherwise be written back.
     ASSIGN_OR_RETURN(
-        table, OpenParquet(converted, store->is_remote() ? spooled : direct));
+        table, OpenParquet(converted, store->is_remote() ? spooled : direct,
+                           Int96Type::kMicroseconds));
   } else {
     return PlanError("`format` must be parquet, csv or arrow");
   }

@@ -218,7 +218,7 @@ class LocalStore final : public Store {
 
   absl::Status Commit(const StagedFolder& folder,
                       const std::vector<std::string>& files) override {
-    const absl::Status shown = Show(folder, files);
+    absl::Status shown = Show(folder, files);
     if (!shown.ok() && !HasReceipt(folder.target, folder).value_or(false)) {
       return shown;
     }

@@ -130,8 +130,7 @@ class S3Store final : public Store {
   absl::Status Commit(const StagedFolder& folder,
                       const std::vector<std::string>& files) override {
     ASSIGN_OR_RETURN(const bool decided, HasReceipt(folder.target, folder));
-    const absl::Status copied =
-        decided ? absl::OkStatus() : Decide(folder, files);
+    absl::Status copied = decided ? absl::OkStatus() : Decide(folder, files);
     // An earlier try may have got there meanwhile, or an answer been lost.
     if (!copied.ok() && !HasReceipt(folder.target, folder).value_or(false)) {
       return copied;

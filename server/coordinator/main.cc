@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <list>
 
+#include "absl/time/clock.h"
 #include "common/base/errors.h"
 #include "inference/inference.pb.h"
 #include "server/coordinator/config.h"
@@ -13,6 +15,16 @@
 
 namespace insitu {
 namespace {
+
+constexpr absl::Duration kTimeToAbortWrites = absl::Seconds(1);
+
+Drain AbortingOf(OpenWrites& writes) {
+  return [&writes, give_up = absl::InfiniteFuture()]() mutable {
+    give_up = std::min(give_up, absl::Now() + kTimeToAbortWrites);
+    writes.must_stop = true;
+    return writes.count == 0 || absl::Now() > give_up;
+  };
+}
 
 absl::Status RunCoordinator(const std::filesystem::path& file,
                             ServeUntilStopped serve) {
@@ -59,7 +71,7 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
                kMaxRelays + kMaxPoolWorkers +
                static_cast<int>(config.sites_dialling_in.size())}));
   for (SiteDialer& dialer : dialers) dialer.Start();
-  serve(running, config.network);
+  serve(running, config.network, AbortingOf(pool_members.writes()));
   return absl::OkStatus();
 }
 

@@ -171,6 +171,52 @@ def test_a_write_outlives_a_worker_that_dies_with_tasks(cluster, session, tmp_pa
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
+def test_a_write_begins_without_a_worker_that_hangs_and_leaves_nothing(cluster, session, tmp_path):
+    x = session.scatter(X)
+    with stopped(cluster.workers["pool-0"]):
+        assert x.write_parquet(tmp_path / "out", overwrite=True, timeout=60) == len(X)
+    wait_until(lambda: x.sum().compute() and "pool-0" in session.last_run.pool)
+    wait_until(lambda: os.listdir(tmp_path) == ["out"])
+    assert pd.read_parquet(tmp_path / "out").to_numpy().tobytes() == X.tobytes()
+
+
+@pytest.mark.parametrize("can_read", [False, True])
+def test_files_go_to_the_workers_whose_roots_have_them(cluster, session, tmp_path, can_read):
+    # It is the first by name, so it is asked first.
+    cluster.add_pool_worker(f"narrow-{can_read}", roots=[str(tmp_path)] if can_read else [])
+    x = session.scatter(X)
+    assert x.write_parquet(tmp_path / "out") == len(X)
+    assert session.read_parquet(tmp_path / "out").compute().to_numpy().tobytes() == X.tobytes()
+    with pytest.raises(insitu.DataError, match="exists"):
+        x.write_parquet(tmp_path / "out")
+    assert os.listdir(tmp_path) == ["out"]
+
+
+def test_a_coordinator_that_stops_takes_back_its_write(tmp_path):
+    with (
+        insitu.local_cluster({}, pool=1, threads=1, pool_roots=[tmp_path]) as cluster,
+        cluster.connect() as session,
+        ThreadPoolExecutor() as threads,
+    ):
+        job = threads.submit(session.random((10**9, 2), seed=1).write_parquet, "out", timeout=60)
+        wait_until(lambda: job.done() or os.listdir(tmp_path))
+        os.kill(cluster._coordinator.pid, signal.SIGTERM)
+        assert isinstance(job.exception(), insitu.Error)
+        wait_until(lambda: not os.listdir(tmp_path))
+
+
+def test_the_list_of_workers_shows_that_memory_was_freed(cluster, session):
+    def held():
+        return sum(worker.memory_bytes for worker in session.pool_workers())
+
+    with cluster.connect() as other:
+        kept = other.random((len(X), 500), seed=1).persist()
+        size = 8 * kept.shape[0] * kept.shape[1]
+        assert held() >= size
+    # The workers still cache what earlier tests have read from files.
+    wait_until(lambda: held() < size / 4)
+
+
 def test_with_no_worker_left_a_job_says_so_or_waits_for_one(cluster, session):
     total = (session.scatter(X) + 1).persist().sum()
     before = total.compute()

@@ -326,6 +326,9 @@ def test_mistakes_in_the_driver_are_named(spark, cluster, session, pool, tmp_pat
     for value in (one["a"].sum(), one["a"] + two["a"], one["a"] + np.arange(10), one["a"][::-1]):
         with raises_at_next_line(insitu.PlanError):
             pool.to_dataframe(value)
+    for value in (one["a"][1:], one["a"].cumsum()):
+        with raises_at_next_line(insitu.PlanError, "by position or gathered"):
+            pool.to_dataframe(value)
     for value in (session.scatter(X), one["a"].persist()):
         with raises_at_next_line(insitu.PlanError, "table of this Pool"):
             pool.to_dataframe(value)

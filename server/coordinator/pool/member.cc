@@ -10,6 +10,8 @@ namespace insitu {
 namespace {
 
 constexpr absl::Duration kStalledAfter = absl::Milliseconds(500);
+// Beyond two for each thread. It is half of what a worker queues.
+constexpr size_t kSpareOpenRequests = 512;
 
 }  // namespace
 
@@ -50,6 +52,7 @@ absl::Status PoolMember::Receive() {
         reply.tensors.push_back(*tensor);
       }
       RETURN_IF_ERROR(Deliver(std::move(reply)));
+      SendDeferred();
     }
     absl::MutexLock lock(mutex_);
     is_draining_ |= message.has_draining();
@@ -61,12 +64,13 @@ absl::Status PoolMember::Receive() {
 absl::Status PoolMember::Deliver(MemberReply reply) {
   absl::ReleasableMutexLock lock(mutex_);
   const internal::PoolReply& proto = reply.proto;
+  memory_bytes_ = proto.memory_bytes();
+  spilled_bytes_ = proto.spilled_bytes();
+  if (proto.id() == 0) return absl::OkStatus();  // It answers a PoolFree.
   auto entry = open_.extract(proto.id());
   if (entry.empty()) return PlanError("a reply answers no request");
   OpenRequest& request = entry.mapped();
   silent_since_ = absl::InfiniteFuture();
-  memory_bytes_ = proto.memory_bytes();
-  spilled_bytes_ = proto.spilled_bytes();
   Settle(request.attached, !proto.has_error());
   Settle(request.made, !proto.has_error() && proto.missing_blocks().empty());
   for (const std::string& key : proto.missing_blocks()) {
@@ -154,6 +158,27 @@ void PoolMember::Cancel(uint64_t request) {
   SendSmall(message);
 }
 
+void PoolMember::SendAfterwards(internal::PoolRequest request) {
+  {
+    absl::MutexLock lock(mutex_);
+    deferred_.emplace(last_request_, std::move(request));
+  }
+  SendDeferred();
+}
+
+void PoolMember::SendDeferred() {
+  while (true) {
+    absl::ReleasableMutexLock lock(mutex_);
+    if (deferred_.empty() ||
+        (!open_.empty() && open_.begin()->first <= deferred_.begin()->first)) {
+      return;
+    }
+    auto due = deferred_.extract(deferred_.begin());
+    lock.Release();
+    Send({.proto = std::move(due.mapped())}, nullptr).IgnoreError();
+  }
+}
+
 PoolMember::Reservation PoolMember::Reserve() {
   absl::MutexLock lock(mutex_);
   if (!reservation_.expired()) return nullptr;
@@ -164,7 +189,9 @@ PoolMember::Reservation PoolMember::Reserve() {
 
 bool PoolMember::Admits(const Reservation& reservation) {
   absl::MutexLock lock(mutex_);
-  return reservation == nullptr ? reservation_.expired() : open_.empty();
+  if (reservation != nullptr) return open_.empty();
+  return reservation_.expired() &&
+         open_.size() < kSpareOpenRequests + 2 * size_t{hello_.threads()};
 }
 
 PoolMember::Holds PoolMember::Has(const BlockKey& key) {
@@ -206,6 +233,11 @@ PoolMember::State PoolMember::state() {
 bool PoolMember::is_draining() {
   absl::MutexLock lock(mutex_);
   return is_draining_;
+}
+
+bool PoolMember::has_ended() {
+  absl::MutexLock lock(mutex_);
+  return has_ended_;
 }
 
 size_t PoolMember::open_requests() {

@@ -72,6 +72,7 @@ class PoolMember {
   bool WorksFor(const std::string& analyst) const;
   State state();
   bool is_draining();
+  bool has_ended();
   size_t open_requests();
   v1::PoolWorker Describe();
 
@@ -81,10 +82,14 @@ class PoolMember {
   absl::StatusOr<std::optional<uint64_t>> Send(MemberRequest request,
                                                OnReply on_reply);
   void Cancel(uint64_t request);
+  // Sends it once all that has been sent so far is answered, unless the worker
+  // leaves first. Its reply is ignored.
+  void SendAfterwards(internal::PoolRequest request);
 
   // Keeps the worker for one task while the result lives. Null if it is taken.
   Reservation Reserve();
   // Whether the holder of `reservation`, which may be null, should send now.
+  // All jobs together must not overflow the worker's queue.
   bool Admits(const Reservation& reservation);
 
   // Also makes `key.owner` the family's owner, if the earlier one has gone.
@@ -107,6 +112,7 @@ class PoolMember {
 
   absl::Status Receive();
   absl::Status Deliver(MemberReply reply);
+  void SendDeferred();
   // Drops the message if the link is full.
   bool SendSmall(const internal::PoolMessage& message);
   std::vector<std::string> Await(std::vector<BlockKey> keys)
@@ -120,6 +126,9 @@ class PoolMember {
   absl::Mutex mutex_;
   uint64_t last_request_ ABSL_GUARDED_BY(mutex_) = 0;
   std::map<uint64_t, OpenRequest> open_ ABSL_GUARDED_BY(mutex_);
+  // By the last request that must be answered first.
+  std::multimap<uint64_t, internal::PoolRequest> deferred_
+      ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<std::string, Family> families_ ABSL_GUARDED_BY(mutex_);
   std::weak_ptr<const void> reservation_ ABSL_GUARDED_BY(mutex_);
   // The first cancellation since the worker was last heard.

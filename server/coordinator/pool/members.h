@@ -1,6 +1,7 @@
 #ifndef SERVER_COORDINATOR_POOL_MEMBERS_H_
 #define SERVER_COORDINATOR_POOL_MEMBERS_H_
 
+#include <atomic>
 #include <cstdint>
 #include <thread>
 
@@ -14,6 +15,12 @@
 namespace insitu {
 
 inline constexpr int kMaxPoolWorkers = 512;
+
+// Lets a coordinator that stops take back its writes while it has links.
+struct OpenWrites {
+  std::atomic<int> count = 0;
+  std::atomic<bool> must_stop = false;
+};
 
 // The pool workers that are online. It frees their blocks in the background.
 // Thread-safe.
@@ -36,6 +43,7 @@ class PoolMembers {
 
   // In order of name, and then of joining.
   PoolMemberList List();
+  OpenWrites& writes() { return writes_; }
 
  private:
   void Sweep();
@@ -44,6 +52,7 @@ class PoolMembers {
   int links_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t last_id_ ABSL_GUARDED_BY(mutex_) = 0;
   PoolMemberList members_ ABSL_GUARDED_BY(mutex_);
+  OpenWrites writes_;
   absl::Notification stopping_;
   std::thread sweeper_;
 };

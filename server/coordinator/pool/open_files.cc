@@ -169,9 +169,10 @@ std::string FingerprintOf(const DataOrigin& origin,
 }
 
 std::string TableName(const v1::OpenFilesRequest& request) {
-  const int others = request.patterns_size() + request.pinned_size() - 1;
-  std::string name = request.patterns().empty() ? request.pinned(0).path()
-                                                : request.patterns(0);
+  // Pinned files are an executor's own, and their paths mean nothing to a user.
+  if (request.patterns().empty()) return "the Spark DataFrame";
+  const int others = request.patterns_size() - 1;
+  std::string name = request.patterns(0);
   if (others > 0) absl::StrAppend(&name, " and ", others, " more");
   return name;
 }

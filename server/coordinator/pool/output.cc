@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <optional>
 #include <utility>
 
 #include "absl/log/log.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "common/base/errors.h"
 #include "common/program/value_codec.h"
 #include "server/coordinator/pool/pass_work.h"
@@ -19,7 +22,10 @@ namespace {
 
 using Step = internal::OutputStep;
 
-constexpr absl::Duration kAbortTimeout = absl::Seconds(5);
+// Less than a client waits beyond its job's timeout.
+constexpr absl::Duration kAbortTimeout = absl::Seconds(3);
+// For an abort that nobody waits for.
+constexpr absl::Duration kLateAbortTimeout = absl::Minutes(10);
 
 class FolderWriter {
  public:
@@ -32,6 +38,20 @@ class FolderWriter {
 
   absl::StatusOr<int64_t> Write(const std::vector<ColumnSchema>& columns,
                                 v1::RunReport& report) {
+    absl::StatusOr<int64_t> rows = BeginToCommit(columns, report);
+    // An abort must not cross a commit that still runs.
+    if (AbortAfterwards(unanswered_[Step::KIND_COMMIT])) return rows;
+    if (!rows.ok()) Abort();
+    // A late one would make the hidden folder again.
+    AbortAfterwards(unanswered_[Step::KIND_BEGIN]);
+    return rows;
+  }
+
+ private:
+  using NamesByMember = std::map<uint64_t, std::string>;
+
+  absl::StatusOr<int64_t> BeginToCommit(
+      const std::vector<ColumnSchema>& columns, v1::RunReport& report) {
     RETURN_IF_ERROR(Apply(Step::KIND_BEGIN, {}, context_));
     internal::PoolTask::Write write;
     *write.mutable_folder() = folder_;
@@ -50,8 +70,41 @@ class FolderWriter {
                               }));
     // Readers need one for the columns.
     if (files.empty()) files.push_back(work.FileOf(0));
-    RETURN_IF_ERROR(Apply(Step::KIND_COMMIT, files, context_));
+    RETURN_IF_ERROR(Commit(files));
     return total_rows;
+  }
+
+  absl::Status Commit(const Strings& files) {
+    absl::Status status = Apply(Step::KIND_COMMIT, files, context_);
+    const NamesByMember& silent = unanswered_[Step::KIND_COMMIT];
+    if (status.ok() || silent.empty()) return status;
+    const auto name = [](std::string* out, const auto& entry) {
+      out->append(entry.second);
+    };
+    return WithDetail(
+        absl::Status(
+            status.code(),
+            absl::StrCat(
+                absl::StripSuffix(status.message(), "."), ". The folder `",
+                folder_.path(),
+                "` may still appear, complete: the commit was sent to ",
+                absl::StrJoin(silent, ", ", name),
+                ", and no answer has come.")),
+        DetailOf(status));
+  }
+
+  // Has those workers abort once they have answered. False if none is online.
+  bool AbortAfterwards(const NamesByMember& workers) {
+    bool is_any_online = false;
+    for (const std::shared_ptr<PoolMember>& member : members_.List()) {
+      if (!workers.contains(member->id()) || member->has_ended()) continue;
+      internal::PoolRequest request = RequestFor(Step::KIND_ABORT, {});
+      request.set_analyst(context_.analyst);
+      request.set_deadline_ms(absl::ToInt64Milliseconds(kLateAbortTimeout));
+      member->SendAfterwards(std::move(request));
+      is_any_online = true;
+    }
+    return is_any_online;
   }
 
   // Also for a job that has been told to stop.
@@ -72,7 +125,6 @@ class FolderWriter {
     }
   }
 
- private:
   // Only the workers of pinned rows are sure to reach the folder.
   std::optional<WorkerPin> PinForSteps() const {
     if (pass_.pins.empty()) return std::nullopt;
@@ -87,22 +139,28 @@ class FolderWriter {
     return pass_.pins[0];
   }
 
-  absl::Status Apply(Step::Kind kind, const Strings& files,
-                     const JobContext& context) {
+  internal::PoolRequest RequestFor(Step::Kind kind,
+                                   const Strings& files) const {
     internal::PoolRequest request;
     Step& step = *request.mutable_output();
     step.set_kind(kind);
     *step.mutable_folder() = folder_;
     step.mutable_files()->Assign(files.begin(), files.end());
-    // An abort must not cross a step that still runs.
-    RequestWork work(/*has_effects=*/kind != Step::KIND_ABORT);
-    work.Add(std::move(request), absl::StrCat("writing ", folder_.path()),
+    return request;
+  }
+
+  absl::Status Apply(Step::Kind kind, const Strings& files,
+                     const JobContext& context) {
+    RequestWork work({.assumed_duration = absl::ZeroDuration(),
+                      .has_effects = kind == Step::KIND_COMMIT});
+    work.Add(RequestFor(kind, files), absl::StrCat("writing ", folder_.path()),
              PinForSteps());
     v1::RunReport sent;
     const absl::Status status =
         RunOnPool(members_, work, context, sent,
                   [](size_t, const MemberReply&) { return absl::OkStatus(); });
     may_have_begun_ |= !sent.pool().empty();
+    unanswered_[kind] = work.unanswered();
     return WithPrefix(status, pass_.LineOf());
   }
 
@@ -111,13 +169,15 @@ class FolderWriter {
   const internal::OutputFolder folder_;
   const JobContext& context_;
   bool may_have_begun_ = false;
+  std::map<Step::Kind, NamesByMember> unanswered_;
 };
 
 absl::StatusOr<internal::PoolTask> TaskOnAnyRows(const PoolPass& pass) {
   absl::Status refusal = PlanError(
       "only a result that is computed row by row from one table of files can "
-      "be exported; this one also has rows of another table, of an array or of "
-      "a persisted value");
+      "be exported. Rows that are picked by position or gathered, as by a "
+      "slice, a sort or a running sum, are not row-wise; nor are rows of an "
+      "array, a persisted value or a second table");
   if (pass.leaves.empty()) return refusal;
   internal::PoolTask task;
   SetStage(pass.stage, task);
@@ -145,9 +205,18 @@ absl::StatusOr<int64_t> WritePass(PoolMembers& members, const PassRecipe& pass,
   folder.set_path(sink.path());
   folder.set_overwrite(sink.overwrite());
   ASSIGN_OR_RETURN(*folder.mutable_token(), UnguessableId());
-  FolderWriter writer(members, pass, std::move(folder), context);
-  absl::StatusOr<int64_t> rows = writer.Write(columns, report);
-  if (!rows.ok()) writer.Abort();
+  OpenWrites& writes = members.writes();
+  JobContext stoppable = context;
+  stoppable.check_analyst = [&] {
+    return writes.must_stop
+               ? absl::UnavailableError("the coordinator is stopping")
+               : context.check_analyst();
+  };
+  ++writes.count;
+  absl::StatusOr<int64_t> rows =
+      FolderWriter(members, pass, std::move(folder), stoppable)
+          .Write(columns, report);
+  --writes.count;
   return rows;
 }
 

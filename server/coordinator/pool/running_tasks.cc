@@ -12,8 +12,6 @@ namespace {
 constexpr size_t kMaxDeaths = 3;
 constexpr int kStragglerFactor = 4;
 constexpr size_t kDurationsKept = 64;
-// Until a task is done.
-constexpr absl::Duration kAssumedDuration = absl::Seconds(1);
 
 }  // namespace
 
@@ -53,7 +51,7 @@ Strings RunningTasks::Awaited() const {
 }
 
 absl::Duration RunningTasks::MedianDuration() {
-  if (durations_.empty()) return kAssumedDuration;
+  if (durations_.empty()) return traits_.assumed_duration;
   std::vector<absl::Duration> sorted = durations_;
   const auto middle = sorted.begin() + std::ssize(sorted) / 2;
   std::ranges::nth_element(sorted, middle);
@@ -132,9 +130,8 @@ absl::Status RunningTasks::Send(PoolMember& member, size_t task, Try& running) {
   if (!request) return absl::OkStatus();
   request->proto.set_analyst(context_.analyst);
   // A second late, so that the job's own timeout is the one that is reported.
-  request->proto.set_deadline_ms(absl::ToInt64Milliseconds(
-      absl::Seconds(1) + (traits_.has_effects ? kEffectTimeout
-                                              : context_.stop.deadline() -
+  request->proto.set_deadline_ms(
+      absl::ToInt64Milliseconds(absl::Seconds(1) + (context_.stop.deadline() -
                                                     context_.clock.TimeNow())));
   const int64_t partition_bytes = request->partition_bytes;
   const int64_t broadcast_bytes = request->broadcast_bytes;
@@ -183,8 +180,15 @@ absl::Status RunningTasks::Handle(Mailbox::Letter letter) {
     if (seat.member->is_draining()) return absl::OkStatus();
     return NoteDeath(letter.task, *seat.member, letter.reply.status());
   }
-  ASSIGN_OR_RETURN(const TaskAttempt::Progress progress,
-                   running.attempt->Take(*letter.reply));
+  const absl::StatusOr<TaskAttempt::Progress> taken =
+      running.attempt->Take(*letter.reply);
+  if (traits_.pins.empty() && IsRefusalOfPath(taken.status())) {
+    refusers_.insert(letter.member);
+    refusal_.Update(taken.status());
+    Drop(seat, letter.task);
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(const TaskAttempt::Progress progress, taken);
   const absl::Time now = context_.clock.TimeNow();
   const absl::Duration duration =
       now - std::exchange(running.last_progress, now);

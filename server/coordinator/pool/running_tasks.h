@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,12 +22,10 @@
 
 namespace insitu {
 
-// How long a task with effects may hold up a job that has been told to stop.
-inline constexpr absl::Duration kEffectTimeout = absl::Minutes(10);
-
 // The tries of one work that have started. It sends their requests, and passes
 // each task on: to `replies` once it is done, or back to `queues` if its worker
-// is lost. What still runs at the end is cancelled. For the job's thread.
+// is lost or refuses its path. What still runs at the end is cancelled. For the
+// job's thread.
 class RunningTasks {
  public:
   // The arguments must outlive it.
@@ -41,6 +40,12 @@ class RunningTasks {
   int CountOn(const PoolMember& member) const;
   // The workers that owe a reply.
   Strings Awaited() const;
+  // Whether a path of this work was beyond that worker's roots.
+  bool HasRefused(const PoolMember& member) const {
+    return refusers_.contains(member.id());
+  }
+  // The first such error, or OK.
+  const absl::Status& refusal() const { return refusal_; }
   // A task that should also start on that worker: it is late wherever it runs.
   // One that runs on a stalled worker is late at once.
   std::optional<size_t> Straggler(const PoolMember& idle,
@@ -99,6 +104,8 @@ class RunningTasks {
   std::map<uint64_t, Seat> seats_;  // By member.
   // By task, the workers that died while it ran.
   std::map<size_t, Strings> deaths_;
+  std::set<uint64_t> refusers_;
+  absl::Status refusal_;
   // Of the last tasks that are done.
   std::vector<absl::Duration> durations_;
   size_t done_ = 0;

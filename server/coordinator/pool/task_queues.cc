@@ -4,12 +4,15 @@
 #include <utility>
 #include <vector>
 
+#include "common/base/errors.h"
+
 namespace insitu {
 namespace {
 
 // Beyond this, repeating a partition's lineage costs more than a fair share
 // saves.
 constexpr int64_t kMaxRebalancedDepth = 2;
+constexpr size_t kPlacedPerStopCheck = 1024;
 
 std::optional<size_t> FirstBelow(const std::set<size_t>& tasks, size_t limit) {
   if (tasks.empty() || *tasks.begin() >= limit) return std::nullopt;
@@ -18,8 +21,9 @@ std::optional<size_t> FirstBelow(const std::set<size_t>& tasks, size_t limit) {
 
 }  // namespace
 
-TaskQueues::TaskQueues(const PoolWork& work, const PoolWork::Traits& traits)
-    : work_(work), traits_(traits) {
+TaskQueues::TaskQueues(const PoolWork& work, const PoolWork::Traits& traits,
+                       const StopToken& stop)
+    : work_(work), traits_(traits), stop_(stop) {
   for (size_t task = 0; task < traits.tasks; ++task) Add(task);
 }
 
@@ -48,7 +52,7 @@ absl::Status TaskQueues::Place(const PoolMemberList& workers) {
   }
   if (!traits_.pins.empty()) return PlaceByPin();
   if (lanes_.empty()) return absl::OkStatus();
-  PlaceByLocality();
+  RETURN_IF_ERROR(PlaceByLocality());
   if (traits_.lineage_depth <= kMaxRebalancedDepth) FeedStarved();
   return absl::OkStatus();
 }
@@ -65,20 +69,28 @@ absl::Status TaskQueues::PlaceByPin() {
   return absl::OkStatus();
 }
 
-void TaskQueues::PlaceByLocality() {
+absl::Status TaskQueues::PlaceByLocality() {
   struct Choice {
     size_t task = 0;
-    std::vector<Lane*> best;
+    std::vector<Lane*> best;  // None if no worker holds anything.
     int64_t bytes = 0;
   };
+  auto check_stop = [this, steps = size_t{0}]() mutable {
+    return ++steps % kPlacedPerStopCheck == 0 ? stop_.Check()
+                                              : absl::OkStatus();
+  };
+  std::vector<Lane*> all;
+  all.reserve(workers_.size());
+  for (const auto& member : workers_) all.push_back(&lanes_[member->id()]);
   // These go last, where they even out the others.
   std::vector<Choice> choices;
   for (const size_t task : queued_) {
+    RETURN_IF_ERROR(check_stop());
     Choice choice = {task};
-    for (const std::shared_ptr<PoolMember>& member : workers_) {
-      const int64_t bytes = work_.BytesHeld(task, *member);
+    for (Lane* lane : all) {
+      const int64_t bytes = work_.BytesHeld(task, *lane->member);
       if (bytes > choice.bytes) choice = {task, {}, bytes};
-      if (bytes == choice.bytes) choice.best.push_back(&lanes_[member->id()]);
+      if (bytes > 0 && bytes == choice.bytes) choice.best.push_back(lane);
     }
     if (choice.best.size() == 1) {
       choice.best[0]->own.insert(task);
@@ -87,18 +99,19 @@ void TaskQueues::PlaceByLocality() {
     }
   }
   for (const Choice& choice : choices) {
-    Lane* chosen = std::ranges::min(choice.best, {}, [](const Lane* lane) {
-      return std::pair(
-          static_cast<double>(lane->own.size()) / lane->member->threads(),
-          lane->other_requests);
-    });
+    RETURN_IF_ERROR(check_stop());
+    Lane* chosen = std::ranges::min(
+        choice.best.empty() ? all : choice.best, {}, [](const Lane* lane) {
+          return std::pair(
+              static_cast<double>(lane->own.size()) / lane->member->threads(),
+              lane->other_requests);
+        });
     chosen->own.insert(choice.task);
     for (Lane* lane : choice.best) {
-      if (lane != chosen && choice.bytes > 0) {
-        lane->also_held.insert(choice.task);
-      }
+      if (lane != chosen) lane->also_held.insert(choice.task);
     }
   }
+  return absl::OkStatus();
 }
 
 // A cap at exactly the fair share would move data after every uneven pass.

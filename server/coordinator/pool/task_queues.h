@@ -8,6 +8,7 @@
 #include <set>
 
 #include "absl/status/status.h"
+#include "common/base/stop_token.h"
 #include "server/coordinator/pool/work.h"
 
 namespace insitu {
@@ -17,7 +18,8 @@ namespace insitu {
 class TaskQueues {
  public:
   // Starts with all tasks. The arguments must outlive it.
-  TaskQueues(const PoolWork& work, const PoolWork::Traits& traits);
+  TaskQueues(const PoolWork& work, const PoolWork::Traits& traits,
+             const StopToken& stop);
 
   void Add(size_t task);
   void Remove(size_t task);
@@ -25,7 +27,8 @@ class TaskQueues {
   // Shares the tasks out again, if those workers or the tasks are new. Each
   // goes to its pin, or else to the worker that holds most of its data, or else
   // to the workers in turn. A worker with under half of its fair share is then
-  // given all of it. Fails if a pin is not among `workers`.
+  // given all of it. Fails if a pin is not among `workers`, or if `stop` cuts a
+  // long placement short.
   absl::Status Place(const PoolMemberList& workers);
 
   // Each of these gives the first such task that is below `limit`.
@@ -44,11 +47,12 @@ class TaskQueues {
   };
 
   absl::Status PlaceByPin();
-  void PlaceByLocality();
+  absl::Status PlaceByLocality();
   void FeedStarved();
 
   const PoolWork& work_;
   const PoolWork::Traits& traits_;
+  const StopToken& stop_;
   std::set<size_t> queued_;
   bool is_placed_ = false;
   PoolMemberList workers_;

@@ -21,6 +21,8 @@ constexpr absl::Duration kLookAroundInterval = absl::Milliseconds(20);
 constexpr absl::Duration kLocalityWait = absl::Milliseconds(100);
 constexpr absl::Duration kLocalityWaitPerRepeatedPass = absl::Seconds(1);
 constexpr absl::Duration kShortestStraggle = absl::Seconds(1);
+// How long a task with effects may hold up a job that has been cancelled.
+constexpr absl::Duration kEffectTimeout = absl::Minutes(10);
 
 class TaskScheduler {
  public:
@@ -29,7 +31,7 @@ class TaskScheduler {
       : members_(members),
         context_(context),
         traits_(work.traits()),
-        queues_(work, traits_),
+        queues_(work, traits_, context.stop),
         running_(work, traits_, context, report, queues_, replies_) {}
 
   absl::Status Run(ConsumeReply consume) {
@@ -65,6 +67,7 @@ class TaskScheduler {
     for (std::shared_ptr<PoolMember>& member : members_.List()) {
       const PoolMember::State state = member->state();
       if (state == PoolMember::State::kLeaving ||
+          running_.HasRefused(*member) ||
           (is_pinned ? !member->WorksFor(context_.analyst)
                      : member->is_private())) {
         continue;
@@ -81,8 +84,9 @@ class TaskScheduler {
     const Strings awaited = running_.Awaited();
     const bool is_staffed = has_workers || !awaited.empty();
     if (is_staffed) last_staffed_ = now;
+    if (!is_staffed && !running_.refusal().ok()) return running_.refusal();
     if (traits_.has_effects && !awaited.empty() &&
-        now - start_ < kEffectTimeout) {
+        now < std::min(start_ + kEffectTimeout, context_.stop.deadline())) {
       return absl::OkStatus();
     }
     RETURN_IF_ERROR(context_.check_analyst());

@@ -2,32 +2,33 @@
 
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "common/base/errors.h"
 #include "common/program/diagnostics.h"
 
 namespace insitu {
-namespace {
 
-class SingleRequest : public TaskAttempt {
+class RequestWork::Attempt : public TaskAttempt {
  public:
-  SingleRequest(const internal::PoolRequest& request, const PoolMember& member)
-      : request_(request), member_(member) {}
+  Attempt(RequestWork& work, size_t task, const PoolMember& member)
+      : work_(work), task_(task), member_(member) {}
 
   absl::StatusOr<std::optional<MemberRequest>> Next() override {
-    return MemberRequest{.proto = request_};
+    work_.unanswered_[member_.id()] = member_.name();
+    return MemberRequest{.proto = work_.requests_[task_]};
   }
 
   absl::StatusOr<Progress> Take(const MemberReply& reply) override {
+    work_.unanswered_.erase(member_.id());
     RETURN_IF_ERROR(WorkerError(member_, reply.proto));
     return Progress::kDone;
   }
 
  private:
-  const internal::PoolRequest& request_;
+  RequestWork& work_;
+  const size_t task_;
   const PoolMember& member_;
 };
-
-}  // namespace
 
 absl::Status WorkerError(const PoolMember& member,
                          const internal::PoolReply& reply) {
@@ -39,6 +40,13 @@ absl::Status WorkerError(const PoolMember& member,
     error.set_code(static_cast<int>(absl::StatusCode::kFailedPrecondition));
   }
   return WithPrefix(FromProto(error), member.name());
+}
+
+// The words are those of server/data/pool. A false match costs only more tries.
+bool IsRefusalOfPath(const absl::Status& error) {
+  return absl::IsFailedPrecondition(error) &&
+         (absl::StrContains(error.message(), "outside the pool's roots") ||
+          absl::StrContains(error.message(), "read-only"));
 }
 
 absl::Status PartitionsLostError(const std::string& what,
@@ -59,7 +67,7 @@ void RequestWork::Add(internal::PoolRequest request, std::string description,
 
 std::unique_ptr<TaskAttempt> RequestWork::Begin(size_t task,
                                                 PoolMember& member) {
-  return std::make_unique<SingleRequest>(requests_[task], member);
+  return std::make_unique<Attempt>(*this, task, member);
 }
 
 }  // namespace insitu

@@ -4,9 +4,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -47,7 +49,10 @@ class PoolWork {
     std::string line;
     // How many passes a worker must repeat to take over a task.
     int64_t lineage_depth = 0;
-    // A task then runs on one worker at a time, and to its end.
+    // What a task is taken to need, until one is done.
+    absl::Duration assumed_duration = absl::Seconds(1);
+    // A task then runs on one worker at a time, and a job that is cancelled
+    // waits for it.
     bool has_effects = false;
   };
 
@@ -65,6 +70,8 @@ class PoolWork {
 // The error that a reply holds, with the worker's name in front.
 absl::Status WorkerError(const PoolMember& member,
                          const internal::PoolReply& reply);
+// Whether the error comes from that worker's roots, so that another may do.
+bool IsRefusalOfPath(const absl::Status& error);
 // For a pinned task, described as `what`, whose worker is not in the pool.
 absl::Status PartitionsLostError(const std::string& what,
                                  const std::string& worker);
@@ -72,9 +79,8 @@ absl::Status PartitionsLostError(const std::string& what,
 // Tasks of one request each, which need no blocks.
 class RequestWork : public PoolWork {
  public:
-  explicit RequestWork(bool has_effects = false) {
-    traits_.has_effects = has_effects;
-  }
+  RequestWork() = default;
+  explicit RequestWork(Traits traits) : traits_(std::move(traits)) {}
 
   // Either all have a pin, or none.
   void Add(internal::PoolRequest request, std::string description,
@@ -87,8 +93,17 @@ class RequestWork : public PoolWork {
   int64_t BytesHeld(size_t, PoolMember&) const override { return 0; }
   std::unique_ptr<TaskAttempt> Begin(size_t task, PoolMember& member) override;
 
+  // For a work of one task: by member, the names of those that may have got the
+  // request, and whose reply has not been seen.
+  const std::map<uint64_t, std::string>& unanswered() const {
+    return unanswered_;
+  }
+
  private:
+  class Attempt;
+
   Traits traits_;
+  std::map<uint64_t, std::string> unanswered_;
   std::vector<internal::PoolRequest> requests_;
   std::vector<std::string> descriptions_;
 };

@@ -82,9 +82,7 @@ absl::Status PoolLinkServer::Serve() {
     } else if (message.has_cancel()) {
       for (uint64_t id : message.cancel().requests()) Cancel(id);
     } else if (message.has_free()) {
-      for (const std::string& prefix : message.free().prefixes()) {
-        store_.Free(prefix);
-      }
+      Free(message.free());
     } else {
       return PlanError("a pool worker does not expect this message");
     }
@@ -153,6 +151,19 @@ void PoolLinkServer::Cancel(uint64_t id) {
   early_cancels_.push_back(id);
 }
 
+void PoolLinkServer::Free(const internal::PoolFree& blocks) {
+  for (const std::string& prefix : blocks.prefixes()) store_.Free(prefix);
+  internal::PoolMessage message;
+  SetHoldings(*message.mutable_reply());
+  // If the link is full, other replies will tell.
+  Send(message, {}, absl::ZeroDuration()).IgnoreError();
+}
+
+void PoolLinkServer::SetHoldings(internal::PoolReply& reply) {
+  reply.set_memory_bytes(store_.budget().used());
+  reply.set_spilled_bytes(store_.spilled_bytes());
+}
+
 absl::StatusOr<TaskResult> PoolLinkServer::Run(const Request& request) {
   const internal::PoolRequest& message = request.message;
   // It is never too late to clean up.
@@ -205,8 +216,7 @@ void PoolLinkServer::Answer(Request& request,
       }
     }
     reply.set_id(request.message.id());
-    reply.set_memory_bytes(store_.budget().used());
-    reply.set_spilled_bytes(store_.spilled_bytes());
+    SetHoldings(reply);
     return Send(message, std::move(values), kReplyTimeout);
   };
   absl::Status sent = send(std::move(result));

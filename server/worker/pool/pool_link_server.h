@@ -49,6 +49,8 @@ class PoolLinkServer {
                      const std::vector<Value>& values);
   absl::Status Admit(Request& request, const std::vector<Value>& values);
   void Cancel(uint64_t id);
+  void Free(const internal::PoolFree& blocks);
+  void SetHoldings(internal::PoolReply& reply);
   absl::StatusOr<TaskResult> Run(const Request& request);
   void Answer(Request& request, absl::StatusOr<TaskResult> result);
   absl::Status Send(const internal::PoolMessage& message,

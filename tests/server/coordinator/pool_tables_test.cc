@@ -1,6 +1,9 @@
+#include <future>
 #include <memory>
+#include <vector>
 
 #include "server/coordinator/pool/file_columns.h"
+#include "server/coordinator/pool/task_queues.h"
 #include "tests/server/coordinator/pool_fixture.h"
 
 namespace insitu {
@@ -194,6 +197,58 @@ TEST_F(PoolTableTest, ACancelledWriteIsAborted) {
   });
   EXPECT_THAT(Write(PassOver(1)), StatusIs(StatusCode::kCancelled));
   EXPECT_THAT(StepKinds(), ElementsAre(Step::KIND_BEGIN, Step::KIND_ABORT));
+}
+
+TEST_F(PoolTableTest, ACommitPastTheTimeoutIsReportedAndNotCrossedByAnAbort) {
+  const StopToken stop(clock_.TimeNow() + absl::Seconds(60), clock_);
+  const JobContext context = {
+      .cluster = sites_, .clock = clock_, .stop = stop, .analyst = "ann"};
+  absl::Notification aborted;
+  FakePoolWorker& slow = Join("slow", [&](const Request& request, Reply&) {
+    if (request.output().kind() == Step::KIND_ABORT) aborted.Notify();
+    return request.output().kind() == Step::KIND_COMMIT ? Action::kHold
+                                                        : Action::kAnswer;
+  });
+  auto job = std::async(std::launch::async, [&] {
+    return pool_->Write(PassOver(1), {}, {}, context, report_);
+  });
+  slow.WaitForHeld(1);
+  clock_.runs = true;
+  EXPECT_THAT(
+      job.get(),
+      StatusIs(StatusCode::kDeadlineExceeded,
+               HasSubstr(
+                   "may still appear, complete: the commit was sent to slow")));
+  slow.WaitForCancellations(1);
+  EXPECT_FALSE(aborted.HasBeenNotified());
+  slow.Release(1);
+  aborted.WaitForNotification();
+  slow.Die();
+}
+
+TEST_F(PoolTableTest, AWorkerIsSentNoMoreThanItQueues) {
+  internal::PoolHello hello;
+  hello.set_threads(2);
+  Join("a", Hold, hello);
+  PoolMember& member = *members_.List().at(0);
+  while (member.Admits(nullptr) && member.open_requests() <= 1024) {
+    ASSERT_THAT(member.Send({}, nullptr), IsOk());
+  }
+  EXPECT_LE(member.open_requests(), 1024U);
+}
+
+TEST_F(PoolTableTest, ALongPlacementHeedsACancellation) {
+  Join("a");
+  const RequestWork work({.tasks = 5000});
+  const PoolWork::Traits traits = work.traits();
+  stop_.Cancel();
+  EXPECT_THAT(TaskQueues(work, traits, stop_).Place(members_.List()),
+              StatusIs(StatusCode::kCancelled));
+}
+
+TEST_F(PoolTableTest, APinnedTableIsNotNamedByItsFiles) {
+  JoinFor("own", "ann");
+  EXPECT_EQ(OpenPinned({"own"}).value()->name, "the Spark DataFrame");
 }
 
 }  // namespace

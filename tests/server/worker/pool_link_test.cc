@@ -139,6 +139,9 @@ TEST_F(PoolLinkTest, HoldsBlocksUntilTheyAreFreed) {
   internal::PoolMessage message;
   message.mutable_free()->add_prefixes("b");
   Send(message);
+  ASSERT_TRUE(message.ParseFromString(link_.Receive().value().message.pool()));
+  EXPECT_EQ(message.reply().id(), 0U);
+  EXPECT_GT(message.reply().memory_bytes(), 0U);
   EXPECT_THAT(Ask(WithoutBlocks(SumOfDifferences())).reply.missing_blocks(),
               ElementsAre("b"));
 }

@@ -82,8 +82,8 @@ TEST(LowerProgram, MalformedProgramsAreNamedErrors) {
               HasSubstr("did you mean `add`"));
   EXPECT_THAT(with([](auto&, auto& add) { add.set_opset(2); }),
               HasSubstr("opset 2"));
-  EXPECT_THAT(with([](auto&, auto& add) { add.set_type(v1::SPARK); }),
-              HasSubstr("CONTROL_PROGRAM and FEDERATED"));
+  EXPECT_THAT(with([](auto&, auto& add) { add.set_type(v1::BREAKPOINT); }),
+              HasSubstr("CONTROL_PROGRAM, FEDERATED and SPARK"));
   EXPECT_THAT(with([](auto& program, auto&) { program.set_format_version(2); }),
               HasSubstr("format version 2"));
 }

@@ -277,7 +277,9 @@ TEST(RowPass, StopsWhenCancelled) {
 TEST(Catalogue, PrimitivesAndKernelsMatch) {
   for (const OpDef& op : Catalogue()) {
     const Kernel* kernel = FindKernel(op);
-    ASSERT_EQ(kernel != nullptr, op.infer != nullptr) << op.name;
+    // Graph::AddGather types its node, so that no stage can hold one.
+    ASSERT_EQ(kernel != nullptr, op.infer != nullptr || &op == &GatherOp())
+        << op.name;
     EXPECT_EQ(kernel != nullptr && kernel->combiner != nullptr,
               op.disclosure != nullptr)
         << op.name;

@@ -2,6 +2,7 @@
 // scan.
 #include <algorithm>
 #include <array>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -177,6 +178,26 @@ class CsvFile final : public TableFile {
   const std::vector<ColumnSchema>& columns() const override { return columns_; }
   int64_t rows() const override { return rows_; }
 
+  std::string decimal_mark() const override {
+    return mark_matters_ ? std::string(1, decimal_mark_) : "";
+  }
+
+  std::unique_ptr<TableFile> AsPartOf(
+      const std::vector<ColumnSchema>& whole) const override {
+    std::map<std::string_view, const ColumnSchema*> by_name;
+    for (const ColumnSchema& column : whole) by_name[column.name] = &column;
+    auto part = std::make_unique<CsvFile>(*this);
+    for (ColumnSchema& own : part->columns_) {
+      const ColumnSchema* wider = by_name[own.name];
+      if (wider != nullptr && (wider->kind == ColumnKind::kString ||
+                               (wider->kind == ColumnKind::kTimestamp &&
+                                own.kind == ColumnKind::kDate))) {
+        own = *wider;
+      }
+    }
+    return part;
+  }
+
   absl::StatusOr<std::unique_ptr<BatchReader>> Scan(
       std::vector<int> columns, const ScanOptions& /*options*/) const override {
     ASSIGN_OR_RETURN(auto reader, OpenAtRows());
@@ -255,6 +276,9 @@ class CsvFile final : public TableFile {
       if (name.empty()) continue;
       columns_.push_back(survey.evidence[i].Schema(name, decimal_mark_));
       positions_.push_back(i);
+      mark_matters_ |= survey.evidence[i].Needs(decimal_mark_) ||
+                       survey.evidence[i].IsAmbiguous('.') ||
+                       survey.evidence[i].IsAmbiguous(',');
       if (columns_.back().kind == ColumnKind::kString) {
         WarnOfDoubtfulText(name, survey.evidence[i],
                            survey.first_text_lines[i]);
@@ -284,6 +308,7 @@ class CsvFile final : public TableFile {
   // By position in a row.
   std::vector<MissingCodes> missing_;
   char decimal_mark_ = '.';
+  bool mark_matters_ = false;
   int64_t rows_ = 0;
   std::vector<ColumnSchema> columns_;
   // Of each of `columns_`, in a row.

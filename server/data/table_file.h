@@ -95,6 +95,15 @@ class TableFile {
   virtual int64_t rows() const = 0;
   virtual std::vector<RowGroup> groups() const { return {{.rows = rows()}}; }
 
+  // Empty unless the file spells its numbers, and they depend on the mark.
+  virtual std::string decimal_mark() const { return ""; }
+  // The same file as one of a table's several: its cells are read as the text
+  // or timestamps that `whole` has. Null if the format fixes its own kinds.
+  virtual std::unique_ptr<TableFile> AsPartOf(
+      const std::vector<ColumnSchema>& /*whole*/) const {
+    return nullptr;
+  }
+
   // `columns` are rising positions in columns(), of kinds other than kNull and
   // kUnsupported. This object must outlive the reader.
   virtual absl::StatusOr<std::unique_ptr<BatchReader>> Scan(

@@ -5,6 +5,7 @@ import decimal
 import gzip
 import os
 import resource
+import stat
 
 import numpy as np
 import pandas as pd
@@ -137,6 +138,80 @@ def test_csv_files_may_differ_in_form_and_in_width(s, folder):
         s.read_csv(folder)
 
 
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["NA", "DE"], ["NA", "DE"]),
+        (["12345", "01234"], ["12345", "01234"]),
+        (["V27", "2.50", "true", "2020-01-01"], ["V27", "2.50", "true", "2020-01-01"]),
+        (["true", "7"], ["true", "7"]),
+        (["2020-01-01", "2020-01-01T10:00Z"], ["2020-01-01", "2020-01-01T10:00Z"]),
+        (["NA", "1", "2.5"], [None, 1, 2.5]),
+        (
+            ["2020-01-01", "2020-01-02 10:00"],
+            [datetime.datetime(2020, 1, 1), datetime.datetime(2020, 1, 2, 10)],
+        ),
+    ],
+)
+def test_csv_files_are_typed_as_if_they_were_one(s, folder, cells, expected):
+    for i, cell in enumerate(cells):
+        (folder / f"{i}.csv").write_text(f"x,n\n{cell},1\n")
+    s.read_csv(folder).write_parquet(folder / ".out")
+    assert pq.read_table(folder / ".out")["x"].to_pylist() == expected
+
+
+def test_csv_files_must_agree_on_the_decimal_mark(s, folder):
+    (folder / "a.csv").write_text("x;y\n1.234;0,5\n")
+    (folder / "b.csv").write_text("x,y\n1.234,1\n")
+    with data_error(folder / "a.csv", folder / "b.csv", "`decimal`"):
+        s.read_csv(folder)
+    assert s.read_csv(folder, decimal=",").to_array().compute().tolist() == [[1234, 0.5], [1234, 1]]
+
+
+def test_copies_in_a_folder_are_not_counted_twice(s, folder):
+    for name in ("a.csv", "a.csv.bak", "a.csv~", "a.csv.ORIG"):
+        (folder / name).write_text("x\n1\n")
+    assert s.read_csv(folder).count() == 1
+    (folder / "a.csv.gz").write_bytes(gzip.compress(b"x\n1\n"))
+    with data_error(folder / "a.csv.gz", "copy"):
+        s.read_csv(folder)
+    assert s.read_csv([folder / "*.csv", folder / "*.gz"]).count() == 2
+
+
+def test_numbered_files_are_read_in_order_of_number(s, folder):
+    for i in range(12):
+        put(folder / f"plain/part.{i}.parquet", x=[i])
+        put(folder / f"zeros/part-{i:05}.parquet", x=[i])
+    assert s.read_parquet(folder)["x"].compute().tolist() == 2 * list(range(12))
+
+
+@pytest.mark.parametrize("missing", [[-99, "none"], {"y": [-99, "none"]}])
+def test_missing_covers_the_columns_of_folders(s, folder, missing):
+    for value in (-99, 1, "none"):
+        put(folder / f"y={value}/a.parquet", x=[5])
+    put(folder / "y=2/a.parquet", x=[5, 5], y=[-99, 2])
+    y = s.read_parquet(folder, missing=missing)["y"].compute()
+    np.testing.assert_array_equal(y, [np.nan, 1, np.nan, 2, np.nan])
+
+
+def test_folders_that_spell_a_number_differently_stay_apart(s, folder):
+    frame = pd.DataFrame({"x": [1, 2, 3, 4], "z": ["01", "1", "+1", "007"]})
+    frame.to_parquet(folder, partition_cols=["z"])
+    read = s.read_parquet(folder).compute().sort_values("x")
+    assert read.to_dict("list") == frame.to_dict("list")
+
+
+def test_the_row_labels_of_pandas_are_not_data(s, folder):
+    frame = pd.DataFrame({"x": [1.0, 2.0, 3.0, 4.0]})
+    frame.iloc[[0, 2, 3]].to_parquet(folder / "a.parquet")
+    frame.to_parquet(folder / "b.parquet")
+    np.testing.assert_array_equal(
+        s.read_parquet(folder).to_array().compute(), pd.read_parquet(folder)
+    )
+    frame.set_axis(pd.Index([7, 5, 9, 1], name="id")).to_parquet(folder / "named")
+    assert s.read_parquet(folder / "named").columns == ["x", "id"]
+
+
 def test_a_pattern_without_a_match_is_named(s, folder):
     put(folder / "a.parquet", x=[1])
     with data_error(folder / "*.pq", "no file matches"):
@@ -194,7 +269,7 @@ def test_a_file_that_changes_after_opening_is_named(s, folder):
 
 def test_a_folder_is_overwritten_with_what_is_read_from_it(s, folder):
     for i in range(12):
-        put(folder / f"{i:02}.parquet", x=[i, i + 100])
+        put(folder / f"part.{i}.parquet", x=[i, i + 100])
     t = s.read_parquet(folder)
     with data_error(folder, "exists", "overwrite"):
         t.write_parquet(folder)
@@ -203,8 +278,48 @@ def test_a_folder_is_overwritten_with_what_is_read_from_it(s, folder):
     assert s.read_parquet(folder)["x"].compute().tolist() == list(range(11))
 
 
+@pytest.mark.parametrize("name", ["customers.parquet", "part.parquet", "partners.parquet"])
+def test_a_folder_of_separate_tables_is_not_overwritten(s, folder, name):
+    with data_error(put(folder / name, x=[1]).name, "table of its own"):
+        s.scatter(np.ones(3)).write_parquet(folder, overwrite=True)
+    assert os.listdir(folder) == [name]
+    (folder / "_SUCCESS").touch()
+    assert s.scatter(np.ones(3)).write_parquet(folder, overwrite=True) == 3
+
+
+def test_a_folder_is_not_overwritten_through_a_link_to_it(s, folder):
+    old = put(folder / "v1/part-0.parquet", x=[1])
+    (folder / "latest").symlink_to("v1")
+    with data_error(folder / "latest", "link", folder / "v1"):
+        s.scatter(np.ones(3)).write_parquet(folder / "latest", overwrite=True)
+    assert list(old.parent.iterdir()) == [old]
+
+
+@pytest.mark.parametrize("mode", [0o700, 0o2770])
+def test_an_overwritten_folder_keeps_its_mode_and_group(s, folder, mode):
+    out = put(folder / "out/part-0.parquet", x=[1]).parent
+    group = 4321 if os.getuid() == 0 else max([os.getgid(), *os.getgroups()])
+    os.chown(out, -1, group)
+    out.chmod(mode)
+    s.scatter(np.ones(3)).write_parquet(out, overwrite=True)
+    assert (stat.S_IMODE(out.stat().st_mode), out.stat().st_gid) == (mode, group)
+
+
+def test_a_write_under_a_read_only_root_names_the_writable_ones(tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    first.mkdir()
+    second.mkdir()
+    roots = [{"path": str(first)}, {"path": str(second), "write": True}]
+    with (
+        insitu.local_cluster({}, pool=1, pool_roots=roots) as cluster,
+        cluster.connect() as s,
+        data_error(first / "out", "read-only", f"writable roots are {second}"),
+    ):
+        s.scatter(np.ones(3)).write_parquet("out")
+
+
 def test_a_full_disk_is_named_and_the_old_folder_stays(cluster, s, folder):
-    put(folder / "out/old.parquet", x=[1])
+    put(folder / "out/part-7.parquet", x=[1])
     rows = s.random((100_000, 4), seed=1)
     pids = [worker.pid for worker in cluster.workers.values()]
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -217,7 +332,7 @@ def test_a_full_disk_is_named_and_the_old_folder_stays(cluster, s, folder):
         for pid in pids:
             resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
     wait_until(lambda: os.listdir(folder) == ["out"])
-    assert os.listdir(folder / "out") == ["old.parquet"]
+    assert os.listdir(folder / "out") == ["part-7.parquet"]
     assert rows.write_parquet(folder / "out", overwrite=True) == 100_000
 
 

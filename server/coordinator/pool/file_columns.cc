@@ -40,6 +40,19 @@ std::string WidestType(const ColumnSchema& column) {
   }
 }
 
+// The kind that the cells of two CSV columns would have together.
+ColumnKind InferredKind(const ColumnSchema& a, const ColumnSchema& b) {
+  const auto are = [&](ColumnKind narrow, ColumnKind wide) {
+    return (a.kind == narrow && b.kind == wide) ||
+           (a.kind == wide && b.kind == narrow);
+  };
+  if (HasZone(a) != HasZone(b)) return ColumnKind::kString;
+  if (a.kind == b.kind) return a.kind;
+  if (are(ColumnKind::kInteger, ColumnKind::kFloat)) return ColumnKind::kFloat;
+  return are(ColumnKind::kDate, ColumnKind::kTimestamp) ? ColumnKind::kTimestamp
+                                                        : ColumnKind::kString;
+}
+
 absl::Status AbsentColumnError(const std::string& column, const std::string& in,
                                const std::string& not_in) {
   return DataError("the files' columns differ: `", column, "` is in ", in,
@@ -77,6 +90,19 @@ absl::Status FileColumns::Add(const std::string& file,
   return absl::OkStatus();
 }
 
+absl::Status FileColumns::AddDecimalMark(const std::string& file,
+                                         const std::string& mark) {
+  if (mark.empty() || mark == decimal_mark_) return absl::OkStatus();
+  if (!decimal_mark_.empty()) {
+    return DataError("the files' decimal marks differ: \"", decimal_mark_,
+                     "\" in ", file_with_mark_, " but \"", mark, "\" in ", file,
+                     ". Set `decimal`, or read them as separate tables.");
+  }
+  decimal_mark_ = mark;
+  file_with_mark_ = file;
+  return absl::OkStatus();
+}
+
 absl::Status FileColumns::Widen(size_t position, const std::string& file,
                                 const ColumnSchema& column) {
   ColumnSchema& whole = columns_[position];
@@ -86,6 +112,11 @@ absl::Status FileColumns::Widen(size_t position, const std::string& file,
   if (whole.kind == ColumnKind::kNull) {
     whole = column;
     deciding_files_[position] = file;
+    return absl::OkStatus();
+  }
+  if (kinds_ == Kinds::kInferred) {
+    whole.kind = InferredKind(whole, column);
+    whole.arrow_type = WidestType(whole);
     return absl::OkStatus();
   }
   if (!(HoldsNumbers(whole) && HoldsNumbers(column)) &&

@@ -2,6 +2,7 @@
 #define SERVER_COORDINATOR_POOL_FILE_COLUMNS_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -17,9 +18,18 @@ namespace insitu {
 // integers and floats widen to the last of these that occurs.
 class FileColumns {
  public:
+  // How the files give their kinds. kInferred, as for CSV, widens them as if
+  // all the cells were in one file: integers to floats, dates to timestamps
+  // without a zone, and any other mixture to text.
+  enum class Kinds : uint8_t { kStored, kInferred };
+
+  explicit FileColumns(Kinds kinds = Kinds::kStored) : kinds_(kinds) {}
+
   // Any other difference is a DataError that names two files and the column.
   absl::Status Add(const std::string& file,
                    absl::Span<const ColumnSchema> columns);
+  // Fails if an earlier file had the other mark. Empty fits either.
+  absl::Status AddDecimalMark(const std::string& file, const std::string& mark);
 
   const std::vector<ColumnSchema>& columns() const { return columns_; }
 
@@ -27,6 +37,9 @@ class FileColumns {
   absl::Status Widen(size_t position, const std::string& file,
                      const ColumnSchema& column);
 
+  Kinds kinds_;
+  std::string decimal_mark_;
+  std::string file_with_mark_;
   std::string first_file_;
   std::vector<ColumnSchema> columns_;
   // The file that each column's kind comes from.

@@ -70,6 +70,7 @@ absl::StatusOr<FoundFiles> MatchingFiles(PoolMembers& members,
     internal::PoolRequest list;
     list.mutable_list()->set_pattern(pattern);
     list.mutable_list()->set_format(request.options().format());
+    *list.mutable_list()->mutable_missing() = request.options().missing();
     work.Add(std::move(list), absl::StrCat("the search for ", pattern));
   }
   FoundFiles found;
@@ -117,7 +118,8 @@ absl::Status InspectFiles(PoolMembers& members, const FoundFiles& files,
     work.Add(std::move(inspect), absl::StrCat("opening ", found.file.path()),
              found.pin);
   }
-  FileColumns whole;
+  FileColumns whole(options.format() == "csv" ? FileColumns::Kinds::kInferred
+                                              : FileColumns::Kinds::kStored);
   v1::RunReport unused;
   RETURN_IF_ERROR(RunOnPool(
       members, work, context, unused,
@@ -127,6 +129,8 @@ absl::Status InspectFiles(PoolMembers& members, const FoundFiles& files,
           columns.push_back(FromProto(column));
         }
         RETURN_IF_ERROR(whole.Add(files[task].file.path(), columns));
+        RETURN_IF_ERROR(whole.AddDecimalMark(files[task].file.path(),
+                                             reply.proto.layout().decimal()));
         return AddParts(files[task], *reply.proto.mutable_layout(), origin);
       }));
   origin.columns = whole.columns();

@@ -52,6 +52,13 @@ DatasetOptions OptionsOf(const v1::FileOptions& given, std::string path) {
   return options;
 }
 
+// What pandas and Dask store of an unnamed index, as after a filter.
+bool HoldsRowLabels(const ColumnSchema& column) {
+  return column.kind == ColumnKind::kInteger &&
+         (column.name.starts_with("__index_level_") ||
+          column.name == "__null_dask_index__");
+}
+
 void AddParts(const TableFile& table, const internal::FilePart& blank,
               internal::FileLayout& layout) {
   const int64_t row_bytes = 8 * std::ssize(table.columns());
@@ -174,10 +181,15 @@ absl::StatusOr<internal::FileLayout> PoolFileReader::Inspect(
     const internal::InspectFile& request, const StopToken& stop) {
   const absl::StatusOr<Current> current = Find(request.file());
   RETURN_IF_ERROR(NamingFile(request.file().path(), current.status()));
-  const auto table = Open(*current, request.options(), stop);
+  const auto table = Open(*current, request.options(), {}, stop);
   if (!table.ok()) return Explain(current->file, table.status());
   internal::FileLayout layout;
-  for (const ColumnSchema& column : (*table)->columns()) {
+  layout.set_decimal((*table)->decimal_mark());
+  const std::vector<ColumnSchema>& columns = (*table)->columns();
+  const bool may_have_index =
+      request.options().format() == "parquet" && columns.size() > 1;
+  for (const ColumnSchema& column : columns) {
+    if (may_have_index && HoldsRowLabels(column)) continue;
     v1::ColumnSchema& added = *layout.add_columns();
     added.set_name(column.name);
     added.set_kind(static_cast<v1::ColumnKind>(column.kind));
@@ -204,7 +216,7 @@ absl::StatusOr<std::unique_ptr<PartitionSource>> PoolFileReader::Read(
   std::shared_ptr<const TableFile> table = std::make_shared<UnopenedFile>();
   auto partitions = [&]() -> absl::StatusOr<std::unique_ptr<PartitionSource>> {
     if (needs_file && part.rows() > 0) {
-      ASSIGN_OR_RETURN(table, Open(*current, part.options(), stop));
+      ASSIGN_OR_RETURN(table, Open(*current, part.options(), columns, stop));
       RETURN_IF_ERROR(CheckPart(*table, part));
       RETURN_IF_ERROR(CheckKinds(*table, columns, reads));
     }
@@ -252,13 +264,32 @@ absl::StatusOr<PoolFileReader::Current> PoolFileReader::Find(
 
 absl::StatusOr<std::shared_ptr<const TableFile>> PoolFileReader::Open(
     const Current& current, const v1::FileOptions& options,
+    const std::vector<ColumnSchema>& whole, const StopToken& stop) {
+  // `missing` may name a folder's column, which few files also store.
+  v1::FileOptions own = options;
+  for (const auto& column : current.file.folder_columns()) {
+    own.mutable_missing()->erase(column.name());
+  }
+  ASSIGN_OR_RETURN(auto table, OpenStored(current, own, stop));
+  const size_t known = own.missing().size();
+  for (const ColumnSchema& column : table->columns()) {
+    const auto codes = options.missing().find(column.name);
+    if (codes != options.missing().end()) own.mutable_missing()->insert(*codes);
+  }
+  if (own.missing().size() > known) {
+    ASSIGN_OR_RETURN(table, OpenStored(current, own, stop));
+  }
+  if (auto part = table->AsPartOf(whole)) table = std::move(part);
+  return WithFolderColumns(std::move(table), current.file, whole);
+}
+
+absl::StatusOr<std::shared_ptr<const TableFile>> PoolFileReader::OpenStored(
+    const Current& current, const v1::FileOptions& options,
     const StopToken& stop) {
   const std::string& path = current.path.real;
   const DatasetOptions converted = OptionsOf(options, current.path.shown);
   std::string key = current.file.version() + Dataset::CurrentVersion(converted);
-  if (auto table = opened_.Find(key)) {
-    return WithFolderColumns(std::move(table), current.file);
-  }
+  if (auto table = opened_.Find(key)) return table;
   RETURN_IF_ERROR(stop.Check());
   if (current.file.bytes() == 0) return DataError("the file is empty");
   Store* store = current.path.store;
@@ -286,7 +317,7 @@ absl::StatusOr<std::shared_ptr<const TableFile>> PoolFileReader::Open(
                        (table->columns().size() + 1) * kColumnChunkBytes;
   opened_.Insert(std::move(key), table,
                  std::min(bytes, kOpenedFilesBytes / 4 * 3));
-  return WithFolderColumns(std::move(table), current.file);
+  return table;
 }
 
 absl::Status PoolFileReader::Explain(const internal::PoolFile& file,

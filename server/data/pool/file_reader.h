@@ -35,7 +35,11 @@ class PoolFileReader {
 
   // Fails if `file` has a version, and it is not the current one.
   absl::StatusOr<Current> Find(const internal::PoolFile& file) const;
+  // With its folders' columns. `whole` are the table's, or none if unknown.
   absl::StatusOr<std::shared_ptr<const TableFile>> Open(
+      const Current& current, const v1::FileOptions& options,
+      const std::vector<ColumnSchema>& whole, const StopToken& stop);
+  absl::StatusOr<std::shared_ptr<const TableFile>> OpenStored(
       const Current& current, const v1::FileOptions& options,
       const StopToken& stop);
   // Names the file, and blames a change rather than what that caused.

@@ -12,6 +12,7 @@
 #include "arrow/util/utf8.h"
 #include "common/base/errors.h"
 #include "server/data/csv_cell.h"
+#include "server/data/missing_codes.h"
 
 namespace insitu {
 namespace {
@@ -21,7 +22,8 @@ using FolderColumn = internal::PoolFile::FolderColumn;
 constexpr std::string_view kHiveNull = "__HIVE_DEFAULT_PARTITION__";
 constexpr int64_t kConstantBatchRows = 4096;
 
-// The cell of a column of integers or dates. As in Spark, 01 is 1.
+// The cell of a column of integers or dates. 01 and +1 are text, or they
+// would merge with 1.
 std::optional<int64_t> FolderNumber(const std::string& text,
                                     v1::ColumnKind kind) {
   if (kind == v1::COLUMN_KIND_DATE) {
@@ -29,7 +31,8 @@ std::optional<int64_t> FolderNumber(const std::string& text,
     if (cell.type == CellType::kDate) return cell.integer;
   }
   int64_t number = 0;
-  if (kind == v1::COLUMN_KIND_INTEGER && absl::SimpleAtoi(text, &number)) {
+  if (kind == v1::COLUMN_KIND_INTEGER && absl::SimpleAtoi(text, &number) &&
+      absl::StrCat(number) == text) {
     return number;
   }
   return std::nullopt;
@@ -42,7 +45,22 @@ v1::ColumnKind FolderKind(const std::string& text) {
   return v1::COLUMN_KIND_STRING;
 }
 
+absl::StatusOr<bool> IsDeclaredMissing(const std::string& name,
+                                       const std::string& value,
+                                       const internal::ListFiles& request) {
+  DatasetOptions options;
+  for (const auto& [column, list] : request.missing()) {
+    if (column != name && column != "*") continue;
+    options.missing[column] = {list.spellings().begin(),
+                               list.spellings().end()};
+  }
+  ASSIGN_OR_RETURN(const auto codes, MissingCodes::ForColumns(options, {name}));
+  return codes[0].CoversText(value) ||
+         codes[0].CoversValue(ParseCell(value, '.'));
+}
+
 absl::Status AddFolderColumn(std::string_view folder,
+                             const internal::ListFiles& request,
                              internal::PoolFile& file) {
   const size_t equals = folder.find('=');
   if (equals == 0 || equals == std::string_view::npos) return absl::OkStatus();
@@ -55,7 +73,8 @@ absl::Status AddFolderColumn(std::string_view folder,
   }
   FolderColumn& column = *file.add_folder_columns();
   column.set_name(name);
-  if (value != kHiveNull) column.set_value(value);
+  ASSIGN_OR_RETURN(const bool missing, IsDeclaredMissing(name, value, request));
+  if (!missing && value != kHiveNull) column.set_value(value);
   return absl::OkStatus();
 }
 
@@ -93,6 +112,7 @@ class WidenedFile final : public TableFile {
   const std::vector<ColumnSchema>& columns() const override { return columns_; }
   int64_t rows() const override { return table_->rows(); }
   std::vector<RowGroup> groups() const override { return table_->groups(); }
+  std::string decimal_mark() const override { return table_->decimal_mark(); }
 
   absl::StatusOr<std::unique_ptr<BatchReader>> Scan(
       std::vector<int> columns, const ScanOptions& options) const override {
@@ -149,6 +169,7 @@ class WidenedFile final : public TableFile {
 }  // namespace
 
 absl::Status FindFolderColumns(std::string_view base,
+                               const internal::ListFiles& request,
                                std::vector<internal::PoolFile>& files) {
   arrow::util::InitializeUTF8();
   std::map<std::string, v1::ColumnKind> kinds;
@@ -157,7 +178,7 @@ absl::Status FindFolderColumns(std::string_view base,
         absl::StrSplit(file.path().substr(base.size()), '/');
     folders.pop_back();
     for (const std::string& folder : folders) {
-      RETURN_IF_ERROR(AddFolderColumn(folder, file));
+      RETURN_IF_ERROR(AddFolderColumn(folder, request, file));
     }
     for (const FolderColumn& column : file.folder_columns()) {
       if (!column.has_value()) continue;
@@ -176,10 +197,16 @@ absl::Status FindFolderColumns(std::string_view base,
 }
 
 absl::StatusOr<std::shared_ptr<const TableFile>> WithFolderColumns(
-    std::shared_ptr<const TableFile> table, const internal::PoolFile& file) {
+    std::shared_ptr<const TableFile> table, const internal::PoolFile& file,
+    const std::vector<ColumnSchema>& whole) {
   if (file.folder_columns().empty()) return table;
   auto widened = std::make_shared<WidenedFile>(std::move(table));
-  for (const FolderColumn& column : file.folder_columns()) {
+  for (FolderColumn column : file.folder_columns()) {
+    const auto wider =
+        std::ranges::find(whole, column.name(), &ColumnSchema::name);
+    if (wider != whole.end() && wider->kind == ColumnKind::kString) {
+      column.set_kind(v1::COLUMN_KIND_STRING);
+    }
     RETURN_IF_ERROR(widened->Add(column));
   }
   return widened;

@@ -12,13 +12,17 @@
 namespace insitu {
 
 // Gives each file the columns that folders named like year=2024 stand for,
-// below `base`. A column is of integers or dates if all of its values are.
+// below `base`. A column is of integers or dates if all of its values are,
+// but for those that the request calls missing.
 absl::Status FindFolderColumns(std::string_view base,
+                               const internal::ListFiles& request,
                                std::vector<internal::PoolFile>& files);
 
 // `table` with those columns of `file` after its own, which take precedence.
+// They are text where `whole`, the columns of all the files, has text.
 absl::StatusOr<std::shared_ptr<const TableFile>> WithFolderColumns(
-    std::shared_ptr<const TableFile> table, const internal::PoolFile& file);
+    std::shared_ptr<const TableFile> table, const internal::PoolFile& file,
+    const std::vector<ColumnSchema>& whole);
 
 }  // namespace insitu
 

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <map>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "arrow/util/utf8.h"
@@ -39,11 +41,15 @@ bool HasGlob(std::string_view text) {
 
 // What is not known to be something else is read, so that no rows go unnoticed.
 bool IsDataFile(const StoreEntry& file, std::string_view format) {
-  constexpr std::array<std::string_view, 9> kExtensions = {
-      "parquet", "csv", "arrow", "crc", "json", "log", "md", "yaml", "yml"};
+  constexpr std::array<std::string_view, 14> kExtensions = {
+      "parquet", "csv", "arrow", "crc",    "json", "log",  "md",
+      "yaml",    "yml", "bak",   "backup", "old",  "orig", "tmp"};
+  if (file.name.ends_with('~')) return false;
   const size_t dot = file.name.rfind('.');
   const std::string extension =
-      dot == std::string::npos ? "" : file.name.substr(dot + 1);
+      dot == std::string::npos
+          ? ""
+          : absl::AsciiStrToLower(file.name.substr(dot + 1));
   // Spark writes such a file for a partition without rows.
   if (format == "csv" && file.bytes == 0 && file.name.starts_with("part-")) {
     return false;
@@ -57,8 +63,9 @@ absl::Status AboutPath(std::string_view path, const absl::Status& problem) {
 
 class Listing {
  public:
-  Listing(const Roots& roots, std::string_view format, const StopToken& stop)
-      : roots_(roots), format_(format), stop_(stop) {}
+  Listing(const Roots& roots, const internal::ListFiles& request,
+          const StopToken& stop)
+      : roots_(roots), request_(request), stop_(stop) {}
 
   absl::Status Add(const RootedPath& pattern) {
     base_ = pattern.shown;
@@ -84,7 +91,10 @@ class Listing {
     std::vector<internal::PoolFile> files;
     files.reserve(files_.size());
     for (auto& [path, file] : files_) files.push_back(std::move(file));
-    RETURN_IF_ERROR(FindFolderColumns(base_, files));
+    std::ranges::stable_sort(files, [](const auto& a, const auto& b) {
+      return strverscmp(a.path().c_str(), b.path().c_str()) < 0;
+    });
+    RETURN_IF_ERROR(FindFolderColumns(base_, request_, files));
     return files;
   }
 
@@ -192,11 +202,25 @@ class Listing {
       if (IsHiddenName(child.name)) continue;
       ASSIGN_OR_RETURN(const Found below, Descend(folder, child));
       if (below.entry.kind != EntryKind::kFile ||
-          IsDataFile(below.entry, format_)) {
+          IsDataFile(below.entry, request_.format())) {
         RETURN_IF_ERROR(AddMatch(below, depth + 1));
       }
     }
+    for (const StoreEntry& child : children) {
+      RETURN_IF_ERROR(CheckNotACopy(JoinPath(folder.path.shown, child.name)));
+    }
     return absl::OkStatus();
+  }
+
+  // Beside a.csv, a.csv.gz or a.csv.1 may or may not repeat its rows.
+  absl::Status CheckNotACopy(const std::string& path) const {
+    const std::string original = path.substr(0, path.rfind('.'));
+    if (original == path || !original.ends_with("." + request_.format()) ||
+        !files_.contains(original) || !files_.contains(path)) {
+      return absl::OkStatus();
+    }
+    return DataError("`", path, "` looks like a copy of `", original,
+                     "`; name the files to read with a glob");
   }
 
   absl::Status AddFile(const Found& found) {
@@ -213,7 +237,7 @@ class Listing {
   }
 
   const Roots& roots_;
-  const std::string_view format_;
+  const internal::ListFiles& request_;
   const StopToken& stop_;
   // The pattern is `base_`, and then `glob_` name by name.
   std::string base_;
@@ -231,7 +255,7 @@ absl::StatusOr<std::vector<internal::PoolFile>> ListPattern(
     const StopToken& stop) {
   arrow::util::InitializeUTF8();
   ASSIGN_OR_RETURN(const RootedPath pattern, roots.Resolve(request.pattern()));
-  Listing listing(roots, request.format(), stop);
+  Listing listing(roots, request, stop);
   RETURN_IF_ERROR(listing.Add(pattern));
   ASSIGN_OR_RETURN(auto files, listing.TakeFiles());
   if (!files.empty()) return files;

@@ -10,8 +10,8 @@
 
 namespace insitu {
 
-// The data files that a file, a folder or a glob stands for, in order of path.
-// There is at least one.
+// The data files that a file, a folder or a glob stands for, in order of path:
+// part.2 comes before part.10. There is at least one.
 absl::StatusOr<std::vector<internal::PoolFile>> ListPattern(
     const Roots& roots, const internal::ListFiles& request,
     const StopToken& stop);

@@ -49,6 +49,24 @@ absl::Status SyncFolder(const std::filesystem::path& folder) {
   return SystemError();
 }
 
+// Opens `folder` to those who may use `target`, if that exists, and no others.
+absl::Status CopyAccess(const std::string& target, const std::string& folder) {
+  struct stat old{};
+  struct stat own{};
+  if (lstat(target.c_str(), &old) != 0) {
+    return errno == ENOENT ? absl::OkStatus() : SystemError();
+  }
+  RETURN_IF_ERROR(SystemCall(lstat(folder.c_str(), &own)));
+  mode_t mode = (old.st_mode & ALLPERMS) | S_IRWXU;
+  if (own.st_gid != old.st_gid &&
+      chown(folder.c_str(), own.st_uid, old.st_gid) != 0) {
+    // The worker is not in that group. Its own gets what everyone has.
+    mode = (mode & ~S_IRWXG) | ((mode & S_IRWXO) << 3);
+  }
+  if (mode == (own.st_mode & ALLPERMS)) return absl::OkStatus();
+  return SystemCall(chmod(folder.c_str(), mode));
+}
+
 class LocalPendingFile final : public PendingFile {
  public:
   LocalPendingFile(std::string partial, std::string path,
@@ -113,6 +131,7 @@ absl::Status GatherParts(const StagedFolder& folder,
                          const std::vector<std::string>& files,
                          const std::string& parts) {
   if (mkdir(parts.c_str(), 0777) != 0 && errno != EEXIST) return SystemError();
+  RETURN_IF_ERROR(CopyAccess(folder.target, parts));
   for (size_t i = 0; i < files.size(); ++i) {
     const std::string part =
         JoinPath(parts, PartStem(i, files.size()) + ".parquet");
@@ -204,7 +223,8 @@ class LocalStore final : public Store {
     RETURN_IF_ERROR(CheckTarget(folder));
     std::error_code error;
     std::filesystem::create_directories(folder.staging(), error);
-    return error ? SystemError(error.value()) : absl::OkStatus();
+    if (error) return SystemError(error.value());
+    return CopyAccess(folder.target, folder.staging());
   }
 
   absl::StatusOr<std::unique_ptr<PendingFile>> Create(

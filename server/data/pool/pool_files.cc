@@ -88,11 +88,14 @@ class RootedFiles final : public PoolFiles {
                        " hexadecimal digits");
     }
     ASSIGN_OR_RETURN(const RootedPath path, roots_.Resolve(folder.path()));
-    if (!path.writable) {
-      return DataError(
-          "its root is read-only; write under one that has `write: true`");
-    }
+    if (!path.writable) return roots_.ReadOnlyError(path);
     if (path.is_root) return DataError("it is a root; name a folder in it");
+    std::error_code error;
+    if (folder.overwrite() && !path.store->is_remote() &&
+        std::filesystem::is_symlink(path.shown, error)) {
+      return DataError("it is a link to `", path.real,
+                       "`; to overwrite that folder, name it");
+    }
     return Output{path.store, {path.real, token, folder.overwrite()}};
   }
 

@@ -115,6 +115,17 @@ absl::StatusOr<RootedPath> Roots::Resolve(std::string_view path) const {
   return rooted;
 }
 
+absl::Status Roots::ReadOnlyError(const RootedPath& path) const {
+  std::vector<std::string_view> writable;
+  for (const Root& root : roots_) {
+    if (root.writable) writable.push_back(root.shown);
+  }
+  return DataError("`", path.shown, "` is under a read-only root; ",
+                   writable.empty() ? "no root has `write: true`"
+                                    : "the writable roots are ",
+                   absl::StrJoin(writable, ", "));
+}
+
 absl::Status Roots::OutsideError() const {
   if (roots_.empty()) {
     return DataError(

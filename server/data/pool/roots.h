@@ -32,6 +32,9 @@ class Roots {
   // path, and are the same whatever exists outside the roots.
   absl::StatusOr<RootedPath> Resolve(std::string_view path) const;
 
+  // For a write to a path that is not writable. It names the path.
+  absl::Status ReadOnlyError(const RootedPath& path) const;
+
  private:
   struct Root {
     std::string shown;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <system_error>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
 #include "arrow/buffer.h"
@@ -13,6 +14,15 @@
 #include "common/base/errors.h"
 
 namespace insitu {
+namespace {
+
+// As in part-00000 or part.0, but not partners.
+bool IsNumberedPart(std::string_view name) {
+  return (name.starts_with("part-") || name.starts_with("part.")) &&
+         name.size() > 5 && absl::ascii_isdigit(name[5]);
+}
+
+}  // namespace
 
 std::string StagedFolder::staging() const {
   return absl::StrCat(target.substr(0, target.rfind('/')), "/.insitu-", token);
@@ -45,9 +55,22 @@ absl::Status Store::CheckReplaceable(const std::vector<StoreEntry>& children) {
             name == "_common_metadata" || name.starts_with(kIncompleteMarker));
   };
   const auto other = std::ranges::find_if_not(children, is_part);
-  if (other == children.end()) return absl::OkStatus();
-  return DataError("it holds `", absl::CHexEscape(other->name),
-                   "`; `overwrite` replaces only a folder of Parquet files");
+  if (other != children.end()) {
+    return DataError("it holds `", absl::CHexEscape(other->name),
+                     "`; `overwrite` replaces only a folder of Parquet files");
+  }
+  if (std::ranges::count(children, kSuccessFile, &StoreEntry::name) > 0) {
+    return absl::OkStatus();
+  }
+  for (const StoreEntry& child : children) {
+    if (child.name.ends_with(".parquet") && !IsNumberedPart(child.name)) {
+      return DataError("it holds `", absl::CHexEscape(child.name),
+                       "`, which may be a table of its own; `overwrite` "
+                       "replaces only a folder of numbered parts, such as "
+                       "part-0.parquet, or one with `_SUCCESS`");
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<bool> Store::HasReceipt(const std::string& parts,

@@ -39,7 +39,7 @@ TEST_F(PoolListingTest, Globs) {
                            "d/e/a4.csv", "d/_a5.csv", "_d/a6.csv"}) {
     Put(name);
   }
-  EXPECT_EQ(Matches("*.csv"), "a1.csv a10.csv a2.csv");
+  EXPECT_EQ(Matches("*.csv"), "a1.csv a2.csv a10.csv");
   EXPECT_EQ(Matches("a?.csv"), "a1.csv a2.csv");
   EXPECT_EQ(Matches("a[!1].csv"), "a2.csv");
   EXPECT_EQ(Matches("*/*.csv"), "d/a3.csv");

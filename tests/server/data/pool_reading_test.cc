@@ -41,7 +41,7 @@ TEST_F(PoolReadingTest, AColumnMayBeNarrowerThanTheTablesButNoOther) {
   const internal::FilePart part = Inspect("a.csv")->parts(0);
   const std::vector<ColumnSchema> columns = {{"x", ColumnKind::kFloat},
                                              {"none", ColumnKind::kString},
-                                             {"day", ColumnKind::kTimestamp},
+                                             {"day", ColumnKind::kInteger},
                                              {"more", ColumnKind::kFloat}};
   EXPECT_THAT(ElementsOf<double>(
                   Read(part, columns, {ReadForm::kVector, {"x"}})->at(0)),

@@ -95,7 +95,7 @@ TEST_F(PoolWritingTest, OnlyAFolderOfPartsIsOverwritten) {
   EXPECT_THAT(begin("notes"), IsDataError("`notes`", "holds `b.txt`"));
   EXPECT_THAT(begin("nested"), IsDataError("`nested`", "holds `d`"));
   EXPECT_THAT(begin("."), IsDataError("`.`", "is a root"));
-  EXPECT_THAT(begin("kept/t"), IsDataError("`kept/t`", "read-only"));
+  EXPECT_THAT(begin("kept/t"), IsDataError(lake_ / "kept/t", "read-only"));
   EXPECT_THAT(begin("alias/t"), IsDataError("`alias/t`", "read-only"));
 
   const auto late = Folder("late", "a1", /*overwrite=*/true);

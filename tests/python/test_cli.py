@@ -39,7 +39,7 @@ def at(default_cluster):
 )
 def test_listings_for_people_and_for_programs(at, command, daemon, key, words):
     listed = cli_json(command, *at[daemon])
-    assert list(listed) == [key]
+    assert list(listed) == (["sites", "pool"] if key == "sites" else [key])
     for text in (cli(command, *at[daemon]), json.dumps(listed)):
         for word in words:
             assert word in text

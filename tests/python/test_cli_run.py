@@ -354,7 +354,7 @@ def test_the_commands_of_the_manual(default_cluster, monkeypatch):
     script = "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL))
     script = script.replace("127.0.0.1:7000", default_cluster.address)
     script = script.replace("127.0.0.1:7001", default_cluster.workers["east"].address)
-    script = script.replace("--identity ada", f"--identity {default_cluster.identity('ada')}")
+    script = script.replace("my-identity", str(default_cluster.identity("analyst-1")))
     commands = [line for line in script.splitlines() if not re.search("insitu local|--check", line)]
     assert len(commands) >= 10
     for command in commands:

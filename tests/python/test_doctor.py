@@ -202,7 +202,7 @@ def test_a_fault_in_our_own_certificate(world, tmp_path):
     assert_cause("clock", "the clock says", *to_hub(world, issue("a", "analyst", days=(1, 2))))
     assert_cause("identity", "key.pem", *to_hub(world, tmp_path))
     assert_cause("revoked", "the daemon says", *to_hub(world, world.revoked))
-    assert_cause("role", "needs the role", *to_hub(world, world.ca.issue("p", "pool")))
+    assert_cause("role", "needs the role", *to_hub(world, world.ca.issue("c", "coordinator")))
     foreign = world.other_ca.issue("a", "analyst")
     put((foreign / "ca.pem").read_text() + (world.site / "ca.pem").read_text(), foreign / "ca.pem")
     assert "lacks a list from CA 2" in failures(*to_hub(world, foreign))[0]["detail"]

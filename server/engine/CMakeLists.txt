@@ -18,6 +18,7 @@ insitu_library(
           kernels/model.cc
           kernels/pool.cc
           kernels/simd.cc
+          kernels/simd_columns.cc
           kernels/sums.cc
           local_values.cc
           row_pass.cc
@@ -26,7 +27,8 @@ insitu_library(
   PRIVATE hwy::hwy ${OPENBLAS_LIBRARY})
 # Integers wrap, as in NumPy.
 target_compile_options(insitu_engine PRIVATE -fwrapv -fno-math-errno)
-# Highway includes simd.cc once for each CPU target, and sums.cc has plain loops
-# for the compiler to vectorise.
-set_source_files_properties(kernels/simd.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# Highway includes the simd files once for each CPU target, and sums.cc has plain
+# loops for the compiler to vectorise.
+set_source_files_properties(kernels/simd.cc kernels/simd_columns.cc
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(kernels/sums.cc PROPERTIES COMPILE_OPTIONS -O3)

@@ -152,6 +152,20 @@ def test_a_numpy_mask_picks_movable_rows_where_they_are(s):
     assert_same(s.scatter(expected).T[:, [1, 9_000]].compute(), expected.T[:, [1, 9_000]], ulps=0)
 
 
+@pytest.mark.parametrize("rows", [63, 64, 131, 4_500])
+def test_gram_matrices_and_variances_of_every_width(s, rows):
+    """Whole numbers, so that every tiling of the product must give the same bits."""
+    wide = np.random.default_rng(rows).integers(-99, 99, (rows, 131)).astype(np.float64)
+    wide[rows // 2, 17] = np.inf
+    for width in (1, 7, *range(15, 42), 100, 127, 128, 129):
+        x = wide[:, :width].copy()
+        lazy = s.scatter(x) if rows > 1000 else s.parameter(f"x{width}", x)
+        gram, variances = insitu.compute(lazy.T @ lazy, lazy.var(axis=0))
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_array_equal(gram, np.einsum("ri,rj->ij", x, x))
+            np.testing.assert_allclose(variances, x.var(axis=0), rtol=1e-13)
+
+
 def test_gathered_rows_can_be_filtered_again(s):
     ours, theirs = (np.cumsum(A, axis=0) for A in (s.scatter(ROWS), ROWS))
     assert_same(ours[ours[:, 0] > 0].compute(), theirs[theirs[:, 0] > 0], ulps=0)

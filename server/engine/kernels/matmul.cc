@@ -10,6 +10,7 @@
 #include "common/ops/shape_rules.h"
 #include "server/engine/kernel.h"
 #include "server/engine/kernels/simd.h"
+#include "server/engine/kernels/simd_columns.h"
 
 namespace insitu {
 namespace {
@@ -151,6 +152,12 @@ void AddOne(const Product& p, const T* a, const T* b, T* out) {
     AddMatrixVector(b, {!right.transposed, right.leading}, p.n, p.k, a,
                     left.column_step(), out);
   } else if (p.IsGram()) {
+    if constexpr (std::is_same_v<T, double>) {
+      if (left.transposed && left.leading == p.m &&
+          simd::TryAddGram(a, p.k, p.m, out)) {
+        return;
+      }
+    }
     Blas<T>::kSyrk(CblasRowMajor, CblasUpper, left.flag(), p.m, p.k, 1, a,
                    left.leading, 1, out, p.n);
   } else {

@@ -4,10 +4,7 @@
 #include <cmath>
 #include <limits>
 
-// On x86, only the baseline, AVX2 and AVX-512 are worth their build time.
-#define HWY_DISABLED_TARGETS                                           \
-  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | \
-   HWY_AVX10_2)
+#include "server/engine/kernels/simd_targets.h"
 
 // Highway compiles this file once for each target.
 #undef HWY_TARGET_INCLUDE

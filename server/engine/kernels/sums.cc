@@ -8,6 +8,7 @@
 #include "server/engine/kernel.h"
 #include "server/engine/kernels/fold.h"
 #include "server/engine/kernels/simd.h"
+#include "server/engine/kernels/simd_columns.h"
 
 namespace insitu {
 namespace {
@@ -101,21 +102,26 @@ class Moments : public FixedCombiner {
     } else {
       std::fill_n(count, cells, static_cast<double>(fold.length));
     }
-    auto add_deviations = [&](auto transform) {
+    auto add_deviations = [&](bool squared) {
+      if (!kSkipNan && fold.outer == 1) {
+        return simd::AddDeviations(fold.Line<double>(0, 0), fold.length,
+                                   fold.inner, mean, squared, sums);
+      }
       fold.ForEach<double>([=](int64_t cell, int64_t, double x) {
-        const double term = transform(x - mean[cell]);
+        const double deviation = x - mean[cell];
+        const double term = squared ? deviation * deviation : deviation;
         sums[cell] += kSkipNan && std::isnan(x) ? 0 : term;
       });
     };
     // The second pass removes the rounding error of the first, which merging
     // would otherwise magnify for data far from zero.
     for (int pass = 0; pass < 2; ++pass) {
-      add_deviations([](double deviation) { return deviation; });
+      add_deviations(/*squared=*/false);
       for (int64_t cell = 0; cell < cells; ++cell) {
         mean[cell] += std::exchange(sums[cell], 0) / std::max(count[cell], 1.0);
       }
     }
-    add_deviations([](double deviation) { return deviation * deviation; });
+    add_deviations(/*squared=*/true);
     MergeChecked(block);
     return absl::OkStatus();
   }

@@ -1,11 +1,12 @@
 insitu_library(
   insitu_program
-  SOURCES diagnostics.cc
+  SOURCES constants.cc
+          diagnostics.cc
           instruction.cc
           lowered_program.cc
           movable_operands.cc
-          sink.cc
           program_builder.cc
+          sink.cc
           stage_digests.cc
           tf_types.cc
           type_proto.cc

@@ -22,6 +22,7 @@ insitu_library(
           sessions.cc
           site_dialer.cc
           site_seats.cc
+          site_sources.cc
           stage_inputs.cc
           stage_request.cc
           uploads.cc

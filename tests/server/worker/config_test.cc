@@ -6,7 +6,8 @@
 namespace insitu {
 namespace {
 
-constexpr std::string_view kStart = "name: north\nplaintext: true\nlisten: 127.0.0.1:0\n";
+constexpr std::string_view kStart =
+    "name: north\nplaintext: true\nlisten: 127.0.0.1:0\n";
 
 TEST(WorkerConfig, ADatasetsPolicyKeysOverrideTheSitesOneByOne) {
   const ScratchFolder folder;
@@ -85,14 +86,13 @@ TEST(WorkerConfig, AnEmptyKeyOfVersionOneStillCountsAsLeftOut) {
 
 TEST(WorkerConfig, AnExpiryIsADateInOneForm) {
   const ScratchFolder folder;
-  for (const char* date :
-       {"2030-02-30", "2030-13-01", "2030-1-5", "30-01-05", "01/02/2030",
-        "2030", "2030-01-05T10:00:00Z", "12030-1-05", "-030-01-05", "never",
-        "''"}) {
+  for (const char* date : {"2030-02-30", "2030-13-01", "2030-1-5", "30-01-05",
+                           "01/02/2030", "2030", "2030-01-05T10:00:00Z",
+                           "12030-1-05", "-030-01-05", "never", "''"}) {
     EXPECT_THAT(
         WorkerConfig::Load(
-            folder.Write("w.yaml", std::string(kStart) +
-                                       "policy:\n  expires: " + date))
+            folder.Write("w.yaml",
+                         std::string(kStart) + "policy:\n  expires: " + date))
             .status(),
         StatusIs(StatusCode::kInvalidArgument, HasSubstr("must be a date")))
         << date;
@@ -110,8 +110,10 @@ TEST(Policy, ExpiresAfterItsLastDayInUtc) {
 
 TEST(WorkerConfig, ReadsAFileAsWindowsSavesIt) {
   const ScratchFolder folder;
-  const auto config = WorkerConfig::Load(folder.Write(
-      "worker.yaml", "\xEF\xBB\xBFname: Zürich\r\nplaintext: true\r\nlisten: localhost:7001\r\n"));
+  const auto config =
+      WorkerConfig::Load(folder.Write("worker.yaml",
+                                      "\xEF\xBB\xBFname: Zürich\r\nplaintext: "
+                                      "true\r\nlisten: localhost:7001\r\n"));
   ASSERT_THAT(config, IsOk());
   EXPECT_EQ(config->name, "Zürich");
   EXPECT_EQ(config->network.listen->port, 7001);
@@ -128,7 +130,8 @@ TEST(WorkerConfig, AMistakeNamesLineAndKey) {
        "`datasets.a.policy.secure_aggregation` needs an `identity`"},
       {"policy: {analysts: ann}", "`policy.analysts` must be a list"},
       {"policy: {analysts: ['']}", "`policy.analysts` needs a name"},
-      {"policy: {hidden_columns: id}", "`policy.hidden_columns` must be a list"},
+      {"policy: {hidden_columns: id}",
+       "`policy.hidden_columns` must be a list"},
       {"policy:\n  analysts:\n  # - ann", ":5: `policy.analysts` has no value"},
       {"policy: {hidden_columns: }", "`policy.hidden_columns` has no value"},
       {"policy: {expires: }", "`policy.expires` has no value"},

@@ -23,7 +23,7 @@ absl::Status ReadSite(const ConfigNode& site, CoordinatorConfig& config) {
   }
   Address& address = config.dialled_sites[site.key()];
   RETURN_IF_ERROR(site.Read(address));
-  const absl::Status allowed = CheckPlaintext(address, config.network.security);
+  absl::Status allowed = CheckPlaintext(address, config.network.security);
   if (allowed.ok()) return allowed;
   return site.Error(absl::StrCat("is wrong: ", allowed.message()));
 }

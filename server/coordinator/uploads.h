@@ -6,8 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/types/value.h"
-#include "grpcpp/support/sync_stream.h"
-#include "insitu/v1/coordinator.pb.h"
+#include "insitu/v1/coordinator.grpc.pb.h"
 
 namespace insitu {
 

@@ -46,7 +46,7 @@ Tensors MomentsOf(double count, double mean, double deviations) {
 
 // The hardware rounds a sum of two correctly, so it is the oracle.
 TEST(Addends, TwoFloatsAddAsTheHardwareAddsThem) {
-  std::mt19937_64 random(4);  // NOLINT(cert-msc51-cpp)
+  std::mt19937_64 random(4);  // NOLINT(bugprone-random-generator-seed)
   std::uniform_real_distribution<double> fraction(-1, 1);
   std::uniform_int_distribution<int> scale(-130, 170);
   std::uniform_int_distribution<int> gap(-60, 60);

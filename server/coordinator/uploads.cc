@@ -1,17 +1,14 @@
 #include "server/coordinator/uploads.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 #include <system_error>
 #include <utility>
 
 #include "common/base/durable_file.h"
 #include "common/base/errors.h"
-#include "common/base/file_descriptor.h"
+#include "common/base/unnamed_file.h"
 #include "common/net/value_streams.h"
 #include "server/coordinator/pass_planner.h"
 
@@ -34,11 +31,8 @@ absl::StatusOr<Tensor> ReceiveOnDisk(DType dtype, Shape shape,
                                      UploadStream& stream,
                                      const std::filesystem::path& spill) {
   const int64_t bytes = ElementCount(shape) * SizeOf(dtype);
-  std::string name = spill / "insitu-array-XXXXXX";
-  const FileDescriptor file(mkostemp(name.data(), O_CLOEXEC));
-  if (!file.is_open() || unlink(name.c_str()) != 0) {
-    return SpillError(errno, bytes, spill);
-  }
+  const FileDescriptor file = OpenUnnamedFile(spill / "insitu-array");
+  if (!file.is_open()) return SpillError(errno, bytes, spill);
   v1::UploadRequest next;
   for (int64_t left = bytes; left > 0; left -= std::ssize(next.chunk())) {
     if (!stream.Read(&next) || std::ssize(next.chunk()) > left) {

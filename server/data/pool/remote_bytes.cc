@@ -1,10 +1,8 @@
 #include "server/data/pool/remote_bytes.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <system_error>
 #include <utility>
 
@@ -13,7 +11,7 @@
 #include "arrow/io/interfaces.h"
 #include "arrow/result.h"
 #include "common/base/errors.h"
-#include "common/base/file_descriptor.h"
+#include "common/base/unnamed_file.h"
 #include "server/data/pool/store.h"
 
 namespace insitu {
@@ -93,13 +91,11 @@ absl::StatusOr<FileBytes> SpoolRemoteBytes(FileBytes remote,
                                            const std::string& scratch) {
   const auto size = remote->GetSize();
   if (!size.ok()) return StoreError(size.status());
-  std::string path = JoinPath(scratch, "insitu-download-XXXXXX");
-  FileDescriptor spool(mkostemp(path.data(), O_CLOEXEC));
+  FileDescriptor spool = OpenUnnamedFile(JoinPath(scratch, "insitu-download"));
   if (!spool.is_open()) {
     return DataError("cannot download it to ", scratch, ": ",
                      std::generic_category().message(errno));
   }
-  unlink(path.c_str());
   return std::make_shared<SpooledBytes>(std::move(remote), *size,
                                         std::move(spool));
 }

@@ -12,6 +12,7 @@
 
 #include "common/base/durable_file.h"
 #include "common/base/errors.h"
+#include "common/base/unnamed_file.h"
 #include "common/program/value_codec.h"
 
 namespace insitu {
@@ -30,10 +31,8 @@ absl::StatusOr<FileDescriptor> OpenUnnamed(
       open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR));
   if (file.is_open()) return file;
   // Not every file system has O_TMPFILE.
-  std::string name = folder / "insitu-spill-XXXXXX";
-  file = FileDescriptor(mkostemp(name.data(), O_CLOEXEC));
+  file = OpenUnnamedFile(folder / "insitu-spill");
   if (!file.is_open()) return absl::ErrnoToStatus(errno, "cannot make a file");
-  unlink(name.c_str());
   return file;
 }
 

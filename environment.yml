@@ -19,6 +19,8 @@ dependencies:
   - libopenblas=0.3.34=pthreads*
   - openblas=0.3.34
   - libhwy=1.4.0
+  - eigen=5.0.1
+  - libboost-headers=1.91.0
   - cli11=2.7
   - yaml-cpp=0.8.0
   - gtest=1.18

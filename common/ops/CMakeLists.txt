@@ -2,6 +2,9 @@ insitu_library(
   insitu_ops
   SOURCES attributes.cc
           catalogue.cc
+          cell_ops.cc
+          cluster_ops.cc
+          column_ops.cc
           conversion_ops.cc
           elementwise_ops.cc
           graph.cc
@@ -14,8 +17,12 @@ insitu_library(
           movable_slices.cc
           op_def.cc
           pool_ops.cc
+          pooled_schema.cc
+          qr_ops.cc
+          quantile_ops.cc
           reduction_ops.cc
           shape_ops.cc
           shape_rules.cc
+          survival_ops.cc
           table_ops.cc
   PUBLIC insitu_types)

@@ -18,6 +18,12 @@ const std::vector<OpDef>& Catalogue() {
     DeclareIndexingOps(ops);
     DeclareLinearAlgebraOps(ops);
     DeclareTableOps(ops);
+    DeclareCellOps(ops);
+    DeclareColumnOps(ops);
+    DeclareQrOps(ops);
+    DeclareQuantileOps(ops);
+    DeclareSurvivalOps(ops);
+    DeclareClusterOps(ops);
     DeclareModelOps(ops);
     DeclarePoolOps(ops);
     std::ranges::sort(ops, {}, &OpDef::name);

@@ -36,6 +36,12 @@ void DeclareShapeOps(std::vector<OpDef>& ops);
 void DeclareIndexingOps(std::vector<OpDef>& ops);
 void DeclareLinearAlgebraOps(std::vector<OpDef>& ops);
 void DeclareTableOps(std::vector<OpDef>& ops);
+void DeclareCellOps(std::vector<OpDef>& ops);
+void DeclareColumnOps(std::vector<OpDef>& ops);
+void DeclareQrOps(std::vector<OpDef>& ops);
+void DeclareQuantileOps(std::vector<OpDef>& ops);
+void DeclareSurvivalOps(std::vector<OpDef>& ops);
+void DeclareClusterOps(std::vector<OpDef>& ops);
 void DeclareModelOps(std::vector<OpDef>& ops);
 void DeclarePoolOps(std::vector<OpDef>& ops);
 

@@ -3,27 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
 #include "common/ops/movable.h"
+#include "common/ops/pooled_schema.h"
 #include "common/ops/shape_rules.h"
 
 namespace insitu {
 namespace {
-
-bool IsNumeric(ColumnKind kind) {
-  return kind == ColumnKind::kBool || kind == ColumnKind::kInteger ||
-         kind == ColumnKind::kFloat;
-}
-
-// Times with a zone are in UTC, and those without are on the site's own clock.
-std::string_view ContentOf(const ColumnSchema& column) {
-  const bool has_zone = column.kind == ColumnKind::kTimestamp &&
-                        absl::StrContains(column.arrow_type, "tz=");
-  return has_zone ? "timestamps with a time zone" : ContentOf(column.kind);
-}
 
 ColumnKind KindOf(DType dtype) {
   if (dtype == DType::kBool) return ColumnKind::kBool;
@@ -38,41 +25,10 @@ LazyTable LazyTable::Of(Graph& graph, const Source& source) {
   LazyTable table;
   table.root_row_set_ = graph.AddSource(source);
   table.dataset_ = source.dataset;
-  absl::flat_hash_map<std::string_view, size_t> positions;
-  Strings deciding_sites;  // The site that each column's kind comes from.
-  for (const Source::Site& site : source.sites) {
-    table.sites_.push_back(site.name);
-    for (const ColumnSchema& column : site.columns) {
-      auto [entry, is_new] =
-          positions.try_emplace(column.name, table.schema_.size());
-      if (is_new) {
-        table.schema_.push_back(column);
-        table.origins_.emplace_back();
-        deciding_sites.push_back(site.name);
-      }
-      const size_t index = entry->second;
-      ColumnSchema& pooled = table.schema_[index];
-      if (ContentOf(column) == ContentOf(pooled) ||
-          column.kind == ColumnKind::kNull) {
-        continue;
-      }
-      if (pooled.kind != ColumnKind::kNull &&
-          !(IsNumeric(pooled.kind) && IsNumeric(column.kind))) {
-        table.origins_[index].problem =
-            WithDetail(DataError("column `", column.name, "` of `",
-                                 source.dataset, "` holds ", ContentOf(pooled),
-                                 " at ", deciding_sites[index], " but ",
-                                 ContentOf(column), " at ", site.name,
-                                 column.kind == ColumnKind::kString ||
-                                         pooled.kind == ColumnKind::kString
-                                     ? kTextHint
-                                     : ""),
-                       {.sites = {deciding_sites[index], site.name}});
-      } else if (column.kind > pooled.kind) {
-        pooled = column;
-        deciding_sites[index] = site.name;
-      }
-    }
+  for (const Source::Site& site : source.sites) table.sites_.push_back(site.name);
+  for (PooledColumn& column : PoolSchemas(source)) {
+    table.schema_.push_back(std::move(column.schema));
+    table.origins_.push_back({.problem = std::move(column.problem)});
   }
   return table;
 }
@@ -100,6 +56,14 @@ Strings LazyTable::ColumnNames() const {
   Strings names;
   for (const ColumnSchema& column : schema_) names.push_back(column.name);
   return names;
+}
+
+std::vector<ColumnValues> LazyTable::Outline() const {
+  std::vector<ColumnValues> columns;
+  for (size_t i = 0; i < schema_.size(); ++i) {
+    columns.push_back({.schema = schema_[i], .levels = finished() ? nullptr : origins_[i].levels});
+  }
+  return columns;
 }
 
 absl::StatusOr<size_t> LazyTable::Find(const std::string& name) const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/ops/column_values.h"
 #include "common/ops/graph.h"
 #include "common/ops/lowering.h"
 #include "common/types/column.h"
@@ -17,15 +18,6 @@ namespace insitu {
 inline constexpr std::string_view kTextHint =
     ". If a site marks missing cells with text, its operator can list that "
     "under `missing`";
-
-// A table's column as the values that make up an insitu::Column.
-struct ColumnValues {
-  ColumnSchema schema;
-  ValueId values = kNone;
-  ValueId missing = kNone;  // kNone if no cell can be missing.
-  // For an assigned column: the type that it had before it was widened.
-  std::optional<DType> assigned;
-};
 
 // A table while a program is lowered: a source, filters, and named columns. It
 // adds nodes to the graph only for the columns that are used.
@@ -41,6 +33,8 @@ class LazyTable {
   bool finished() const { return root_row_set_ == kNone; }
   const std::vector<ColumnSchema>& schema() const { return schema_; }
   Strings ColumnNames() const;
+  // The columns with their levels, and without values.
+  std::vector<ColumnValues> Outline() const;
   absl::StatusOr<ColumnSchema> Describe(const std::string& name) const;
 
   absl::StatusOr<LazyTable> Select(const Strings& names) const;
@@ -66,6 +60,7 @@ class LazyTable {
     ValueId computed = kNone;
     size_t filters_applied = 0;
     absl::Status problem;
+    LevelsRef levels;
   };
 
   absl::StatusOr<size_t> Find(const std::string& name) const;

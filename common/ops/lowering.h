@@ -15,6 +15,7 @@
 
 #include "absl/status/statusor.h"
 #include "common/ops/graph.h"
+#include "common/ops/levels.h"
 #include "common/ops/op_def.h"
 
 namespace insitu {
@@ -38,6 +39,10 @@ struct Operand {
   // For integers that come from an array's shape: the elements, which the plan
   // knows but for those that are kRowCount.
   std::optional<Ints> lengths;
+  // For a categorical vector, so that a column made of it is one too.
+  LevelsRef levels;
+  // kDate or kTimestamp, for a vector that stands for such a column.
+  std::optional<ColumnKind> time_kind;
 
   static constexpr int64_t kRowCount = std::numeric_limits<int64_t>::min();
 

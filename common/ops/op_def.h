@@ -46,6 +46,7 @@ struct AxisRule {
   enum class Kind : uint8_t {
     kWhole,   // Needs the entire axis.
     kKeep,    // Slices along the axis are independent.
+    kSiteWhole,  // Needs all of one site's slices at once, and gives as many.
     kFilter,  // Keeps the slices that its last input, a mask, selects.
     kReduce,  // Results on slices merge through the op's combiner.
     kExtent,  // As kReduce, but reads only the length.
@@ -58,7 +59,7 @@ struct AxisRule {
   // For each input, the axis that must be sliced along with this one, or
   // kNoAxis if every slice needs all of that input.
   absl::InlinedVector<int, 4> aligned;
-  // For kKeep and kFilter: where the axis is in the outputs.
+  // For kKeep, kSiteWhole and kFilter: where the axis is in the outputs.
   int output_axis = kNoAxis;
 
   bool RemovesAxis() const {
@@ -93,6 +94,8 @@ struct Disclosure {
 };
 
 inline constexpr std::string_view kExtremesPermission = "extremes";
+inline constexpr std::string_view kQuantilesPermission = "quantiles";
+inline constexpr std::string_view kEventTimesPermission = "event_times";
 inline constexpr std::string_view kModelsPermission = "models";
 inline constexpr std::string_view kSecureAggregationRule = "secure_aggregation";
 

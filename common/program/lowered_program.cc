@@ -8,6 +8,7 @@
 #include "common/ops/movable.h"
 #include "common/ops/shape_rules.h"
 #include "common/program/id_table.h"
+#include "common/ops/lazy_table.h"
 #include "common/program/instruction.h"
 #include "common/program/movable_operands.h"
 #include "common/program/sink.h"
@@ -87,13 +88,7 @@ class ProgramLowerer {
     if (output.operand.table == nullptr) {
       return has_sink ? output.operand.value : Returned(output.operand.value);
     }
-    if (wanted == Wanted::kTypes) {
-      std::vector<ColumnValues> described;
-      for (const ColumnSchema& column : output.operand.table->schema()) {
-        described.push_back({column});
-      }
-      return described;
-    }
+    if (wanted == Wanted::kTypes) return output.operand.table->Outline();
     auto columns = output.operand.table->Materialize(lowering_);
     RETURN_IF_ERROR(
         WithDetail(columns.status(), {.instruction = output.instruction}));

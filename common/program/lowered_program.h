@@ -9,8 +9,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "common/ops/column_values.h"
 #include "common/ops/graph.h"
-#include "common/ops/lazy_table.h"
 #include "common/ops/lowering.h"
 #include "common/types/value.h"
 #include "insitu/v1/program.pb.h"

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from google.protobuf import descriptor_pb2
+from google.protobuf import descriptor_pb2, struct_pb2
 from grpc_tools import protoc
 from onnx import onnx_ml_pb2
 
@@ -17,6 +17,7 @@ def generate(folder: Path) -> None:
     imports = descriptor_pb2.FileDescriptorSet()
     onnx_ml_pb2.DESCRIPTOR.CopyToProto(imports.file.add())
     imports.file[0].options.ClearField("optimize_for")
+    struct_pb2.DESCRIPTOR.CopyToProto(imports.file.add())
     (folder / "onnx.binpb").write_bytes(imports.SerializeToString())
     arguments = [
         "protoc",

@@ -25,6 +25,7 @@ struct ClusterSnapshot {
     std::map<std::string, v1::Dataset> datasets;
     v1::KeyShare key_share;
     bool dials_in = false;
+    std::string software_version;
   };
 
   // Rises whenever `sites` changes.

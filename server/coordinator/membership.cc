@@ -60,7 +60,8 @@ absl::Status Membership::Register(const std::string& site,
   ClusterSnapshot::Site& known = snapshot->sites[site];
   known = {.registered = true,
            .key_share = registration.key_share(),
-           .dials_in = known.dials_in};
+           .dials_in = known.dials_in,
+           .software_version = registration.software_version()};
   for (const v1::Dataset& dataset : registration.datasets()) {
     known.datasets[dataset.name()] = dataset;
   }

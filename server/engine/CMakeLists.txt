@@ -6,6 +6,9 @@ insitu_library(
   insitu_engine
   SOURCES combiner.cc
           kernel.cc
+          kernels/cell.cc
+          kernels/cluster.cc
+          kernels/column.cc
           kernels/conversion.cc
           kernels/elementwise.cc
           kernels/extremes.cc
@@ -17,9 +20,12 @@ insitu_library(
           kernels/matmul.cc
           kernels/model.cc
           kernels/pool.cc
+          kernels/qr.cc
+          kernels/quantile.cc
           kernels/simd.cc
           kernels/simd_columns.cc
           kernels/sums.cc
+          kernels/survival.cc
           local_values.cc
           row_pass.cc
           support.cc

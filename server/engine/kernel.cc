@@ -62,6 +62,12 @@ const Kernel* FindKernel(const OpDef& op) {
     AddMatmulKernel(kernels);
     AddFactorisationKernels(kernels);
     AddGroupKernel(kernels);
+    AddCellKernels(kernels);
+    AddColumnKernels(kernels);
+    AddQrKernels(kernels);
+    AddQuantileKernels(kernels);
+    AddSurvivalKernels(kernels);
+    AddClusterKernels(kernels);
     AddModelKernel(kernels);
     AddPoolKernels(kernels);
     return kernels;

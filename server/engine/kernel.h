@@ -73,6 +73,12 @@ void AddLayoutKernels(KernelTable& kernels);
 void AddMatmulKernel(KernelTable& kernels);
 void AddFactorisationKernels(KernelTable& kernels);
 void AddGroupKernel(KernelTable& kernels);
+void AddCellKernels(KernelTable& kernels);
+void AddColumnKernels(KernelTable& kernels);
+void AddQrKernels(KernelTable& kernels);
+void AddQuantileKernels(KernelTable& kernels);
+void AddSurvivalKernels(KernelTable& kernels);
+void AddClusterKernels(KernelTable& kernels);
 void AddModelKernel(KernelTable& kernels);
 void AddPoolKernels(KernelTable& kernels);
 

@@ -246,6 +246,7 @@ class LinkServer {
     v1::Registration& registration = *envelope.message.mutable_registration();
     registration.set_protocol_version(kProtocolVersion);
     registration.set_name(site_.name());
+    registration.set_software_version(INSITU_VERSION);
     registration.set_refresh(refresh);
     *registration.mutable_datasets() = site_.datasets().Describe();
     if (std::optional<v1::KeyShare> share = site_.aggregator().Announce()) {

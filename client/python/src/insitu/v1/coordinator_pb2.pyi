@@ -1,6 +1,7 @@
 from insitu.v1 import dataset_pb2 as _dataset_pb2
 from insitu.v1 import error_pb2 as _error_pb2
 from insitu.v1 import model_pb2 as _model_pb2
+from insitu.v1 import procedure_pb2 as _procedure_pb2
 from insitu.v1 import program_pb2 as _program_pb2
 from insitu.v1 import value_pb2 as _value_pb2
 from onnx import onnx_ml_pb2 as _onnx_ml_pb2
@@ -52,7 +53,7 @@ class PoolWorkerReport(_message.Message):
     def __init__(self, name: _Optional[str] = ..., partitions: _Optional[int] = ..., stolen: _Optional[int] = ..., recomputed: _Optional[int] = ..., partition_bytes_sent: _Optional[int] = ..., broadcast_bytes_sent: _Optional[int] = ...) -> None: ...
 
 class RunReport(_message.Message):
-    __slots__ = ("rounds", "sites", "plan_was_cached", "warnings", "total_rows", "secure_aggregation", "pool")
+    __slots__ = ("rounds", "sites", "plan_was_cached", "warnings", "total_rows", "secure_aggregation", "pool", "manifest", "procedure")
     ROUNDS_FIELD_NUMBER: _ClassVar[int]
     SITES_FIELD_NUMBER: _ClassVar[int]
     PLAN_WAS_CACHED_FIELD_NUMBER: _ClassVar[int]
@@ -60,6 +61,8 @@ class RunReport(_message.Message):
     TOTAL_ROWS_FIELD_NUMBER: _ClassVar[int]
     SECURE_AGGREGATION_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
+    MANIFEST_FIELD_NUMBER: _ClassVar[int]
+    PROCEDURE_FIELD_NUMBER: _ClassVar[int]
     rounds: int
     sites: _containers.RepeatedCompositeFieldContainer[SiteReport]
     plan_was_cached: bool
@@ -67,24 +70,28 @@ class RunReport(_message.Message):
     total_rows: int
     secure_aggregation: bool
     pool: _containers.RepeatedCompositeFieldContainer[PoolWorkerReport]
-    def __init__(self, rounds: _Optional[int] = ..., sites: _Optional[_Iterable[_Union[SiteReport, _Mapping]]] = ..., plan_was_cached: bool = ..., warnings: _Optional[_Iterable[str]] = ..., total_rows: _Optional[int] = ..., secure_aggregation: bool = ..., pool: _Optional[_Iterable[_Union[PoolWorkerReport, _Mapping]]] = ...) -> None: ...
+    manifest: _procedure_pb2.Manifest
+    procedure: _procedure_pb2.ProcedureReport
+    def __init__(self, rounds: _Optional[int] = ..., sites: _Optional[_Iterable[_Union[SiteReport, _Mapping]]] = ..., plan_was_cached: bool = ..., warnings: _Optional[_Iterable[str]] = ..., total_rows: _Optional[int] = ..., secure_aggregation: bool = ..., pool: _Optional[_Iterable[_Union[PoolWorkerReport, _Mapping]]] = ..., manifest: _Optional[_Union[_procedure_pb2.Manifest, _Mapping]] = ..., procedure: _Optional[_Union[_procedure_pb2.ProcedureReport, _Mapping]] = ...) -> None: ...
 
 class JobStatus(_message.Message):
-    __slots__ = ("job", "state", "report", "error", "results")
+    __slots__ = ("job", "state", "report", "error", "results", "progress")
     JOB_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
     job: str
     state: JobState
     report: RunReport
     error: _error_pb2.Error
     results: _containers.RepeatedCompositeFieldContainer[_value_pb2.Value]
-    def __init__(self, job: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., report: _Optional[_Union[RunReport, _Mapping]] = ..., error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ..., results: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ...) -> None: ...
+    progress: _procedure_pb2.Progress
+    def __init__(self, job: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., report: _Optional[_Union[RunReport, _Mapping]] = ..., error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ..., results: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., progress: _Optional[_Union[_procedure_pb2.Progress, _Mapping]] = ...) -> None: ...
 
 class SubmitRequest(_message.Message):
-    __slots__ = ("session", "job", "program", "timeout_ms", "wait_ms", "frees", "model_frees")
+    __slots__ = ("session", "job", "program", "timeout_ms", "wait_ms", "frees", "model_frees", "procedure")
     SESSION_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
@@ -92,6 +99,7 @@ class SubmitRequest(_message.Message):
     WAIT_MS_FIELD_NUMBER: _ClassVar[int]
     FREES_FIELD_NUMBER: _ClassVar[int]
     MODEL_FREES_FIELD_NUMBER: _ClassVar[int]
+    PROCEDURE_FIELD_NUMBER: _ClassVar[int]
     session: str
     job: str
     program: _program_pb2.Program
@@ -99,7 +107,8 @@ class SubmitRequest(_message.Message):
     wait_ms: int
     frees: _containers.RepeatedScalarFieldContainer[int]
     model_frees: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, session: _Optional[str] = ..., job: _Optional[str] = ..., program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., timeout_ms: _Optional[int] = ..., wait_ms: _Optional[int] = ..., frees: _Optional[_Iterable[int]] = ..., model_frees: _Optional[_Iterable[str]] = ...) -> None: ...
+    procedure: _procedure_pb2.Procedure
+    def __init__(self, session: _Optional[str] = ..., job: _Optional[str] = ..., program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., timeout_ms: _Optional[int] = ..., wait_ms: _Optional[int] = ..., frees: _Optional[_Iterable[int]] = ..., model_frees: _Optional[_Iterable[str]] = ..., procedure: _Optional[_Union[_procedure_pb2.Procedure, _Mapping]] = ...) -> None: ...
 
 class SubmitResponse(_message.Message):
     __slots__ = ("status",)
@@ -146,12 +155,28 @@ class ExplainRequest(_message.Message):
     def __init__(self, session: _Optional[str] = ..., program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., types_only: bool = ...) -> None: ...
 
 class OutputType(_message.Message):
-    __slots__ = ("type", "columns")
+    __slots__ = ("type", "columns", "levels")
+    class Levels(_message.Message):
+        __slots__ = ("names", "reference")
+        NAMES_FIELD_NUMBER: _ClassVar[int]
+        REFERENCE_FIELD_NUMBER: _ClassVar[int]
+        names: _containers.RepeatedScalarFieldContainer[str]
+        reference: int
+        def __init__(self, names: _Optional[_Iterable[str]] = ..., reference: _Optional[int] = ...) -> None: ...
+    class LevelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: OutputType.Levels
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[OutputType.Levels, _Mapping]] = ...) -> None: ...
     TYPE_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
     type: _onnx_ml_pb2.TypeProto
     columns: _containers.RepeatedCompositeFieldContainer[_value_pb2.ColumnSchema]
-    def __init__(self, type: _Optional[_Union[_onnx_ml_pb2.TypeProto, _Mapping]] = ..., columns: _Optional[_Iterable[_Union[_value_pb2.ColumnSchema, _Mapping]]] = ...) -> None: ...
+    levels: _containers.MessageMap[str, OutputType.Levels]
+    def __init__(self, type: _Optional[_Union[_onnx_ml_pb2.TypeProto, _Mapping]] = ..., columns: _Optional[_Iterable[_Union[_value_pb2.ColumnSchema, _Mapping]]] = ..., levels: _Optional[_Mapping[str, OutputType.Levels]] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
     __slots__ = ("error", "outputs", "rounds", "instructions", "text")

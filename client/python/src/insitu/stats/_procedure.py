@@ -1,0 +1,109 @@
+"""Calls one of the coordinator's procedures by name."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+import pandas as pd
+from google.protobuf.struct_pb2 import Struct
+
+from insitu._errors import plan_error
+from insitu._frames import to_frame
+from insitu._lazy import Lazy
+from insitu._reports import Run, to_run
+from insitu.stats._dry_run import DryRun, to_dry_run
+from insitu.stats._progress import progress_bar
+from insitu.v1 import procedure_pb2 as pb
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a procedure gave. Its tables have NumPy's types, and NaN for a missing number."""
+
+    tables: dict[str, pd.DataFrame]
+    run: Run
+
+    def matrix(self, name: str) -> pd.DataFrame:
+        """A table whose first column labels the rows."""
+        table = self.tables[name]
+        return table.iloc[:, 1:].set_axis(pd.Index(table.iloc[:, 0].tolist()))
+
+    def figures(self) -> dict[str, object]:
+        """The one row of the table "summary", as Python's own scalars."""
+        return {str(name): cells.tolist()[0] for name, cells in self.tables["summary"].items()}
+
+
+@dataclass(frozen=True)
+class Request(Generic[_Result]):
+    name: str
+    data: Lazy
+    options: Mapping[str, object]
+    """Whatever JSON holds, or NumPy and pandas in its place. None leaves an option out."""
+    finish: Callable[[Outcome], _Result]
+    timeout: float | None
+    progress: bool | None
+
+
+class Procedure(Generic[_Arguments, _Result]):
+    """Decorates a function that makes a Request, so that calling it runs the request."""
+
+    def __init__(self, prepare: Callable[_Arguments, Request[_Result]]) -> None:
+        self._prepare = prepare
+        functools.update_wrapper(self, prepare)
+
+    def __call__(self, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        request = self._prepare(*args, **kwargs)
+        data, call = request.data, _to_message(request)
+        with progress_bar(request.name, request.progress) as on_progress:
+            tables, report = data._coordinator.run_procedure(
+                data._output, call, to_frame, request.timeout, on_progress
+            )
+        data._coordinator.publish(report)
+        named = zip(report.procedure.result_names, map(_plain, tables), strict=True)
+        return request.finish(Outcome(dict(named), to_run(report)))
+
+    def dry_run(self, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> DryRun:
+        """Lists the stages that the same call would send to the sites, and runs none."""
+        request = self._prepare(*args, **kwargs)
+        data, call = request.data, _to_message(request)
+        call.dry_run = True
+        _, report = data._coordinator.run_procedure(
+            data._output, call, to_frame, request.timeout, None
+        )
+        return to_dry_run(report.procedure)
+
+
+def _to_message(request: Request[_Result]) -> pb.Procedure:
+    if not isinstance(request.data, Lazy):
+        kind = type(request.data).__name__
+        raise plan_error(f"`{request.name}` takes lazy data, as from s.table(), and not a {kind}")
+    options = Struct()
+    options.update({name: _to_json(value, name) for name, value in request.options.items()})
+    return pb.Procedure(name=request.name, options=options)
+
+
+def _to_json(value: object, name: str) -> Any:
+    if isinstance(value, np.ndarray | np.generic | pd.Series | pd.Index):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _to_json(each, name) for key, each in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_to_json(each, name) for each in value]
+    if isinstance(value, int) and abs(value) > 2**53:
+        raise plan_error(f"`{name}` holds an integer beyond 2**53, which a float cannot hold")
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise plan_error(f"`{name}` cannot be, or hold, a {type(value).__name__}")
+
+
+def _plain(frame: pd.DataFrame) -> pd.DataFrame:
+    numpy_types = {"Int64": np.int64, "boolean": np.bool_, "string": str}
+    columns = (cells.astype(numpy_types.get(cells.dtype.name, cells.dtype)) for _, cells in frame.items())
+    return pd.concat(columns, axis=1)

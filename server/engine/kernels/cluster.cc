@@ -1,0 +1,7 @@
+#include "server/engine/kernel.h"
+
+namespace insitu {
+
+void AddClusterKernels(KernelTable& /*kernels*/) {}
+
+}  // namespace insitu

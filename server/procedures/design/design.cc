@@ -1,0 +1,1 @@
+#include "server/procedures/design/design.h"

@@ -8,6 +8,7 @@ insitu_library(
           dispatcher.cc
           explain.cc
           job_status.cc
+          manifest.cc
           membership.cc
           pass_planner.cc
           pass_runner.cc
@@ -15,7 +16,10 @@ insitu_library(
           planner.cc
           policy_forecast.cc
           pooled_output.cc
+          procedure_input.cc
+          procedure_job.cc
           relay_service.cc
+          run_report.cc
           scheduler.cc
           secure_run.cc
           service.cc
@@ -25,10 +29,11 @@ insitu_library(
           site_sources.cc
           stage_inputs.cc
           stage_request.cc
+          step_recording.cc
           uploads.cc
           worker_link.cc
   PUBLIC insitu_daemon insitu_engine insitu_pool insitu_runtime
-  PRIVATE insitu_aggregation insitu_approvals insitu_catalogue)
+  PRIVATE insitu_aggregation insitu_approvals insitu_catalogue insitu_procedures)
 
 insitu_program(insitu-coordinator SOURCES main.cc PRIVATE insitu_coordinator
                                                           insitu_inference_proto)

@@ -203,6 +203,11 @@ void DescribeOutputs(const Plan& plan, const Constants& constants,
       for (const ColumnValues& column :
            std::get<std::vector<ColumnValues>>(output)) {
         ToProto(column.schema, *described.add_columns());
+        if (column.levels == nullptr) continue;
+        auto& levels = (*described.mutable_levels())[column.schema.name];
+        levels.mutable_names()->Assign(column.levels->names.begin(),
+                                       column.levels->names.end());
+        levels.set_reference(column.levels->reference);
       }
     }
   }

@@ -11,6 +11,8 @@
 namespace insitu {
 namespace {
 
+constexpr absl::Duration kProgressInterval = absl::Milliseconds(100);
+
 // Returns whether the job ended before `until` and before the caller left.
 absl::StatusOr<bool> WaitForJob(Job& job, const Watcher& watcher,
                                 absl::Time until) {
@@ -40,6 +42,28 @@ void DescribeOutcome(const Job& job, ValueWriter& writer, v1::JobStatus& out) {
 void DescribeRunning(const Job& job, v1::JobStatus& out) {
   out.set_job(job.id);
   out.set_state(v1::JOB_STATE_RUNNING);
+  absl::MutexLock lock(job.mutex);
+  if (!job.progress.step().empty()) *out.mutable_progress() = job.progress;
+}
+
+// Blocks until the job has ended. It writes the status at once, and again when
+// there is news of progress.
+absl::Status StreamProgress(Job& job, const Watcher& watcher,
+                            grpc::ServerWriter<v1::WatchResponse>& stream) {
+  std::string written;
+  for (bool ended = job.done.HasBeenNotified(); !ended;) {
+    v1::WatchResponse response;
+    DescribeRunning(job, *response.mutable_status());
+    const std::string status = response.SerializeAsString();
+    if ((status != written && !stream.Write(response)) ||
+        watcher.call.IsCancelled()) {
+      return absl::CancelledError("the caller left");
+    }
+    written = status;
+    ASSIGN_OR_RETURN(ended,
+                     WaitForJob(job, watcher, absl::Now() + kProgressInterval));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -61,14 +85,7 @@ absl::Status AwaitJob(Job& job, const Watcher& watcher, absl::Duration patience,
 absl::StatusOr<bool> StreamJob(Job& job, const Watcher& watcher,
                                grpc::ServerWriter<v1::WatchResponse>& stream) {
   v1::WatchResponse response;
-  if (!job.done.HasBeenNotified()) {
-    DescribeRunning(job, *response.mutable_status());
-    ASSIGN_OR_RETURN(const bool ended,
-                     stream.Write(response)
-                         ? WaitForJob(job, watcher, absl::InfiniteFuture())
-                         : absl::StatusOr<bool>(false));
-    if (!ended) return absl::CancelledError("the caller left");
-  }
+  RETURN_IF_ERROR(StreamProgress(job, watcher, stream));
   ValueWriter writer;
   DescribeOutcome(job, writer, *response.mutable_status());
   const bool is_large = writer.has_chunks();

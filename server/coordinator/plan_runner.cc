@@ -11,6 +11,7 @@
 #include "server/coordinator/column_names.h"
 #include "server/coordinator/pass_runner.h"
 #include "server/coordinator/pooled_output.h"
+#include "server/coordinator/run_report.h"
 #include "server/coordinator/stage_inputs.h"
 #include "server/engine/local_values.h"
 
@@ -63,6 +64,11 @@ class PlanRunner {
     return plan_.program.Assemble(values_, constants_);
   }
 
+  absl::Status Propose(const absl::Status& refusal) const {
+    Dispatcher dispatcher({context_, plan_, program_, constants_});
+    return ProposeFrom(0, dispatcher, refusal);
+  }
+
  private:
   absl::Status RunAtSites(int round, Dispatcher& dispatcher) {
     const absl::StatusOr<Replies> replies =
@@ -99,24 +105,15 @@ class PlanRunner {
     const v1::StageResult& result = reply.envelope.message.stage_result();
     if (result.has_error()) return;
     if (!reply.stage->secure.empty()) report_.set_secure_aggregation(true);
-    auto& sites = *report_.mutable_sites();
-    auto entry =
-        std::ranges::lower_bound(sites, site, {}, &v1::SiteReport::name);
-    if (entry == sites.end() || entry->name() != site) {
-      const auto position = entry - sites.begin();
-      sites.Add()->set_name(site);
-      std::rotate(sites.pointer_begin() + position, sites.pointer_end() - 1,
-                  sites.pointer_end());
-      entry = sites.begin() + position;
-    }
-    entry->set_model_bytes_sent(entry->model_bytes_sent() +
-                                reply.model_bytes_sent);
+    v1::SiteReport& entry = ReportOfSite(site, report_);
+    entry.set_model_bytes_sent(entry.model_bytes_sent() +
+                               reply.model_bytes_sent);
     for (const v1::StageResult::Output& output : result.outputs()) {
-      entry->set_rows(std::max(entry->rows(), output.rows()));
+      entry.set_rows(std::max(entry.rows(), output.rows()));
     }
     for (const Value& value : reply.envelope.values) {
       if (const auto* tensor = value.As<Tensor>()) {
-        entry->set_bytes_released(entry->bytes_released() + WireBytes(*tensor));
+        entry.set_bytes_released(entry.bytes_released() + WireBytes(*tensor));
       }
     }
   }
@@ -267,6 +264,13 @@ absl::StatusOr<std::vector<Value>> RunPlan(const Plan& plan,
                                            const JobContext& context,
                                            v1::RunReport& report) {
   return PlanRunner(plan, program, constants, context, report).Run();
+}
+
+absl::Status ProposePlan(const Plan& plan, const v1::Program& program,
+                         const Constants& constants, const JobContext& context,
+                         const absl::Status& refusal) {
+  v1::RunReport unused;
+  return PlanRunner(plan, program, constants, context, unused).Propose(refusal);
 }
 
 }  // namespace insitu

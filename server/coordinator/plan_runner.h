@@ -23,6 +23,12 @@ absl::StatusOr<std::vector<Value>> RunPlan(const Plan& plan,
                                            const JobContext& context,
                                            v1::RunReport& report);
 
+// Lists the plan's stages at the sites that approve stages, and runs none.
+// Returns `refusal` with what those sites say of them.
+absl::Status ProposePlan(const Plan& plan, const v1::Program& program,
+                         const Constants& constants, const JobContext& context,
+                         const absl::Status& refusal);
+
 }  // namespace insitu
 
 #endif  // SERVER_COORDINATOR_PLAN_RUNNER_H_

@@ -30,6 +30,7 @@ class PolicyForecast {
   // Lines on the rules that apply to a whole stage. For the approval hash, it
   // blocks to compute the stage's literals.
   Strings OfStage(const PlannedStage& stage);
+  absl::StatusOr<std::string> HashOf(const PlannedStage& stage);
 
  private:
   using PolicyTest = absl::FunctionRef<bool(const v1::Policy&)>;
@@ -40,7 +41,6 @@ class PolicyForecast {
   std::string LackOf(std::string_view permission, const PlannedStage& stage,
                      ValueId output) const;
   std::string OfMasking(const PlannedStage& stage, ValueId output) const;
-  absl::StatusOr<std::string> HashOf(const PlannedStage& stage);
 
   const Plan& plan_;
   const Graph& graph_;

@@ -4,8 +4,10 @@
 
 #include "common/base/errors.h"
 #include "common/program/diagnostics.h"
+#include "server/coordinator/manifest.h"
 #include "server/coordinator/plan_runner.h"
 #include "server/coordinator/pool/pool.h"
+#include "server/coordinator/run_report.h"
 
 namespace insitu {
 namespace {
@@ -129,6 +131,7 @@ absl::StatusOr<std::vector<Value>> Scheduler::RunOnce(
         const std::shared_ptr<const Plan> plan,
         PlanOnce(program, constants, context, Wanted::kResults, &was_cached));
     report.set_plan_was_cached(was_cached);
+    *report.mutable_manifest() = ManifestOf(*plan, *context.cluster.Snapshot());
     auto results = RunPlan(*plan, program, constants, context, report);
     if (!plan->program.only_counts) return results;
     RETURN_IF_ERROR(AddRowCount(results, constants));
@@ -145,11 +148,18 @@ absl::StatusOr<std::vector<Value>> Scheduler::Run(const v1::Program& program,
     if (!absl::IsAborted(results.status()) || start == kMaxStarts) {
       return results;
     }
-    // The rounds and bytes did happen; the rest was about the old file.
-    report.clear_warnings();
-    report.clear_total_rows();
-    for (v1::SiteReport& site : *report.mutable_sites()) site.clear_rows();
+    ForgetRows(report);
   }
+}
+
+absl::Status Scheduler::Propose(const v1::Program& program,
+                                const Constants& constants, JobContext context,
+                                const absl::Status& refusal) {
+  context.job = ++last_run_;
+  const absl::StatusOr<std::shared_ptr<const Plan>> plan =
+      PlanOnce(program, constants, context, Wanted::kResults, nullptr);
+  if (!plan.ok()) return refusal;
+  return ProposePlan(**plan, program, constants, context, refusal);
 }
 
 }  // namespace insitu

@@ -33,6 +33,10 @@ class Scheduler {
                                          const JobContext& context,
                                          v1::RunReport& report);
 
+  // As ProposePlan.
+  absl::Status Propose(const v1::Program& program, const Constants& constants,
+                       JobContext context, const absl::Status& refusal);
+
  private:
   // The plan may be one that only counts.
   absl::StatusOr<std::shared_ptr<const Plan>> PlanOnce(

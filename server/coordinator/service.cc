@@ -17,6 +17,7 @@
 #include "server/catalogue/resolution.h"
 #include "server/coordinator/explain.h"
 #include "server/coordinator/job_status.h"
+#include "server/coordinator/procedure_job.h"
 #include "server/coordinator/scheduler.h"
 #include "server/coordinator/sessions.h"
 #include "server/coordinator/uploads.h"
@@ -241,11 +242,9 @@ class CoordinatorService : public v1::Coordinator::Service {
     JobContext context = ContextOf(session, job->stop, request.timeout_ms());
     context.check_analyst = std::move(check);
     absl::Status status = constants.status();
-    if (status.ok() &&
-        !jobs_.TrySchedule([this, job, context, program = request.program(),
-                            constants = *std::move(constants)] {
-          job->results =
-              scheduler_.Run(program, constants, context, job->report);
+    if (status.ok() && !jobs_.TrySchedule([this, job, context, request,
+                                           constants = *std::move(constants)] {
+          job->results = Perform(request, constants, context, *job);
           job->done.Notify();
         })) {
       status = absl::ResourceExhaustedError(
@@ -256,6 +255,22 @@ class CoordinatorService : public v1::Coordinator::Service {
       job->done.Notify();
     }
     return job;
+  }
+
+  absl::StatusOr<std::vector<Value>> Perform(const v1::SubmitRequest& request,
+                                             const Constants& constants,
+                                             const JobContext& context,
+                                             Job& job) {
+    if (!request.has_procedure()) {
+      return scheduler_.Run(request.program(), constants, context, job.report);
+    }
+    auto on_progress = [&job](const v1::Progress& progress) {
+      absl::MutexLock lock(job.mutex);
+      job.progress = progress;
+    };
+    return RunProcedure({scheduler_, context, request.procedure(),
+                         request.program(), constants, on_progress},
+                        job.report);
   }
 
   absl::Status Follow(grpc::ServerContext& call,

@@ -34,6 +34,8 @@ struct Job {
   absl::StatusOr<std::vector<Value>> results;
   // The client has had the outcome, so the job may be forgotten.
   std::atomic<bool> delivered = false;
+  mutable absl::Mutex mutex;
+  v1::Progress progress ABSL_GUARDED_BY(mutex);
 };
 
 // Each analyst has session names of their own.

@@ -1,11 +1,12 @@
 find_package(Eigen3 CONFIG REQUIRED)
-find_package(Boost CONFIG REQUIRED)
+find_path(BOOST_MATH_HEADERS boost/math/distributions/normal.hpp REQUIRED)
 
 insitu_library(
   insitu_procedure
   SOURCES inference.cc options.cc procedure.cc recording.cc results.cc
   PUBLIC insitu_ops Eigen3::Eigen
-  PRIVATE Boost::headers protobuf::libprotobuf)
+  PRIVATE protobuf::libprotobuf)
+target_include_directories(insitu_procedure SYSTEM PRIVATE ${BOOST_MATH_HEADERS})
 # The rows are the sites' work, so only compile time is at stake here.
 target_compile_options(insitu_procedure PRIVATE -O1)
 

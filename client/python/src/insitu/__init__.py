@@ -5,6 +5,10 @@ with insitu.local_cluster({"north": {"visits": "north.csv"}}) as cluster:
     print(visits["age"].mean().compute())
 """
 
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
 # Importing _functions registers NumPy's functions with Array.
 from insitu import _functions  # noqa: F401
 from insitu._array import Array
@@ -18,6 +22,17 @@ from insitu._sparse import SparseTensor
 from insitu._table import Table
 from insitu._values import Typed
 from insitu._worker import WorkerClient, connect_worker
+
+if TYPE_CHECKING:
+    from insitu import stats as stats
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        # It loads pandas, which takes longer than all the rest.
+        if name == "stats":
+            return importlib.import_module("insitu.stats")
+        raise AttributeError(f"module 'insitu' has no attribute {name!r}")
+
 
 __all__ = [
     "Array",

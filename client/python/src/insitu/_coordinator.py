@@ -5,7 +5,7 @@ import itertools
 import os
 import uuid
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from insitu._deadline import Deadline
@@ -16,7 +16,7 @@ from insitu._errors import (
     UnavailableError,
     error_from_code,
 )
-from insitu._graph import Draft, ModelFile, Node, PoolData, write_program
+from insitu._graph import CALLERS_LOCATION, Draft, ModelFile, Node, PoolData, write_program
 from insitu._instructions import describe
 from insitu._reports import Run, to_run
 from insitu._rpc import QUERY_SECONDS, Channel
@@ -25,6 +25,7 @@ from insitu._tensors import has_chunks
 from insitu._uploads import Uploads
 from insitu.v1 import coordinator_pb2 as pb
 from insitu.v1 import error_pb2, value_pb2
+from insitu.v1.procedure_pb2 import Procedure, Progress
 from insitu.v1.program_pb2 import Program, Sink
 
 # Makes a Python object of a result, taking the chunks that it announces.
@@ -74,6 +75,25 @@ class Coordinator:
             if sink is not None:
                 request.program.sink.CopyFrom(sink)
             return self._run_job(request, decoders, deadline)
+
+        return self._mending(draft, deadline, pb.SubmitRequest, attempt)
+
+    def run_procedure(
+        self,
+        data: Node,
+        procedure: Procedure,
+        decode: Callable[[value_pb2.Table, Iterator[bytes]], _Result],
+        timeout: float | None,
+        on_progress: Callable[[Progress], None] | None,
+    ) -> tuple[list[_Result], pb.RunReport]:
+        self.last_run = None
+        draft, deadline = write_program([data], Program(), user_line()), Deadline(timeout)
+        decoders = itertools.repeat(lambda value, chunks: decode(value.table, chunks))
+
+        def attempt(request: pb.SubmitRequest) -> tuple[list[_Result], pb.RunReport]:
+            request.procedure.CopyFrom(procedure)
+            request.procedure.location = CALLERS_LOCATION
+            return self._run_job(request, decoders, deadline, on_progress)
 
         return self._mending(draft, deadline, pb.SubmitRequest, attempt)
 
@@ -173,10 +193,14 @@ class Coordinator:
         self.uploads.write_constants(draft.constants, program, deadline.call_seconds)
 
     def _run_job(
-        self, request: pb.SubmitRequest, decoders: Sequence[Decoder], deadline: Deadline
+        self,
+        request: pb.SubmitRequest,
+        decoders: Iterable[Decoder],
+        deadline: Deadline,
+        on_progress: Callable[[Progress], None] | None = None,
     ) -> tuple[list[Any], pb.RunReport]:
         job = request.job = str(next(self._job_numbers))
-        request.wait_ms = _SUBMIT_WAIT_MS
+        request.wait_ms = 0 if on_progress else _SUBMIT_WAIT_MS
         request.timeout_ms = deadline.job_ms()
         request.frees.extend(self.uploads.take_frees())
         request.model_frees.extend(self.uploads.take_model_frees())
@@ -185,22 +209,26 @@ class Coordinator:
             status = self._channel.call("Submit", request, pb.SubmitResponse, seconds).status
             chunks: Iterator[bytes] = iter(())
             if status.state == pb.JOB_STATE_RUNNING or any(map(has_chunks, status.results)):
-                status, chunks = self._watch(job, deadline)
+                status, chunks = self._watch(job, deadline, on_progress)
             if status.state == pb.JOB_STATE_SUCCEEDED:
-                pairs = zip(decoders, status.results, strict=True)
+                pairs = zip(decoders, status.results, strict=not request.HasField("procedure"))
                 return [decode(value, chunks) for decode, value in pairs], status.report
         except BaseException:
             self._cancel(job)
             raise
         raise _program_error(status.error, request.program)
 
-    def _watch(self, job: str, deadline: Deadline) -> tuple[pb.JobStatus, Iterator[bytes]]:
+    def _watch(
+        self, job: str, deadline: Deadline, on_progress: Callable[[Progress], None] | None
+    ) -> tuple[pb.JobStatus, Iterator[bytes]]:
         """The job's final status, and the chunks of its results."""
         requests = iter([pb.WatchRequest(session=self._session, job=job)])
         events = self._channel.stream("Watch", requests, pb.WatchResponse, deadline.call_seconds())
         for event in events:
             if event.status.state in (pb.JOB_STATE_SUCCEEDED, pb.JOB_STATE_FAILED):
                 return event.status, (later.chunk for later in events)
+            if on_progress is not None:
+                on_progress(event.status.progress)
         raise Error(located("the coordinator stopped reporting before the job ended"))
 
     def _cancel(self, job: str) -> None:

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from insitu._coordinator import Coordinator
     from insitu._deadline import Deadline
 
+# The key of `caller` in the debug_info that write_program writes.
+CALLERS_LOCATION = "0"
+
 
 @dataclass(eq=False, repr=False)
 class Constant:
@@ -124,14 +127,16 @@ def _weak(data_type: int, layout: str, number: float) -> Constant:
     return Constant(PackedTensor(data_type, (), struct.pack(layout, number)), weak=True)
 
 
-def write_program(outputs: Sequence[Node], program: Program) -> Draft:
+def write_program(
+    outputs: Sequence[Node], program: Program, caller: SourceLine | None = None
+) -> Draft:
     """Writes all but the constants, the models and the ids of pool data.
 
     Ids follow from the graph's shape alone, so a repeated step hits the plan cache.
     """
     constant_ids: dict[Constant, int] = {}
     first_output_ids: dict[Call, int] = {}
-    locations: dict[SourceLine, str] = {}
+    locations = {caller: CALLERS_LOCATION} if caller else {}
     next_id = 1
 
     def id_of(node: Node) -> int:

@@ -1,9 +1,18 @@
 """What the coordinator says about a job, and about the pool."""
 
+import importlib.metadata
+import json
+import math
+import os
 from dataclasses import dataclass, field, fields
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
+
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.struct_pb2 import ListValue, Struct
 
 from insitu.v1 import coordinator_pb2 as pb
+from insitu.v1.procedure_pb2 import Manifest
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,39 @@ class Run:
     """Whether some results were pooled by secure aggregation."""
     pool: dict[str, PoolWork] = field(default_factory=dict)
     """By pool worker. Empty if the pool had no part in it."""
+    warnings: list[str] = field(default_factory=list)
+    _manifest: Manifest = field(default_factory=Manifest, repr=False, compare=False)
+
+    def manifest(self) -> dict[str, Any]:
+        """What the result was computed from: hashes, versions, sites and their rows."""
+        message = Manifest()
+        message.CopyFrom(self._manifest)
+        message.ClearField("options")
+        manifest: dict[str, Any] = MessageToDict(message, preserving_proto_field_name=True)
+        if message.procedure:
+            manifest["options"] = _to_json(self._manifest.options)
+        return manifest | {
+            "client_version": importlib.metadata.version("insitu"),
+            "rows": self.rows,
+            "total_rows": self.total_rows,
+            "secure_aggregation": self.secure_aggregation,
+            "warnings": self.warnings,
+        }
+
+    def write_manifest(self, path: str | os.PathLike[str]) -> None:
+        text = json.dumps(self.manifest(), indent=2, ensure_ascii=False, allow_nan=False)
+        Path(path).write_text(text + "\n", encoding="utf-8")
+
+
+def _to_json(value: object) -> object:
+    """As MessageToDict, which refuses the infinite edges that an option may hold."""
+    if isinstance(value, Struct):
+        return {key: _to_json(value[key]) for key in sorted(value.keys())}
+    if isinstance(value, ListValue):
+        return [_to_json(item) for item in value.items()]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value
 
 
 _Record = TypeVar("_Record", PoolWorker, PoolWork)
@@ -79,4 +121,6 @@ def to_run(report: pb.RunReport) -> Run:
         total_rows=report.total_rows,
         secure_aggregation=report.secure_aggregation,
         pool={worker.name: from_message(PoolWork, worker) for worker in report.pool},
+        warnings=list(report.warnings),
+        _manifest=report.manifest,
     )

@@ -1,0 +1,67 @@
+#include "server/coordinator/run_report.h"
+
+#include <algorithm>
+
+namespace insitu {
+namespace {
+
+template <typename Entry>
+Entry& EntryNamed(const std::string& name,
+                  google::protobuf::RepeatedPtrField<Entry>& entries) {
+  const auto found = std::ranges::lower_bound(entries, name, {}, &Entry::name);
+  if (found != entries.end() && found->name() == name) return *found;
+  const auto position = found - entries.begin();
+  Entry& added = *entries.Add();
+  added.set_name(name);
+  std::rotate(entries.pointer_begin() + position, entries.pointer_end() - 1,
+              entries.pointer_end());
+  return added;
+}
+
+}  // namespace
+
+v1::SiteReport& ReportOfSite(const std::string& name, v1::RunReport& report) {
+  return EntryNamed(name, *report.mutable_sites());
+}
+
+v1::PoolWorkerReport& ReportOfPoolWorker(const std::string& name,
+                                         v1::RunReport& report) {
+  return EntryNamed(name, *report.mutable_pool());
+}
+
+void AddTraffic(const v1::RunReport& part, v1::RunReport& total) {
+  total.set_rounds(total.rounds() + part.rounds());
+  if (part.secure_aggregation()) total.set_secure_aggregation(true);
+  for (const v1::SiteReport& site : part.sites()) {
+    v1::SiteReport& sum = ReportOfSite(site.name(), total);
+    sum.set_bytes_released(sum.bytes_released() + site.bytes_released());
+    sum.set_model_bytes_sent(sum.model_bytes_sent() + site.model_bytes_sent());
+  }
+  for (const v1::PoolWorkerReport& worker : part.pool()) {
+    v1::PoolWorkerReport& sum = ReportOfPoolWorker(worker.name(), total);
+    sum.set_partitions(sum.partitions() + worker.partitions());
+    sum.set_stolen(sum.stolen() + worker.stolen());
+    sum.set_recomputed(sum.recomputed() + worker.recomputed());
+    sum.set_partition_bytes_sent(sum.partition_bytes_sent() +
+                                 worker.partition_bytes_sent());
+    sum.set_broadcast_bytes_sent(sum.broadcast_bytes_sent() +
+                                 worker.broadcast_bytes_sent());
+  }
+}
+
+void AddRows(const v1::RunReport& part, v1::RunReport& total) {
+  total.set_total_rows(std::max(total.total_rows(), part.total_rows()));
+  for (const v1::SiteReport& site : part.sites()) {
+    v1::SiteReport& most = ReportOfSite(site.name(), total);
+    most.set_rows(std::max(most.rows(), site.rows()));
+  }
+}
+
+void ForgetRows(v1::RunReport& report) {
+  report.clear_warnings();
+  report.clear_total_rows();
+  report.clear_manifest();
+  for (v1::SiteReport& site : *report.mutable_sites()) site.clear_rows();
+}
+
+}  // namespace insitu

@@ -28,6 +28,7 @@ insitu_program(
           program_job.cc
           results.cc
           run_command.cc
+          stats_command.cc
           value_text.cc
   PRIVATE insitu_authority insitu_client insitu_cli_text absl::log_initialize
           CLI11::CLI11 ONNX::onnx utf8_range::utf8_validity)

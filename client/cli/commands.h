@@ -81,6 +81,29 @@ absl::Status Run(const CommonOptions& common, const ProgramOptions& options);
 absl::Status Explain(const CommonOptions& common,
                      const ProgramOptions& options);
 
+// --set KEY=VALUE
+struct Setting {
+  std::string key;
+  std::string value;
+};
+
+struct StatsOptions {
+  std::string procedure;
+  // One of these two gives the input.
+  std::string dataset;
+  std::optional<std::string> program;
+  std::vector<std::string> sites;  // None means all.
+  std::vector<std::string> exclude;
+  std::vector<std::string> models;
+  std::optional<std::string> options_file;
+  std::vector<Setting> settings;
+  bool dry_run = false;
+  std::optional<std::string> manifest;
+  JobOptions job;
+};
+
+absl::Status Stats(const CommonOptions& common, const StatsOptions& options);
+
 // SITE:DATASET=FILE, or a SITE alone.
 struct SiteFile {
   std::string site;

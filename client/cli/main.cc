@@ -1,5 +1,4 @@
 // The command line for analysts and operators: its flags and exit codes.
-#include <cmath>
 #include <functional>
 #include <iostream>
 #include <map>
@@ -12,6 +11,7 @@
 #include "absl/log/initialize.h"
 #include "client/cli/command_set.h"
 #include "client/cli/commands.h"
+#include "client/cli/flag_forms.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/text.h"
 
@@ -22,98 +22,6 @@ constexpr int kFailed = 1;
 constexpr int kBadUsage = 2;
 constexpr int kRefused = 3;
 constexpr int kSignalled = 128;
-
-// Takes `text` up to its first `separator`, which a backslash makes ordinary.
-std::string TakeUntil(char separator, std::string_view& text) {
-  std::string taken;
-  while (!text.empty()) {
-    char next = text.front();
-    text.remove_prefix(1);
-    if (next == separator) break;
-    if (next == '\\' && !text.empty()) {
-      next = text.front();
-      text.remove_prefix(1);
-    }
-    taken += next;
-  }
-  return taken;
-}
-
-std::vector<std::string> SplitList(std::string_view text) {
-  std::vector<std::string> items;
-  while (!text.empty()) items.push_back(TakeUntil(',', text));
-  return items;
-}
-
-void RequireForm(bool holds, const std::string& word, const char* form) {
-  if (!holds) throw CLI::ValidationError("`" + word + "` is not " + form);
-}
-
-// An unset shell variable must not pass for a flag that was left out.
-std::string NotEmpty(const std::string& word) {
-  return word.empty() ? "it is empty" : "";
-}
-
-FileBinding ParseFileBinding(const std::string& word) {
-  std::string_view rest = word;
-  FileBinding binding = {TakeUntil('=', rest), std::string(rest)};
-  RequireForm(!binding.name.empty() && !rest.empty(), word, "NAME=FILE.npy");
-  return binding;
-}
-
-DatasetBinding ParseDatasetBinding(const std::string& word) {
-  std::string_view rest = word;
-  DatasetBinding binding = {TakeUntil('=', rest), TakeUntil(':', rest),
-                            SplitList(rest)};
-  RequireForm(!binding.name.empty() && !binding.dataset.empty() &&
-                  !(binding.columns.empty() && word.ends_with(':')),
-              word, "NAME=DATASET or NAME=DATASET:COLUMN,...");
-  return binding;
-}
-
-SiteFile ParseSiteFile(const std::string& word) {
-  std::string_view rest = word;
-  SiteFile file = {TakeUntil(':', rest), TakeUntil('=', rest),
-                   std::string(rest)};
-  // A path alone is a mistake, not the name of a site without data.
-  const bool is_bare = word.find_first_of(":=/.") == std::string::npos;
-  RequireForm(!file.site.empty() &&
-                  (is_bare || (!file.dataset.empty() && !rest.empty())),
-              word, "SITE:DATASET=FILE, or a SITE alone");
-  return file;
-}
-
-// An option or a positional that may repeat, and gives `parse` each word.
-template <typename T>
-CLI::Option* AddRepeated(CLI::App& command, const std::string& name,
-                         const std::string& form, const std::string& purpose,
-                         T (*parse)(const std::string&), std::vector<T>& out) {
-  return command
-      .add_option_function<std::vector<std::string>>(
-          name,
-          [parse, &out](const std::vector<std::string>& words) {
-            for (const std::string& word : words) out.push_back(parse(word));
-          },
-          purpose)
-      ->type_name(form)
-      ->allow_extra_args(!name.starts_with('-'));
-}
-
-// An option that may repeat, each time with a list.
-void AddList(CLI::App& command, const std::string& name,
-             const std::string& item, const std::string& purpose,
-             std::vector<std::string>& out) {
-  auto add = [name, &out](const std::vector<std::string>& words) {
-    for (const std::string& word : words) {
-      // An unset shell variable must not stand for "all".
-      if (word.empty()) throw CLI::ValidationError(name + " is empty");
-      for (std::string& each : SplitList(word)) out.push_back(std::move(each));
-    }
-  };
-  command.add_option_function<std::vector<std::string>>(name, add, purpose)
-      ->type_name(item + ",...")
-      ->allow_extra_args(false);
-}
 
 class CommandLine {
  public:
@@ -132,6 +40,7 @@ class CommandLine {
     AddProgramCommand("explain",
                       "Show the plan of `run`, and what would leave each site",
                       Explain);
+    AddStats();
     AddLocal();
     AddPkiCommands(app_, actions_);
     AddDoctorCommand(app_, actions_);
@@ -265,17 +174,25 @@ class CommandLine {
   void AddJobOptions(CLI::App& command) {
     AddList(command, "--output", "NAME", "Compute only these outputs",
             program_.job.outputs);
+    AddTimeout(command, program_.job.timeout_seconds);
+  }
+
+  void AddSiteOptions(CLI::App& command, std::vector<std::string>& sites,
+                      std::vector<std::string>& exclude) {
+    command.add_flag(
+        "--secure-aggregation", common_.connect.secure_aggregation,
+        "Hide each site's part of a sum, even if no site requires it");
+    AddList(command, "--sites", "SITE", "Use only these sites' rows", sites);
+    AddList(command, "--exclude", "SITE", "Leave these sites out", exclude);
+  }
+
+  static void AddModelFiles(CLI::App& command,
+                            std::vector<std::string>& files) {
     command
-        .add_option_function<double>(
-            "--timeout",
-            [this](double seconds) {
-              if (std::isnan(seconds) || seconds <= 0) {
-                throw CLI::ValidationError("--timeout must be above 0");
-              }
-              program_.job.timeout_seconds = seconds;
-            },
-            "Give up after this long")
-        ->type_name("SECONDS");
+        .add_option("--model", files,
+                    "An ONNX model that the Program names by its SHA-256")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
   }
 
   CLI::App& AddProgramCommand(const std::string& name,
@@ -299,27 +216,62 @@ class CommandLine {
     AddRepeated(command, "--parameter", "NAME=FILE.npy",
                 "As --input, but declared: an approval leaves its value open",
                 ParseFileBinding, program_.parameters);
-    command.add_flag(
-        "--secure-aggregation", common_.connect.secure_aggregation,
-        "Hide each site's part of a sum, even if no site requires it");
-    AddList(command, "--sites", "SITE", "Use only these sites' rows",
-            program_.sites);
-    AddList(command, "--exclude", "SITE", "Leave these sites out",
-            program_.exclude);
+    AddSiteOptions(command, program_.sites, program_.exclude);
     command.add_flag("--dropna", program_.dropna,
                      "Drop the rows that lack a cell in any bound column");
     command.add_flag("--row-by-row", program_.row_by_row,
                      "Run a graph on one row at a time");
-    command
-        .add_option("--model", program_.models,
-                    "An ONNX model that the Program names by its SHA-256")
-        ->type_name("FILE")
-        ->allow_extra_args(false);
+    AddModelFiles(command, program_.models);
     AddJobOptions(command);
     command.footer("Example: insitu " + name +
                    " mean.onnx --coordinator 127.0.0.1:7000 --dataset "
                    "X=visits:age,bmi");
     return command;
+  }
+
+  void AddStats() {
+    CLI::App& stats =
+        Add(app_, "stats", "Run a procedure, such as glm, on the sites' data",
+            kCoordinator, [this] { return Stats(common_, stats_); });
+    stats
+        .add_option("PROCEDURE", stats_.procedure,
+                    "describe, cov, corr, quantile, glm, cox, kaplan_meier, "
+                    "kmeans, pca or validate")
+        ->required();
+    CLI::App& input = *stats.add_option_group("input")->require_option(1);
+    input.add_option("--dataset", stats_.dataset, "All rows of this dataset")
+        ->type_name("NAME")
+        ->check(NotEmpty);
+    input
+        .add_option("--program", stats_.program,
+                    "The one output of this Program, such as a cohort")
+        ->type_name("FILE");
+    stats
+        .add_option("--options", stats_.options_file,
+                    "The procedure's options, as a JSON object")
+        ->type_name("FILE");
+    AddRepeated(stats, "--set", "KEY=VALUE",
+                "One option, as JSON or plain text; it replaces the file's",
+                ParseSetting, stats_.settings);
+    AddSiteOptions(stats, stats_.sites, stats_.exclude);
+    AddModelFiles(stats, stats_.models);
+    AddTimeout(stats, stats_.job.timeout_seconds);
+    CLI::Option* dry_run =
+        stats.add_flag("--dry-run", stats_.dry_run,
+                       "List the stages to approve, and run none");
+    stats
+        .add_option("--manifest", stats_.manifest,
+                    "Write what the result was computed from, as JSON")
+        ->type_name("FILE")
+        ->excludes(dry_run);
+    stats.add_option("--save", stats_.job.save, kSavePurpose)
+        ->type_name("FOLDER")
+        ->excludes(dry_run);
+    stats.footer(
+        "Example: insitu stats glm --coordinator 127.0.0.1:7000 --dataset "
+        "visits "
+        "--set response=event --set family=binomial --set 'terms=[\"age\", "
+        "\"bmi\"]'");
   }
 
   void AddLocal() {
@@ -373,6 +325,7 @@ class CommandLine {
   OpsOptions ops_;
   std::string model_;
   ProgramOptions program_;
+  StatsOptions stats_;
   LocalOptions local_;
 };
 

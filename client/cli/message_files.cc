@@ -240,4 +240,16 @@ absl::StatusOr<std::variant<v1::Program, OnnxBytes>> ReadRunnable(
   });
 }
 
+absl::StatusOr<google::protobuf::Struct> ReadJsonObject(
+    const std::string& file) {
+  using Object = google::protobuf::Struct;
+  return ReadWith(file, [](const Content& content) -> absl::StatusOr<Object> {
+    Object object;
+    const absl::Status status =
+        google::protobuf::util::JsonStringToMessage(content.bytes, &object);
+    if (status.ok()) return object;
+    return SyntaxError(content.bytes, "a JSON object", status.message());
+  });
+}
+
 }  // namespace insitu::cli

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "absl/status/statusor.h"
+#include "google/protobuf/struct.pb.h"
 #include "insitu/v1/program.pb.h"
 
 namespace insitu::cli {
@@ -26,6 +27,9 @@ absl::StatusOr<OnnxBytes> ReadOnnx(const std::string& file);
 
 // A Program as binary, text or JSON, or else a model as for ReadOnnx.
 absl::StatusOr<std::variant<v1::Program, OnnxBytes>> ReadRunnable(
+    const std::string& file);
+
+absl::StatusOr<google::protobuf::Struct> ReadJsonObject(
     const std::string& file);
 
 }  // namespace insitu::cli

@@ -1,10 +1,12 @@
 # Lazy values know only an Executor, so code without gRPC can use them too.
 insitu_library(
   insitu_lazy
-  SOURCES lazy/array.cc lazy/conversions.cc lazy/pool.cc lazy/read_file.cc
-          lazy/recording.cc lazy/session.cc lazy/table.cc lazy/tensor.cc
+  SOURCES lazy/array.cc lazy/conversions.cc lazy/pool.cc
+          lazy/procedure_reports.cc lazy/read_file.cc lazy/recording.cc
+          lazy/session.cc lazy/table.cc lazy/tensor.cc
   PUBLIC insitu_program
   PRIVATE utf8_range::utf8_validity)
+set_target_properties(insitu_lazy PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(insitu_lazy PUBLIC include)
 insitu_library(
   insitu_client

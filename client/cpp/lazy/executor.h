@@ -39,6 +39,8 @@ struct Job {
   std::map<int, std::shared_ptr<const PoolData>> pool_data;
   // If set, the program's sink is Persist, and this will stand for its output.
   std::shared_ptr<const PoolData> persisted;
+  // If set, the program gives its input, and the results are its tables.
+  std::optional<v1::Procedure> procedure;
 };
 
 struct JobResults {
@@ -46,8 +48,7 @@ struct JobResults {
   v1::RunReport report;
 };
 
-// CoordinatorClient is one. Code inside the coordinator can supply another to
-// Access::MakeSession. Thread-safe; calls block.
+// CoordinatorClient is one. Thread-safe; calls block.
 class Executor {
  public:
   virtual ~Executor() = default;

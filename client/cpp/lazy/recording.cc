@@ -11,12 +11,15 @@
 #include "common/base/errors.h"
 #include "common/ops/catalogue.h"
 #include "common/program/program_builder.h"
+#include "google/protobuf/util/json_util.h"
 
 namespace insitu::sdk::internal {
 namespace {
 
 class JobWriter {
  public:
+  std::string AddLocation(Line line) { return builder_.AddLocation(line); }
+
   absl::StatusOr<Job> Write(absl::Span<const Output> outputs) && {
     std::vector<ProgramBuilder::Ref> results;
     for (const Output& output : outputs) {
@@ -139,6 +142,25 @@ std::shared_ptr<Node> RecordPoolData(std::shared_ptr<const PoolData> data,
 
 absl::StatusOr<Job> WriteJob(absl::Span<const Output> outputs) {
   return JobWriter().Write(outputs);
+}
+
+absl::StatusOr<Job> WriteProcedureJob(const Procedure& procedure,
+                                      const Output& input, Line line) {
+  v1::Procedure call;
+  RETURN_IF_ERROR(AtLine(CheckUtf8(procedure.name), line));
+  call.set_name(procedure.name);
+  const absl::Status parsed = google::protobuf::util::JsonStringToMessage(
+      procedure.options, call.mutable_options());
+  if (!parsed.ok()) {
+    return AtLine(PlanError("the options of `", procedure.name,
+                            "` are not a JSON object: ", parsed.message()),
+                  line);
+  }
+  JobWriter writer;
+  call.set_location(writer.AddLocation(line));
+  ASSIGN_OR_RETURN(Job job, std::move(writer).Write({input}));
+  job.procedure = std::move(call);
+  return job;
 }
 
 absl::Status AtLine(const absl::Status& status, Line line) {

@@ -11,6 +11,7 @@
 #include "absl/types/span.h"
 #include "client/cpp/lazy/executor.h"
 #include "insitu/array.h"
+#include "insitu/procedure.h"
 
 namespace insitu::sdk::internal {
 
@@ -43,6 +44,10 @@ std::shared_ptr<Node> RecordPoolData(std::shared_ptr<const PoolData> data,
 // Holds only what `outputs` depend on. Ids follow from the graph's shape alone,
 // so a step that is repeated hits the plan cache.
 absl::StatusOr<Job> WriteJob(absl::Span<const Output> outputs);
+
+// Likewise, for a procedure that is called at `line`.
+absl::StatusOr<Job> WriteProcedureJob(const Procedure& procedure,
+                                      const Output& input, Line line);
 
 // Puts "study.cc:14: " before an error.
 absl::Status AtLine(const absl::Status& status, Line line);

@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "client/cpp/lazy/access.h"
 #include "client/cpp/lazy/conversions.h"
+#include "client/cpp/lazy/procedure_reports.h"
 #include "client/cpp/lazy/read_file.h"
 #include "client/cpp/lazy/recording.h"
 #include "common/base/errors.h"
@@ -42,10 +43,10 @@ absl::Status AskedAt(const absl::Status& error, const v1::Program& program,
       DetailOf(error));
 }
 
-absl::StatusOr<std::vector<insitu::Value>> RunJob(internal::Executor& executor,
-                                                  const internal::Job& job,
-                                                  const RunOptions& options,
-                                                  Line line) {
+absl::StatusOr<internal::JobResults> RunJob(internal::Executor& executor,
+                                            const internal::Job& job,
+                                            const RunOptions& options,
+                                            Line line) {
   absl::StatusOr<internal::JobResults> results = executor.Run(job, options);
   if (!results.ok()) return AskedAt(results.status(), job.program, line);
   if (options.report != nullptr) {
@@ -56,14 +57,15 @@ absl::StatusOr<std::vector<insitu::Value>> RunJob(internal::Executor& executor,
           << warning;
     }
   }
-  return std::move(results->values);
+  return results;
 }
 
 absl::StatusOr<std::vector<insitu::Value>> RunOn(
     internal::Executor& executor, absl::Span<const internal::Output> outputs,
     const RunOptions& options, Line line) {
   ASSIGN_OR_RETURN(const internal::Job job, internal::WriteJob(outputs));
-  return RunJob(executor, job, options, line);
+  ASSIGN_OR_RETURN(auto results, RunJob(executor, job, options, line));
+  return std::move(results.values);
 }
 
 // Gives what reads the value from then on.
@@ -74,8 +76,8 @@ absl::StatusOr<internal::Output> PersistOn(internal::Executor& executor,
   if (output.node != nullptr && output.node->constant) return output;
   ASSIGN_OR_RETURN(internal::Job job, internal::WriteJob({output}));
   job.persisted = std::make_shared<const internal::PoolData>();
-  ASSIGN_OR_RETURN(const auto values, RunJob(executor, job, options, line));
-  const auto* returned = values[0].As<insitu::Tensor>();
+  ASSIGN_OR_RETURN(const auto results, RunJob(executor, job, options, line));
+  const auto* returned = results.values[0].As<insitu::Tensor>();
   if (returned == nullptr) {
     return internal::Output{internal::RecordPoolData(job.persisted, line)};
   }
@@ -100,8 +102,8 @@ absl::StatusOr<int64_t> WriteOn(internal::Executor& executor,
     RETURN_IF_ERROR(AtLine(internal::CheckUtf8(name), line));
     sink.add_columns(name);
   }
-  ASSIGN_OR_RETURN(const auto values, RunJob(executor, job, options, line));
-  const auto* rows = values[0].As<insitu::Tensor>();
+  ASSIGN_OR_RETURN(const auto results, RunJob(executor, job, options, line));
+  const auto* rows = results.values[0].As<insitu::Tensor>();
   if (rows == nullptr) return absl::InternalError("the result is no count");
   ASSIGN_OR_RETURN(const Tensor count, ToPublic(*rows));
   return count.Item<int64_t>();
@@ -114,6 +116,46 @@ absl::StatusOr<v1::ExplainResponse> ExplainOn(
   auto response = executor.Explain(job, types_only, {});
   if (!response.ok()) return AskedAt(response.status(), job.program, line);
   return response;
+}
+
+absl::StatusOr<std::vector<Column>> ToColumns(const insitu::Value& value) {
+  const auto* computed = value.As<insitu::Table>();
+  if (computed == nullptr) return absl::InternalError("the result is no table");
+  std::vector<Column> columns;
+  for (const insitu::Column& given : computed->columns) {
+    Column& column = columns.emplace_back();
+    column.name = given.schema.name;
+    ASSIGN_OR_RETURN(column.values, ToPublic(given.values));
+    ASSIGN_OR_RETURN(column.missing, ToPublic(given.missing));
+  }
+  return columns;
+}
+
+absl::StatusOr<ProcedureResult> RunProcedureOn(internal::Executor& executor,
+                                               const Procedure& procedure,
+                                               const internal::Output& input,
+                                               const RunOptions& options,
+                                               Line line) {
+  ASSIGN_OR_RETURN(const internal::Job job,
+                   internal::WriteProcedureJob(procedure, input, line));
+  ASSIGN_OR_RETURN(const auto results, RunJob(executor, job, options, line));
+  ProcedureResult result = {.report = ToPublic(results.report)};
+  ASSIGN_OR_RETURN(result.manifest, internal::ManifestJson(results.report));
+  for (int i = 0; i < std::ssize(results.values); ++i) {
+    ASSIGN_OR_RETURN(result.tables[results.report.procedure().result_names(i)],
+                     ToColumns(results.values[i]));
+  }
+  return result;
+}
+
+absl::StatusOr<DryRun> ListStagesOn(internal::Executor& executor,
+                                    const Procedure& procedure,
+                                    const internal::Output& input, Line line) {
+  ASSIGN_OR_RETURN(internal::Job job,
+                   internal::WriteProcedureJob(procedure, input, line));
+  job.procedure->set_dry_run(true);
+  ASSIGN_OR_RETURN(const auto results, RunJob(executor, job, {}, line));
+  return internal::ToDryRun(results.report.procedure());
 }
 
 }  // namespace
@@ -147,16 +189,35 @@ absl::StatusOr<std::vector<Column>> Session::Compute(const Table& table,
                                                      Line line) const {
   ASSIGN_OR_RETURN(const std::vector<insitu::Value> values,
                    RunOn(*executor_, {Access::OutputOf(table)}, options, line));
-  const auto* computed = values[0].As<insitu::Table>();
-  if (computed == nullptr) return absl::InternalError("the result is no table");
-  std::vector<Column> columns;
-  for (const insitu::Column& given : computed->columns) {
-    Column& column = columns.emplace_back();
-    column.name = given.schema.name;
-    ASSIGN_OR_RETURN(column.values, ToPublic(given.values));
-    ASSIGN_OR_RETURN(column.missing, ToPublic(given.missing));
-  }
-  return columns;
+  return ToColumns(values[0]);
+}
+
+absl::StatusOr<ProcedureResult> Session::Run(const Procedure& procedure,
+                                             const Table& table,
+                                             const RunOptions& options,
+                                             Line line) const {
+  return RunProcedureOn(*executor_, procedure, Access::OutputOf(table), options,
+                        line);
+}
+
+absl::StatusOr<ProcedureResult> Session::Run(const Procedure& procedure,
+                                             const Array& matrix,
+                                             const RunOptions& options,
+                                             Line line) const {
+  return RunProcedureOn(*executor_, procedure, Access::OutputOf(matrix),
+                        options, line);
+}
+
+absl::StatusOr<DryRun> Session::ListStages(const Procedure& procedure,
+                                           const Table& table,
+                                           Line line) const {
+  return ListStagesOn(*executor_, procedure, Access::OutputOf(table), line);
+}
+
+absl::StatusOr<DryRun> Session::ListStages(const Procedure& procedure,
+                                           const Array& matrix,
+                                           Line line) const {
+  return ListStagesOn(*executor_, procedure, Access::OutputOf(matrix), line);
 }
 
 absl::StatusOr<Array> Session::Persist(const Array& array,

@@ -95,9 +95,12 @@ class GrpcCoordinator final : public CoordinatorClient {
       holdings_.AddId(job.persisted, ++last_id_, /*can_be_sent_again=*/false);
     }
     ASSIGN_OR_RETURN(JobResults results, OnceMoreIfLost(job, [&] {
-                       return RunOnce(job, options.timeout.has_value(), limits);
+                       return RunOnce(job, options, limits);
                      }));
-    RETURN_IF_ERROR(CheckCount(job, std::ssize(results.values)));
+    RETURN_IF_ERROR(CheckCount(
+        job.procedure ? results.report.procedure().result_names_size()
+                      : job.program.outputs_size(),
+        std::ssize(results.values)));
     return results;
   }
 
@@ -113,7 +116,8 @@ class GrpcCoordinator final : public CoordinatorClient {
       ASSIGN_OR_RETURN(v1::ExplainResponse response,
                        connection_->Ask(&Stub::Explain, request, limits));
       if (response.has_error()) return FromProto(response.error());
-      RETURN_IF_ERROR(CheckCount(job, response.outputs_size()));
+      RETURN_IF_ERROR(
+          CheckCount(job.program.outputs_size(), response.outputs_size()));
       return response;
     });
   }
@@ -131,8 +135,8 @@ class GrpcCoordinator final : public CoordinatorClient {
  private:
   using Stub = v1::Coordinator::Stub;
 
-  static absl::Status CheckCount(const Job& job, int64_t results) {
-    if (results == job.program.outputs_size()) return absl::OkStatus();
+  static absl::Status CheckCount(int expected, int64_t results) {
+    if (results == expected) return absl::OkStatus();
     return absl::InternalError("the coordinator left out a result");
   }
 
@@ -255,12 +259,15 @@ class GrpcCoordinator final : public CoordinatorClient {
     return program;
   }
 
-  absl::StatusOr<JobResults> RunOnce(const Job& job, bool has_timeout,
+  absl::StatusOr<JobResults> RunOnce(const Job& job, const RunOptions& options,
                                      CallLimits limits) {
+    const bool has_timeout = options.timeout.has_value();
     v1::SubmitRequest request;
     request.set_session(session_);
     request.set_job(absl::StrCat(++last_id_));
-    request.set_wait_ms(absl::ToInt64Milliseconds(kSubmitWait));
+    if (job.procedure) *request.mutable_procedure() = *job.procedure;
+    if (options.on_progress == nullptr)
+      request.set_wait_ms(absl::ToInt64Milliseconds(kSubmitWait));
     ASSIGN_OR_RETURN(*request.mutable_program(),
                      Prepare(job, has_timeout, limits));
     if (has_timeout) request.set_timeout_ms(RemainingMs(limits));
@@ -269,7 +276,7 @@ class GrpcCoordinator final : public CoordinatorClient {
 
     v1::JobStatus status;
     absl::StatusOr<std::vector<insitu::Value>> values =
-        Follow(request, limits, status);
+        Follow(request, options, limits, status);
     if (!values.ok()) {
       Cancel(request.job());
       return values.status();
@@ -282,8 +289,8 @@ class GrpcCoordinator final : public CoordinatorClient {
 
   // Leaves the job's last status, without its results, in `status`.
   absl::StatusOr<std::vector<insitu::Value>> Follow(
-      const v1::SubmitRequest& request, const CallLimits& limits,
-      v1::JobStatus& status) {
+      const v1::SubmitRequest& request, const RunOptions& options,
+      const CallLimits& limits, v1::JobStatus& status) {
     const CallLimits short_call = {
         std::min(limits.deadline, absl::Now() + kSubmitWait + kQueryTimeout),
         limits.stop};
@@ -296,10 +303,11 @@ class GrpcCoordinator final : public CoordinatorClient {
           ValueReader::Start(std::move(*status.mutable_results())));
       if (!reader.needs_chunks()) return std::move(reader).Finish();
     }
-    return Watch(request.job(), limits, status);
+    return Watch(request.job(), options, limits, status);
   }
 
   absl::StatusOr<std::vector<insitu::Value>> Watch(const std::string& job,
+                                                   const RunOptions& options,
                                                    const CallLimits& limits,
                                                    v1::JobStatus& status) {
     v1::WatchRequest request;
@@ -312,6 +320,11 @@ class GrpcCoordinator final : public CoordinatorClient {
         "the coordinator stopped reporting before the job ended");
     for (v1::WatchResponse event; stream->Read(&event);) {
       status = std::move(*event.mutable_status());
+      if (status.has_progress() && options.on_progress != nullptr) {
+        const v1::Progress& now = status.progress();
+        options.on_progress({now.step(), static_cast<int>(now.done()),
+                             static_cast<int>(now.most())});
+      }
       if (status.state() == v1::JOB_STATE_RUNNING) continue;
       values = ReadValues<v1::WatchResponse>(
           std::move(*status.mutable_results()), *stream);

@@ -8,14 +8,15 @@
 #ifndef INSITU_INSITU_H_
 #define INSITU_INSITU_H_
 
-#include "insitu/array.h"    // IWYU pragma: export
-#include "insitu/connect.h"  // IWYU pragma: export
-#include "insitu/op.h"       // IWYU pragma: export
-#include "insitu/pool.h"     // IWYU pragma: export
-#include "insitu/session.h"  // IWYU pragma: export
-#include "insitu/table.h"    // IWYU pragma: export
-#include "insitu/value.h"    // IWYU pragma: export
-#include "insitu/worker.h"   // IWYU pragma: export
+#include "insitu/array.h"      // IWYU pragma: export
+#include "insitu/connect.h"    // IWYU pragma: export
+#include "insitu/op.h"         // IWYU pragma: export
+#include "insitu/pool.h"       // IWYU pragma: export
+#include "insitu/procedure.h"  // IWYU pragma: export
+#include "insitu/session.h"    // IWYU pragma: export
+#include "insitu/table.h"      // IWYU pragma: export
+#include "insitu/value.h"      // IWYU pragma: export
+#include "insitu/worker.h"     // IWYU pragma: export
 
 namespace insitu {
 // The daemons have a Tensor and a Table of their own. Code that needs both

@@ -3,6 +3,7 @@
 #define INSITU_OP_H_
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <source_location>
 #include <stop_token>
@@ -74,6 +75,14 @@ struct RunReport {
   std::vector<PoolWorker> pool;
 };
 
+// Of a procedure.
+struct Progress {
+  std::string step;
+  // The steps that it has run, and the most that it will; 0 if not known.
+  int done = 0;
+  int most = 0;
+};
+
 // Each field has an initialiser, so that leaving one out draws no warning.
 struct RunOptions {
   // Also bounds waiting for a site. Not set: a day, with the coordinator's own
@@ -83,6 +92,8 @@ struct RunOptions {
   std::stop_token stop = {};  // NOLINT(readability-redundant-member-init)
   // Filled in when a session's job succeeds. If null, warnings are logged.
   RunReport* report = nullptr;
+  // Called on the caller's thread while a procedure runs.
+  std::function<void(const Progress&)> on_progress = nullptr;
 };
 
 }  // namespace insitu::sdk

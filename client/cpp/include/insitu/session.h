@@ -12,6 +12,7 @@
 #include "insitu/array.h"
 #include "insitu/connect.h"
 #include "insitu/pool.h"
+#include "insitu/procedure.h"
 #include "insitu/table.h"
 
 namespace insitu::sdk {
@@ -19,15 +20,6 @@ namespace insitu::sdk {
 namespace internal {
 class Executor;
 }  // namespace internal
-
-// A column of a computed table.
-struct Column {
-  std::string name;
-  // Text, float64, or int64: integers, booleans, days or microseconds since
-  // 1970.
-  Tensor values;
-  Tensor missing;  // bool
-};
 
 // Runs lazy values, and owns their uploads. Copies share one session, which
 // ends with the last of them. Thread-safe; every call blocks.
@@ -58,6 +50,23 @@ class Session {
   absl::StatusOr<std::vector<Tensor>> ComputeAll(
       const std::vector<Array>& arrays, const RunOptions& options = {},
       Line line = Line::current()) const;
+
+  // Has the coordinator run a procedure on a table, or for some on a matrix.
+  absl::StatusOr<ProcedureResult> Run(const Procedure& procedure,
+                                      const Table& table,
+                                      const RunOptions& options = {},
+                                      Line line = Line::current()) const;
+  absl::StatusOr<ProcedureResult> Run(const Procedure& procedure,
+                                      const Array& matrix,
+                                      const RunOptions& options = {},
+                                      Line line = Line::current()) const;
+  // Lists the stages that Run would send to the sites, and runs none.
+  absl::StatusOr<DryRun> ListStages(const Procedure& procedure,
+                                    const Table& table,
+                                    Line line = Line::current()) const;
+  absl::StatusOr<DryRun> ListStages(const Procedure& procedure,
+                                    const Array& matrix,
+                                    Line line = Line::current()) const;
 
   // Computes a value, and keeps it on the pool while the result is in use. The
   // result is for this session alone, and fails with kUnavailable once the

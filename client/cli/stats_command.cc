@@ -1,0 +1,146 @@
+// insitu stats.
+#include <unistd.h>
+
+#include <iostream>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "client/cli/commands.h"
+#include "client/cli/interrupt.h"
+#include "client/cli/message_files.h"
+#include "client/cli/results.h"
+#include "client/cli/text.h"
+#include "client/cpp/lazy/conversions.h"
+#include "client/cpp/lazy/procedure_reports.h"
+#include "client/cpp/rpc/coordinator_client.h"
+#include "common/base/errors.h"
+#include "google/protobuf/util/json_util.h"
+
+namespace insitu::cli {
+namespace {
+
+absl::StatusOr<google::protobuf::Value> SettingValue(const Setting& setting) {
+  RETURN_IF_ERROR(sdk::internal::CheckUtf8(setting.key + setting.value));
+  google::protobuf::Value value;
+  const absl::Status parsed =
+      google::protobuf::util::JsonStringToMessage(setting.value, &value);
+  if (parsed.ok()) return value;
+  if (setting.value.find_first_of("[{\"") == 0) {
+    return PlanError("--set ", setting.key, " is not JSON: ", parsed.message());
+  }
+  value.set_string_value(setting.value);
+  return value;
+}
+
+absl::StatusOr<sdk::internal::Job> StatsJob(const StatsOptions& options) {
+  sdk::internal::Job job;
+  v1::Procedure& procedure = job.procedure.emplace();
+  RETURN_IF_ERROR(sdk::internal::CheckUtf8(absl::StrCat(
+      options.procedure, options.dataset, absl::StrJoin(options.sites, ""),
+      absl::StrJoin(options.exclude, ""))));
+  procedure.set_name(options.procedure);
+  procedure.set_dataset(options.dataset);
+  procedure.mutable_sites()->Assign(options.sites.begin(), options.sites.end());
+  procedure.mutable_exclude()->Assign(options.exclude.begin(),
+                                      options.exclude.end());
+  procedure.set_dry_run(options.dry_run);
+  if (options.options_file) {
+    ASSIGN_OR_RETURN(*procedure.mutable_options(),
+                     ReadJsonObject(*options.options_file));
+  }
+  for (const Setting& setting : options.settings) {
+    ASSIGN_OR_RETURN(
+        (*procedure.mutable_options()->mutable_fields())[setting.key],
+        SettingValue(setting));
+  }
+  if (!options.program) return job;
+  ASSIGN_OR_RETURN(auto runnable, ReadRunnable(*options.program));
+  if (!std::holds_alternative<v1::Program>(runnable)) {
+    return PlanError(*options.program, " is an ONNX graph, and not a Program");
+  }
+  job.program = std::get<v1::Program>(std::move(runnable));
+  return job;
+}
+
+// One line on a terminal, which each step writes over.
+class ProgressLine {
+ public:
+  ~ProgressLine() {
+    if (is_shown_) std::cerr << kClear;
+  }
+
+  void Show(const sdk::Progress& progress) {
+    is_shown_ = true;
+    std::cerr << kClear << Printable(progress.step) << " (step "
+              << progress.done + 1
+              << (progress.most > progress.done
+                      ? absl::StrCat(" of at most ", progress.most)
+                      : "")
+              << ')';
+  }
+
+ private:
+  static constexpr std::string_view kClear = "\r\x1b[K";
+
+  bool is_shown_ = false;
+};
+
+absl::StatusOr<sdk::internal::JobResults> RunStatsJob(
+    const CommonOptions& common, const StatsOptions& options,
+    sdk::internal::Job job) {
+  const Interrupt interrupt;
+  ProgressLine line;
+  sdk::RunOptions limits = {.stop = interrupt.token()};
+  if (const auto& seconds = options.job.timeout_seconds) {
+    limits.timeout = absl::Seconds(*seconds);
+  }
+  if (isatty(STDERR_FILENO) != 0) {
+    limits.on_progress = [&](const sdk::Progress& now) { line.Show(now); };
+  }
+  ASSIGN_OR_RETURN(const auto client,
+                   sdk::internal::CoordinatorClient::Connect(
+                       common.coordinator, common.connect, interrupt.token()));
+  for (const std::string& file : options.models) {
+    ASSIGN_OR_RETURN(OnnxBytes onnx, ReadOnnx(file));
+    ASSIGN_OR_RETURN(job.models.emplace_back(),
+                     client->LoadModel(std::move(onnx.bytes), limits));
+  }
+  return client->Run(job, limits);
+}
+
+absl::Status PrintDryRun(const v1::ProcedureReport& report) {
+  const sdk::DryRun dry_run = sdk::internal::ToDryRun(report);
+  std::vector<Row> rows = {{"STEP", "HASH", "TO BE APPROVED AT"}};
+  for (const sdk::DryRun::Stage& stage : dry_run.stages) {
+    rows.push_back(
+        {stage.step, stage.hash, absl::StrJoin(stage.approving_sites, ", ")});
+  }
+  return Print(absl::StrCat(PrintableLines(dry_run.text),
+                            Tabulate(std::move(rows)),
+                            PrintableLines(dry_run.incomplete),
+                            dry_run.incomplete.empty() ? "" : "\n"));
+}
+
+}  // namespace
+
+absl::Status Stats(const CommonOptions& common, const StatsOptions& options) {
+  ASSIGN_OR_RETURN(sdk::internal::Job job, StatsJob(options));
+  RETURN_IF_ERROR(PrepareDelivery(options.job));
+  ASSIGN_OR_RETURN(sdk::internal::JobResults outcome,
+                   RunStatsJob(common, options, std::move(job)));
+  const v1::ProcedureReport& report = outcome.report.procedure();
+  if (options.dry_run) {
+    return common.json ? PrintJson(report) : PrintDryRun(report);
+  }
+  const Results results = {
+      {report.result_names().begin(), report.result_names().end()},
+      std::move(outcome.values),
+      outcome.report};
+  RETURN_IF_ERROR(Deliver(results, options.job, common.json));
+  if (!options.manifest) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::string manifest,
+                   sdk::internal::ManifestJson(outcome.report));
+  return WriteFile(*options.manifest, manifest);
+}
+
+}  // namespace insitu::cli

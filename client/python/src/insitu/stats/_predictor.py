@@ -1,0 +1,104 @@
+"""A fitted model's predictions, as a lazy array or as an ONNX model."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx
+import pandas as pd
+
+from insitu._array import Array, apply
+from insitu._errors import plan_error
+from insitu._table import Table
+from insitu.stats._formula import Prepared, check_table
+from insitu.stats._onnx_export import Exporter
+
+_INVERSE_LINKS: dict[str, Callable[[Any], Any]] = {
+    "identity": lambda eta: eta,
+    "log": np.exp,
+    "logit": lambda eta: 1 / (1 + np.exp(-eta)),
+    "cloglog": lambda eta: -np.expm1(-np.exp(eta)),
+    "inverse": lambda eta: 1 / eta,
+}
+
+
+@dataclass
+class _Factor:
+    column: str
+    levels: list[str] = field(default_factory=list)
+
+
+class Predictor:
+    """`design_table` is a procedure's table "design", and `offset` a column of `prepared.table`."""
+
+    def __init__(
+        self,
+        prepared: Prepared,
+        design_table: pd.DataFrame,
+        params: pd.Series[float],
+        link: str,
+        offset: str | None,
+    ) -> None:
+        self._prepared = prepared
+        self._inverse_link = _INVERSE_LINKS[link]
+        self._offset = offset
+        self._factors: dict[str, _Factor] = {}
+        # By the design's column: the factors whose product it is, each with a level or None.
+        self._parts: dict[str, list[tuple[str, str | None]]] = {}
+        rows = design_table[["kind", "term", "factor", "column", "level"]].to_numpy()
+        for kind, term, label, column, level in rows:
+            if kind == "intercept":
+                self._parts[term] = []
+                continue
+            factor = self._factors.setdefault(label, _Factor(column))
+            if kind == "level":
+                factor.levels.append(level)
+            else:
+                part = (label, level if kind == "indicator" else None)
+                self._parts.setdefault(term, []).append(part)
+        self._params = {term: float(params[term]) for term in self._parts}
+
+    def predict(self, table: Table, linear: bool = False) -> Array:
+        """NaN for a row that lacks a term. A level that the fit did not have is a DataError."""
+        check_table(table)
+        values = {label: self._values(factor, table) for label, factor in self._factors.items()}
+        addends: list[Any] = []
+        for term, parts in self._parts.items():
+            operands = [self._operand(values[label], label, level) for label, level in parts]
+            addends.append(functools.reduce(operator.mul, operands, self._params[term]))
+        # An indicator is 0 for a missing cell, so NaN must come from here.
+        addends += [0.0 * values[label] for label, each in self._factors.items() if each.levels]
+        if self._offset is not None:
+            addends.append(self._prepared.values(self._offset, table))
+        eta = functools.reduce(operator.add, addends)
+        if not isinstance(eta, Array):
+            eta = table[[]].assign(Intercept=eta)["Intercept"]
+        return eta if linear else self._inverse_link(eta)
+
+    def outcome(self, table: Table) -> Array:
+        return self._prepared.outcome(table)
+
+    def to_onnx(self) -> onnx.ModelProto:
+        """Takes one vector for each column that the formula names, and gives `prediction`."""
+        if not self._factors and self._offset is None:
+            raise plan_error("a model with only an intercept has no inputs to export")
+        source = self._prepared.source
+        return Exporter(source).export(self.predict(source))
+
+    def _values(self, factor: _Factor, table: Table) -> Array:
+        if not factor.levels:
+            return self._prepared.values(factor.column, table)
+        if factor.column in self._prepared.transforms:
+            table = table.assign(**{factor.column: self._prepared.values(factor.column, table)})
+        return apply("table.codes", table, name=factor.column, levels=factor.levels)
+
+    def _operand(self, values: Array, label: str, level: str | None) -> Array:
+        if level is None:
+            return values
+        is_level: Array = values == self._factors[label].levels.index(level)
+        return is_level.astype(np.float64)

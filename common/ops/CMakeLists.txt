@@ -2,14 +2,17 @@ insitu_library(
   insitu_ops
   SOURCES attributes.cc
           catalogue.cc
+          categories.cc
           cell_ops.cc
           cluster_ops.cc
           column_ops.cc
           conversion_ops.cc
           elementwise_ops.cc
           graph.cc
+          group_ops.cc
           indexing_ops.cc
           lazy_table.cc
+          lazy_table_reads.cc
           linear_algebra_ops.cc
           lowering.cc
           model_ops.cc
@@ -25,4 +28,5 @@ insitu_library(
           shape_rules.cc
           survival_ops.cc
           table_ops.cc
+          times.cc
   PUBLIC insitu_types)

@@ -3,29 +3,22 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
+#include "common/ops/categories.h"
 #include "common/ops/movable.h"
 #include "common/ops/pooled_schema.h"
 #include "common/ops/shape_rules.h"
 
 namespace insitu {
-namespace {
-
-ColumnKind KindOf(DType dtype) {
-  if (dtype == DType::kBool) return ColumnKind::kBool;
-  if (dtype == DType::kString) return ColumnKind::kString;
-  if (IsInteger(dtype)) return ColumnKind::kInteger;
-  return IsFloat(dtype) ? ColumnKind::kFloat : ColumnKind::kUnsupported;
-}
-
-}  // namespace
 
 LazyTable LazyTable::Of(Graph& graph, const Source& source) {
   LazyTable table;
   table.root_row_set_ = graph.AddSource(source);
   table.dataset_ = source.dataset;
-  for (const Source::Site& site : source.sites) table.sites_.push_back(site.name);
+  for (const Source::Site& site : source.sites)
+    table.sites_.push_back(site.name);
   for (PooledColumn& column : PoolSchemas(source)) {
     table.schema_.push_back(std::move(column.schema));
     table.origins_.push_back({.problem = std::move(column.problem)});
@@ -61,12 +54,13 @@ Strings LazyTable::ColumnNames() const {
 std::vector<ColumnValues> LazyTable::Outline() const {
   std::vector<ColumnValues> columns;
   for (size_t i = 0; i < schema_.size(); ++i) {
-    columns.push_back({.schema = schema_[i], .levels = finished() ? nullptr : origins_[i].levels});
+    columns.push_back({.schema = schema_[i],
+                       .levels = finished() ? nullptr : origins_[i].levels});
   }
   return columns;
 }
 
-absl::StatusOr<size_t> LazyTable::Find(const std::string& name) const {
+absl::StatusOr<size_t> LazyTable::Position(const std::string& name) const {
   const absl::StatusOr<const ColumnSchema*> column = FindColumn(schema_, name);
   if (!column.ok()) {
     return WithDetail(
@@ -75,7 +69,11 @@ absl::StatusOr<size_t> LazyTable::Find(const std::string& name) const {
                                 absl::StrJoin(sites_, ", "))),
         {.sites = sites_});
   }
-  const size_t index = *column - schema_.data();
+  return *column - schema_.data();
+}
+
+absl::StatusOr<size_t> LazyTable::Find(const std::string& name) const {
+  ASSIGN_OR_RETURN(const size_t index, Position(name));
   RETURN_IF_ERROR(origins_[index].problem);
   return index;
 }
@@ -84,6 +82,11 @@ absl::StatusOr<ColumnSchema> LazyTable::Describe(
     const std::string& name) const {
   ASSIGN_OR_RETURN(const size_t index, Find(name));
   return schema_[index];
+}
+
+absl::StatusOr<LevelsRef> LazyTable::LevelsOf(const std::string& name) const {
+  ASSIGN_OR_RETURN(const size_t index, Find(name));
+  return origins_[index].levels;
 }
 
 absl::StatusOr<LazyTable> LazyTable::Select(const Strings& names) const {
@@ -126,9 +129,13 @@ absl::StatusOr<LazyTable> LazyTable::Filter(Lowering& lowering,
   return filtered;
 }
 
-absl::StatusOr<LazyTable> LazyTable::Assign(Lowering& lowering,
-                                            const std::string& name,
-                                            const Operand& values) const {
+absl::StatusOr<LazyTable> LazyTable::DropMissing(Lowering& lowering,
+                                                 const Strings& names) const {
+  return Filter(lowering, Complete(lowering, names));
+}
+
+absl::Status LazyTable::Assign(Lowering& lowering, const std::string& name,
+                               const Operand& values) {
   Operand column = values;
   if (lowering.type(values).rank() == 0) {
     ASSIGN_OR_RETURN(column, lowering.Emit("broadcast_like",
@@ -141,137 +148,78 @@ absl::StatusOr<LazyTable> LazyTable::Assign(Lowering& lowering,
   }
   lowering.graph().NameColumn(column.value, name);
 
-  LazyTable assigned = *this;
-  const auto index = static_cast<size_t>(
-      std::ranges::find(schema_, name, &ColumnSchema::name) - schema_.begin());
-  assigned.schema_.resize(std::max(index + 1, schema_.size()));
-  assigned.origins_.resize(assigned.schema_.size());
+  if (std::ranges::count(schema_, name, &ColumnSchema::name) == 0) {
+    schema_.push_back({.name = name});
+    origins_.emplace_back();
+  }
   // A selection may hold a name twice.
-  for (size_t i = index; i < assigned.schema_.size(); ++i) {
-    if (i != index && schema_[i].name != name) continue;
-    assigned.schema_[i] = {.name = name, .kind = KindOf(dtype)};
-    assigned.origins_[i] = {column.value, masks_.size()};
+  for (size_t i = 0; i < schema_.size(); ++i) {
+    if (schema_[i].name != name) continue;
+    schema_[i] = {.name = name,
+                  .kind = values.time_kind.value_or(KindOf(dtype))};
+    origins_[i] = {.computed = column.value,
+                   .filters_applied = masks_.size(),
+                   .levels = values.levels};
   }
-  return assigned;
+  return absl::OkStatus();
 }
 
-Expr LazyTable::ApplyFilters(Lowering& lowering, ValueId value,
-                             size_t first) const {
-  Expr result = Operand{value};
-  for (size_t i = first; i < masks_.size(); ++i) {
-    result = lowering.Emit("compress", {result, Operand{masks_[i]}},
-                           {{"axis", int64_t{0}}});
+absl::Status LazyTable::Categorize(const std::string& name,
+                                   const Strings& levels,
+                                   const std::string* reference) {
+  ASSIGN_OR_RETURN(ColumnSchema column, Describe(name));
+  // With only missing cells, the levels alone say what the column holds.
+  if (column.kind == ColumnKind::kNull) {
+    column.kind = LevelValues(levels, /*as_text=*/false).ok()
+                      ? ColumnKind::kFloat
+                      : ColumnKind::kString;
   }
-  return result;
-}
-
-Expr LazyTable::Read(Lowering& lowering, ReadForm form, Strings names) const {
-  Graph& graph = lowering.graph();
-  ColumnRead read = {form, std::move(names)};
-  if (pool_data_.empty()) {
-    ASSIGN_OR_RETURN(const ValueId value,
-                     graph.AddRead(root_row_set_, std::move(read)));
-    return ApplyFilters(lowering, value, 0);
+  ASSIGN_OR_RETURN(const LevelsRef declared,
+                   DeclareLevels(column, levels, reference));
+  for (size_t i = 0; i < schema_.size(); ++i) {
+    if (schema_[i].name != name) continue;
+    schema_[i] = column;
+    origins_[i].levels = declared;
   }
-  RETURN_IF_ERROR(
-      WithPrefix(CheckRead(schema_, read), absl::StrCat("`", dataset_, "`")));
-  return ApplyFilters(
-      lowering, ReadPoolColumns(graph, root_row_set_, pool_data_, read), 0);
+  return absl::OkStatus();
 }
 
-Expr LazyTable::ReadOne(Lowering& lowering, const std::string& name,
-                        ReadForm form) const {
-  ASSIGN_OR_RETURN(const size_t index, Find(name));
-  const Origin& origin = origins_[index];
-  if (origin.computed == kNone) return Read(lowering, form, {name});
-  RETURN_IF_ERROR(CheckRead({schema_[index]}, {form, {name}}));
-  const Expr values =
-      ApplyFilters(lowering, origin.computed, origin.filters_applied);
-  if (form == ReadForm::kIntegers &&
-      lowering.graph().type(origin.computed).dtype == DType::kUint64) {
-    return lowering.Emit("astype", {values},
-                         {{"dtype", DType::kInt64}, {"overflow", "error"}});
-  }
-  ASSIGN_OR_RETURN(Operand column, lowering.Cast(values, DTypeOf(form)));
-  lowering.graph().NameColumn(column.value, name);
-  return column;
-}
-
-Expr LazyTable::Vector(Lowering& lowering, const std::string& name) const {
-  return ReadOne(lowering, name, ReadForm::kVector);
-}
-
-Expr LazyTable::Exact(Lowering& lowering, const std::string& name) const {
-  ASSIGN_OR_RETURN(const ColumnSchema column, Describe(name));
-  return ReadOne(lowering, name, ExactForm(column.kind));
-}
-
-Expr LazyTable::Matrix(Lowering& lowering, const Strings& names) const {
-  // Neighbouring columns of the file are read, and cached, as one matrix.
-  Operands parts;
-  Strings stored;
-  auto read_stored = [&]() -> absl::Status {
-    ASSIGN_OR_RETURN(parts.emplace_back(), Read(lowering, ReadForm::kMatrix,
-                                                std::exchange(stored, {})));
-    return absl::OkStatus();
-  };
+absl::Status LazyTable::Drop(const Strings& names) {
   for (const std::string& name : names) {
-    ASSIGN_OR_RETURN(const size_t index, Find(name));
-    if (origins_[index].computed == kNone) {
-      stored.push_back(name);
-      continue;
-    }
-    if (!stored.empty()) {
-      RETURN_IF_ERROR(read_stored());
-    }
-    ASSIGN_OR_RETURN(parts.emplace_back(),
-                     lowering.Call("expand_dims", {Vector(lowering, name)},
-                                   {{"axis", Ints{1}}}));
+    RETURN_IF_ERROR(Position(name).status());
   }
-  if (!stored.empty() || parts.empty()) {
-    RETURN_IF_ERROR(read_stored());
+  for (auto i = std::ssize(schema_) - 1; i >= 0; --i) {
+    if (std::ranges::count(names, schema_[i].name) == 0) continue;
+    schema_.erase(schema_.begin() + i);
+    origins_.erase(origins_.begin() + i);
   }
-  if (parts.size() > 1) {
-    ASSIGN_OR_RETURN(
-        parts, lowering.EmitAll("concatenate", parts, {{"axis", int64_t{1}}}));
-  }
-  return parts[0];
+  return absl::OkStatus();
 }
 
-Expr LazyTable::Complete(Lowering& lowering, const Strings& names) const {
-  Strings stored;
-  Strings computed;
+absl::Status LazyTable::Rename(const Strings& names, const Strings& new_names) {
+  if (names.size() != new_names.size()) {
+    return PlanError("needs one new name for each column");
+  }
   for (const std::string& name : names) {
-    ASSIGN_OR_RETURN(const size_t index, Find(name));
-    (origins_[index].computed == kNone ? stored : computed).push_back(name);
+    RETURN_IF_ERROR(Position(name).status());
   }
-  // So that the order of the names does not make another row set.
-  std::ranges::sort(stored);
-  std::ranges::sort(computed);
-  Expr complete = Read(lowering, ReadForm::kComplete, std::move(stored));
-  for (const std::string& name : computed) {
-    const Expr missing = lowering.Call("isnan", {Exact(lowering, name)});
-    complete = lowering.Call(
-        "logical_and", {complete, lowering.Call("logical_not", {missing})});
+  absl::flat_hash_set<std::string> taken;
+  for (size_t i = 0; i < schema_.size(); ++i) {
+    std::string& name = schema_[i].name;
+    if (auto old = std::ranges::find(names, name); old != names.end()) {
+      if (!origins_[i].stored_name) origins_[i].stored_name = name;
+      name = new_names[old - names.begin()];
+    }
+    if (taken.insert(name).second) continue;
+    return PlanError("the table would have two columns named `", name, "`");
   }
-  return complete;
+  return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<ColumnValues>> LazyTable::Materialize(
-    Lowering& lowering) const {
-  if (finished()) return finished_columns_;
-  std::vector<ColumnValues> columns;
-  for (const ColumnSchema& column : schema_) {
-    ASSIGN_OR_RETURN(const Operand values, Exact(lowering, column.name));
-    ASSIGN_OR_RETURN(
-        const Operand missing,
-        lowering.Call("logical_not", {Complete(lowering, {column.name})}));
-    columns.push_back({column, values.value, missing.value});
-    const ValueId computed = origins_[columns.size() - 1].computed;
-    if (computed == kNone) continue;
-    columns.back().assigned = lowering.graph().type(computed).dtype;
+void LazyTable::Spoil(const std::string& name, const absl::Status& problem) {
+  for (size_t i = 0; i < schema_.size(); ++i) {
+    if (schema_[i].name == name) origins_[i].problem = problem;
   }
-  return columns;
 }
 
 }  // namespace insitu

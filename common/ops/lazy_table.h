@@ -37,11 +37,28 @@ class LazyTable {
   std::vector<ColumnValues> Outline() const;
   absl::StatusOr<ColumnSchema> Describe(const std::string& name) const;
 
+  // Null if the column has none declared.
+  absl::StatusOr<LevelsRef> LevelsOf(const std::string& name) const;
+
   absl::StatusOr<LazyTable> Select(const Strings& names) const;
   absl::StatusOr<LazyTable> Filter(Lowering& lowering, const Expr& mask) const;
-  absl::StatusOr<LazyTable> Assign(Lowering& lowering, const std::string& name,
-                                   const Operand& values) const;
+  // The rows with no missing cell in these columns.
+  absl::StatusOr<LazyTable> DropMissing(Lowering& lowering,
+                                        const Strings& names) const;
 
+  // These change the table. Drop and Rename also take a column that cannot be
+  // used.
+  absl::Status Assign(Lowering& lowering, const std::string& name,
+                      const Operand& values);
+  absl::Status Categorize(const std::string& name, const Strings& levels,
+                          const std::string* reference);
+  absl::Status Drop(const Strings& names);
+  absl::Status Rename(const Strings& names, const Strings& new_names);
+  // From now on, using the column fails with `problem`.
+  void Spoil(const std::string& name, const absl::Status& problem);
+
+  // The column as an array: text, float64 or times, with its levels.
+  Expr Values(Lowering& lowering, const std::string& name) const;
   // These are as the ReadForms of the same meaning.
   Expr Vector(Lowering& lowering, const std::string& name) const;
   Expr Matrix(Lowering& lowering, const Strings& names) const;
@@ -56,14 +73,19 @@ class LazyTable {
  private:
   struct Origin {
     // For a column that is not read from the file: its values, and how many of
-    // the table's filters they have passed.
+    // the table's filters they have passed. Times are as in times.h.
     ValueId computed = kNone;
     size_t filters_applied = 0;
     absl::Status problem;
     LevelsRef levels;
+    // For a column of the file that has been renamed: its name there.
+    std::optional<std::string> stored_name;
   };
 
+  // As Find, whether or not the column can be used.
+  absl::StatusOr<size_t> Position(const std::string& name) const;
   absl::StatusOr<size_t> Find(const std::string& name) const;
+  bool IsComputedTime(size_t index) const;
   Expr ApplyFilters(Lowering& lowering, ValueId value, size_t first) const;
   Expr Read(Lowering& lowering, ReadForm form, Strings names) const;
   Expr ReadOne(Lowering& lowering, const std::string& name,

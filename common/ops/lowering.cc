@@ -6,6 +6,7 @@
 #include "common/base/errors.h"
 #include "common/ops/catalogue.h"
 #include "common/ops/shape_rules.h"
+#include "common/ops/times.h"
 
 namespace insitu {
 namespace {
@@ -38,6 +39,11 @@ absl::StatusOr<Operands> Lowering::Apply(const OpDef& op, Operands inputs,
                                      "column, or call to_array()");
     }
     inputs[i].weak &= op.takes_weak;
+  }
+  if (std::ranges::any_of(
+          inputs, [](const Operand& x) { return x.time_kind.has_value(); }) &&
+      !KnowsOfTimes(op)) {
+    return ApplyToTimes(*this, op, std::move(inputs), attributes);
   }
   if (op.lower == nullptr) return EmitAll(op.name, inputs, attributes);
   ASSIGN_OR_RETURN(Operands outputs, op.lower(*this, inputs, attributes));

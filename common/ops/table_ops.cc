@@ -1,27 +1,15 @@
-// Ops on tables. All but `read` and `group_sum` exist only until lowering.
-#include <algorithm>
-#include <array>
+// Ops on tables. All but `read` exist only until lowering.
+#include "common/ops/table_ops.h"
 
 #include "common/base/errors.h"
 #include "common/ops/catalogue.h"
+#include "common/ops/categories.h"
 #include "common/ops/lazy_table.h"
 #include "common/ops/lowering.h"
-#include "common/ops/shape_rules.h"
+#include "common/ops/times.h"
 
 namespace insitu {
 namespace {
-
-// The last outputs of `group_sum`.
-const std::array<std::pair<std::string_view, DType>, 3> kGroupColumns = {{
-    {"count_low", DType::kInt64},
-    {"count_high", DType::kInt64},
-    {"partial", DType::kBool},
-}};
-
-Expr AsOperand(absl::StatusOr<LazyTable> table) {
-  RETURN_IF_ERROR(table.status());
-  return Operand{.table = std::make_shared<const LazyTable>(*std::move(table))};
-}
 
 absl::StatusOr<Operands> LowerTable(Lowering& lowering, const Operands&,
                                     const Attributes& attributes) {
@@ -34,29 +22,30 @@ absl::StatusOr<Operands> LowerTable(Lowering& lowering, const Operands&,
   return Single(AsOperand(LazyTable::Of(lowering.graph(), source)));
 }
 
-// A call whose first input is a table that can be worked on.
-struct TableCall {
-  Lowering& lowering;
-  const LazyTable& table;
-  const Operands& inputs;
-  const Attributes& attributes;
-};
-
 Expr Select(const TableCall& call) {
   return AsOperand(call.table.Select(call.attributes.Get<Strings>("columns")));
 }
 
 Expr ColumnOf(const TableCall& call) {
-  const auto name = call.attributes.Get<std::string>("name");
-  ASSIGN_OR_RETURN(const ColumnSchema column, call.table.Describe(name));
-  if (column.kind == ColumnKind::kString) {
-    ASSIGN_OR_RETURN(Operand text, call.table.Exact(call.lowering, name));
-    if (!column.arrow_type.empty()) text.text_column = name;
-    return text;
+  return call.table.Values(call.lowering, call.name());
+}
+
+Expr CodesOf(const TableCall& call) {
+  const std::string name = call.name();
+  LazyTable table = call.table;
+  if (const auto* levels = call.attributes.Find<Strings>("levels")) {
+    if (levels->empty()) {
+      return LevelCodes(call.lowering, ColumnOf(call), {}, name);
+    }
+    RETURN_IF_ERROR(table.Categorize(name, *levels, nullptr));
   }
-  ASSIGN_OR_RETURN(Operand vector, call.table.Vector(call.lowering, name));
-  vector.boolean_column = column.kind == ColumnKind::kBool;
-  return vector;
+  ASSIGN_OR_RETURN(const Operand values, table.Values(call.lowering, name));
+  if (values.levels == nullptr) {
+    return PlanError(
+        "column `", name,
+        "` has no declared levels; declare them with categorize()");
+  }
+  return LevelCodes(call.lowering, values, values.levels->names, name);
 }
 
 Expr ToArray(const TableCall& call) {
@@ -67,109 +56,113 @@ Expr Filter(const TableCall& call) {
   return AsOperand(call.table.Filter(call.lowering, call.inputs[1]));
 }
 
-absl::StatusOr<LazyTable> DropMissing(const TableCall& call,
-                                      const Strings& names) {
-  return call.table.Filter(call.lowering,
-                           call.table.Complete(call.lowering, names));
-}
-
 Expr Dropna(const TableCall& call) {
-  return AsOperand(DropMissing(
-      call, call.attributes.Get("columns", call.table.ColumnNames())));
+  return AsOperand(call.table.DropMissing(
+      call.lowering, call.attributes.Get("columns", call.table.ColumnNames())));
 }
 
-Expr Assign(const TableCall& call) {
-  return AsOperand(call.table.Assign(
-      call.lowering, call.attributes.Get<std::string>("name"), call.inputs[1]));
+// The op that gives a copy of the table, after `kChange`.
+template <absl::Status (*kChange)(const TableCall&, LazyTable&)>
+Expr Changed(const TableCall& call) {
+  LazyTable table = call.table;
+  RETURN_IF_ERROR(kChange(call, table));
+  return AsOperand(std::move(table));
+}
+
+absl::Status Assign(const TableCall& call, LazyTable& table) {
+  return table.Assign(call.lowering, call.name(), call.inputs[1]);
+}
+
+absl::Status Categorize(const TableCall& call, LazyTable& table) {
+  return table.Categorize(call.name(), call.attributes.Get<Strings>("levels"),
+                          call.attributes.Find<std::string>("reference"));
+}
+
+absl::Status DropColumns(const TableCall& call, LazyTable& table) {
+  return table.Drop(call.attributes.Get<Strings>("columns"));
+}
+
+absl::Status RenameColumns(const TableCall& call, LazyTable& table) {
+  return table.Rename(call.attributes.Get<Strings>("columns"),
+                      call.attributes.Get<Strings>("names"));
+}
+
+// Whether the column holds what the operand does: text, numbers or times.
+bool HoldsAlike(const ColumnSchema& column, const Lowering& lowering,
+                const Operand& operand) {
+  if (operand.time_kind) {
+    return operand.time_kind != kDuration && IsInstant(column.kind);
+  }
+  const ColumnKind kind = KindOf(lowering.type(operand).dtype);
+  if (kind == ColumnKind::kString || kind == ColumnKind::kBool) {
+    return column.kind == kind;
+  }
+  return column.kind == ColumnKind::kInteger ||
+         column.kind == ColumnKind::kFloat || column.kind == ColumnKind::kNull;
+}
+
+// Gives new values to the column `name`, or without one to every column that
+// holds what the second input does. One of those that cannot be read fails only
+// when it is used.
+template <Expr (*kNewValues)(const TableCall&, const ColumnSchema&)>
+absl::Status Rewrite(const TableCall& call, LazyTable& table) {
+  const auto* name = call.attributes.Find<std::string>("name");
+  if (name != nullptr) {
+    ASSIGN_OR_RETURN(const ColumnSchema column, table.Describe(*name));
+    ASSIGN_OR_RETURN(const Operand values, kNewValues(call, column));
+    return table.Assign(call.lowering, *name, values);
+  }
+  for (const ColumnSchema& column : call.table.schema()) {
+    if (!HoldsAlike(column, call.lowering, call.inputs[1])) continue;
+    const Expr values = kNewValues(call, column);
+    if (absl::IsFailedPrecondition(values.status())) {
+      table.Spoil(column.name, values.status());
+      continue;
+    }
+    RETURN_IF_ERROR(values.status());
+    RETURN_IF_ERROR(table.Assign(call.lowering, column.name, *values));
+  }
+  return absl::OkStatus();
+}
+
+Expr FilledColumn(const TableCall& call, const ColumnSchema& column) {
+  Lowering& lowering = call.lowering;
+  const Operand& value = call.inputs[1];
+  if (column.kind == ColumnKind::kNull) return value;
+  if (column.kind != ColumnKind::kInteger || value.time_kind ||
+      !IsSigned(lowering.type(value).dtype)) {
+    return lowering.Call("column.fillna",
+                         {call.table.Values(lowering, column.name), value});
+  }
+  // Integers stay exact.
+  ASSIGN_OR_RETURN(
+      Operand filled,
+      lowering.Call("where", {call.table.Complete(lowering, {column.name}),
+                              call.table.Exact(lowering, column.name), value}));
+  ASSIGN_OR_RETURN(filled.levels, call.table.LevelsOf(column.name));
+  return filled;
+}
+
+Expr ReplacedColumn(const TableCall& call, const ColumnSchema& column) {
+  return call.lowering.Call("column.replace",
+                            {call.table.Values(call.lowering, column.name),
+                             call.inputs[1], call.inputs[2]});
 }
 
 Expr Count(const TableCall& call) {
   return call.lowering.Call("size", {call.table.Complete(call.lowering, {})});
 }
 
-// A column to add up: exact, with zero for missing.
-Expr Addend(Lowering& lowering, const LazyTable& table, ColumnSchema& column) {
-  RETURN_IF_ERROR(CheckRead({column}, {ReadForm::kVector, {column.name}}));
-  ASSIGN_OR_RETURN(Operand values, table.Exact(lowering, column.name));
-  const bool is_float = IsFloat(lowering.type(values).dtype);
-  column = {column.name, is_float ? ColumnKind::kFloat : ColumnKind::kInteger};
-  if (!is_float) return values;
-  return lowering.Call(
-      "where", {lowering.Call("isnan", {values}), lowering.Integer(0), values});
-}
+}  // namespace
 
-Expr GroupSum(const TableCall& call) {
-  Lowering& lowering = call.lowering;
-  const auto keys = call.attributes.Get<Strings>("keys");
-  if (keys.empty()) return PlanError("needs at least one key");
-  ASSIGN_OR_RETURN(const LazyTable table, DropMissing(call, keys));
-
-  std::vector<ColumnValues> columns;
-  Operands inputs;
-  for (const std::string& name : keys) {
-    ASSIGN_OR_RETURN(columns.emplace_back().schema, table.Describe(name));
-    ASSIGN_OR_RETURN(inputs.emplace_back(), table.Exact(lowering, name));
-  }
-  for (const std::string& name : call.attributes.Get<Strings>("columns")) {
-    ASSIGN_OR_RETURN(columns.emplace_back().schema, table.Describe(name));
-    ASSIGN_OR_RETURN(inputs.emplace_back(),
-                     Addend(lowering, table, columns.back().schema));
-  }
-  for (const auto& [name, dtype] : kGroupColumns) {
-    columns.push_back(
-        {{std::string(name),
-          dtype == DType::kBool ? ColumnKind::kBool : ColumnKind::kInteger}});
-  }
-  ASSIGN_OR_RETURN(
-      const Operands outputs,
-      lowering.EmitAll("group_sum", inputs, {{"key_count", std::ssize(keys)}}));
-  for (size_t i = 0; i < columns.size(); ++i) {
-    columns[i].values = outputs[i].value;
-    for (size_t earlier = 0; earlier < i; ++earlier) {
-      if (columns[earlier].schema.name != columns[i].schema.name) continue;
-      return PlanError("the result would have two columns named `",
-                       columns[i].schema.name,
-                       "`; give one another name with assign()");
-    }
-  }
-  return AsOperand(LazyTable::Finished(std::move(columns)));
-}
-
-// Inputs: the keys, then the addends. Outputs: one for each input, then
-// kGroupColumns.
-absl::StatusOr<TensorTypes> InferGroupSum(const OpCall& call) {
-  const auto key_count = call.attributes.Get<int64_t>("key_count");
-  if (key_count < 1 || key_count > std::ssize(call.inputs)) {
-    return PlanError("`key_count` must be from 1 to the number of inputs");
-  }
-  const Shape& first = call.inputs[0].shape;
-  TensorTypes outputs;
-  for (const TensorType& input : call.inputs) {
-    if (input.dtype != DType::kString || std::ssize(outputs) >= key_count) {
-      RETURN_IF_ERROR(
-          CheckDType(input.dtype, {DType::kFloat64, DType::kInt64}));
-    }
-    if (input.rank() != 1) return PlanError("takes vectors");
-    if (input.shape != first) {
-      return MismatchError(first[0], input.shape[0], first, input.shape);
-    }
-    outputs.push_back({input.dtype, {kUnknownDim}});
-  }
-  for (const auto& [name, dtype] : kGroupColumns) {
-    outputs.push_back({dtype, {kUnknownDim}});
-  }
-  return outputs;
-}
-
-AxisRule GroupSumRule(const OpCall& call, int /*input*/, int /*axis*/) {
-  AxisRule rule = {.kind = AxisRule::Kind::kReduce};
-  rule.aligned.assign(call.inputs.size(), 0);
-  return rule;
+Expr AsOperand(absl::StatusOr<LazyTable> table) {
+  RETURN_IF_ERROR(table.status());
+  return Operand{.table = std::make_shared<const LazyTable>(*std::move(table))};
 }
 
 OpDef TableOp(std::string_view name, Expr (*apply)(const TableCall&),
-              std::vector<AttributeSpec> attributes = {},
-              std::vector<std::string_view> inputs = {"table"}) {
+              std::vector<AttributeSpec> attributes,
+              std::vector<std::string_view> inputs) {
   auto lower = [=](Lowering& lowering, const Operands& in,
                    const Attributes& given) -> absl::StatusOr<Operands> {
     if (in[0].table->finished()) {
@@ -184,13 +177,12 @@ OpDef TableOp(std::string_view name, Expr (*apply)(const TableCall&),
           .lower = lower};
 }
 
-}  // namespace
-
 void DeclareTableOps(std::vector<OpDef>& ops) {
   const AttributeSpec dataset = {"dataset", AttributeType::kString, true};
   const AttributeSpec columns = {"columns", AttributeType::kStrings, true};
   const AttributeSpec any_columns = {"columns", AttributeType::kStrings};
   const AttributeSpec name = {"name", AttributeType::kString, true};
+  const AttributeSpec any_name = {"name", AttributeType::kString};
   ops.push_back({
       .name = "table",
       .inputs = {},
@@ -204,11 +196,22 @@ void DeclareTableOps(std::vector<OpDef>& ops) {
   ops.push_back(TableOp("table.to_array", ToArray));
   ops.push_back(TableOp("table.filter", Filter, {}, {"table", "mask"}));
   ops.push_back(TableOp("table.dropna", Dropna, {any_columns}));
-  ops.push_back(TableOp("table.assign", Assign, {name}, {"table", "values"}));
+  ops.push_back(
+      TableOp("table.assign", Changed<Assign>, {name}, {"table", "values"}));
+  ops.push_back(TableOp("table.categorize", Changed<Categorize>,
+                        {name,
+                         {"levels", AttributeType::kStrings, true},
+                         {"reference", AttributeType::kString}}));
+  ops.push_back(TableOp("table.codes", CodesOf,
+                        {name, {"levels", AttributeType::kStrings}}));
+  ops.push_back(TableOp("table.drop", Changed<DropColumns>, {columns}));
+  ops.push_back(TableOp("table.rename", Changed<RenameColumns>,
+                        {columns, {"names", AttributeType::kStrings, true}}));
+  ops.push_back(TableOp("table.fillna", Changed<Rewrite<FilledColumn>>,
+                        {any_name}, {"table", "value"}));
+  ops.push_back(TableOp("table.replace", Changed<Rewrite<ReplacedColumn>>,
+                        {any_name}, {"table", "old", "new"}));
   ops.push_back(TableOp("table.count", Count));
-  ops.push_back(TableOp("table.group_sum", GroupSum,
-                        {{"keys", AttributeType::kStrings, true}, columns}));
-
   ops.push_back({
       .name = "read",
       .inputs = {},
@@ -219,16 +222,7 @@ void DeclareTableOps(std::vector<OpDef>& ops) {
       },
       .reads_dataset = true,
   });
-  ops.push_back({
-      .name = "group_sum",
-      .inputs = {"keys_then_addends"},
-      .attributes = {{"key_count", AttributeType::kInt, true}},
-      .variadic_inputs = true,
-      .variadic_outputs = true,
-      .infer = InferGroupSum,
-      .axis_rule = GroupSumRule,
-      .disclosure = [](const OpCall&) { return Disclosure{.cells = true}; },
-  });
+  DeclareGroupOps(ops);
 }
 
 }  // namespace insitu

@@ -5,10 +5,11 @@
 
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
+#include "common/ops/lazy_table.h"
 #include "common/ops/movable.h"
 #include "common/ops/shape_rules.h"
+#include "common/ops/times.h"
 #include "common/program/id_table.h"
-#include "common/ops/lazy_table.h"
 #include "common/program/instruction.h"
 #include "common/program/movable_operands.h"
 #include "common/program/sink.h"
@@ -85,6 +86,10 @@ class ProgramLowerer {
     ASSIGN_OR_RETURN(const Defined output, ids_.Find(id));
     if (output.IsOpaque()) return ConstantSlot{output.slot};
     lowering_.graph().SetOrigin(output.instruction);
+    if (output.operand.time_kind) {
+      if (has_sink) return PlanError("dates are kept only as a table's column");
+      return TimesAsTable(lowering_, output.operand);
+    }
     if (output.operand.table == nullptr) {
       return has_sink ? output.operand.value : Returned(output.operand.value);
     }

@@ -24,6 +24,14 @@ absl::Status MisfitError(std::optional<int64_t> rows) {
       "the table first");
 }
 
+// The same elements elsewhere, which mean what they did.
+Operand Rearranged(const Operand& operand, ValueId value) {
+  return {.value = value,
+          .boolean_column = operand.boolean_column,
+          .levels = operand.levels,
+          .time_kind = operand.time_kind};
+}
+
 }  // namespace
 
 ValueId MovableOperands::RowsOf(const Operand& operand) {
@@ -62,8 +70,7 @@ Expr MovableOperands::Gathered(const Operand& operand) {
     return operand;
   }
   ASSIGN_OR_RETURN(const int64_t rows, CountRows(operand.value));
-  return Operand{.value = lowering_.graph().AddGather(operand.value, rows),
-                 .boolean_column = operand.boolean_column};
+  return Rearranged(operand, lowering_.graph().AddGather(operand.value, rows));
 }
 
 absl::StatusOr<Operands> MovableOperands::GatheredBeside(Operands inputs,
@@ -91,7 +98,7 @@ absl::StatusOr<Operands> MovableOperands::SplitAlong(Operands inputs,
         const Operand split,
         Scatter(lowering_, input, static_cast<int>(axis - shape.begin()),
                 RowSetOf(row_dim)));
-    input = {.value = split.value, .boolean_column = input.boolean_column};
+    input = Rearranged(input, split.value);
   }
   return inputs;
 }

@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "common/ops/catalogue.h"
+#include "common/ops/times.h"
 #include "common/program/instruction.h"
 #include "common/program/lowered_program.h"
 #include "common/program/onnx_limits.h"
@@ -88,6 +89,9 @@ absl::StatusOr<Operands> LowerAnyOp(Lowering& lowering,
       })) {
     return PlanError(
         "needs an array, not a table; take a column, or call to_array()");
+  }
+  for (const Operand& input : inputs) {
+    if (input.time_kind) return NotANumberError(*input.time_kind);
   }
   if (family == OpFamily::kNd4j) {
     if (!instruction.omitted_inputs().empty())

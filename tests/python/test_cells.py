@@ -1,0 +1,86 @@
+"""The ops on cells and levels, on which procedures, crosstabs and histograms are built."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import insitu
+from insitu._array import apply, apply_many
+from support import lift, write_sites
+
+# By site, the rows in each cell.
+COUNTS = {"a": [9, 2, 0, 5], "b": [6, 1, 0, 4], "c": [7, 3, 0, 2]}
+
+
+@pytest.fixture(scope="module")
+def frames():
+    frames = {}
+    for site, counts in COUNTS.items():
+        cell = np.append(np.repeat(np.arange(4.0), counts), np.nan)
+        # `rare` is non-zero in the first cell alone: in 3 rows at a, and in 1 elsewhere.
+        rare = np.arange(len(cell)) < (3 if site == "a" else 1)
+        frames[site] = pd.DataFrame({"cell": cell, "x": cell + 1, "rare": 7.0 * rare})
+    return frames
+
+
+@pytest.fixture(scope="module")
+def cluster(frames, tmp_path_factory):
+    with insitu.local_cluster(write_sites(tmp_path_factory.mktemp("t"), "t", frames)) as cluster:
+        yield cluster
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_small_cells_and_thin_sums_are_withheld(cluster, secure):
+    with insitu.connect(cluster.address, secure_aggregation=secure) as session:
+        t = session.table("t")
+        outputs = apply_many("cells.sum", 4, t["cell"], t[["x", "rare"]].to_array(), cells=4)
+        with pytest.warns(UserWarning, match="withheld small cells"):
+            sums, low, high, partial = insitu.compute(*outputs)
+        assert session.last_run.secure_aggregation == secure
+        assert session.last_run.total_rows == 22 + 3 + 9
+    assert sums.tolist() == [[22, 21], [6, 0], [0, 0], [36, 0]]
+    assert (low.tolist(), high.tolist()) == ([22, 5, 0, 10], [22, 7, 0, 11])
+    assert partial.tolist() == [True, True, False, True]
+
+
+@pytest.mark.parametrize("cell", [-1, 0.5, 4, np.inf])
+def test_a_cell_out_of_range_is_an_error(public, cell):
+    with pytest.raises(insitu.DataError, match="no whole number"):
+        apply_many("cells.count", 3, lift(public, [0, cell]), cells=4)[0].compute()
+
+
+@pytest.mark.parametrize("right", [False, True])
+@pytest.mark.parametrize("edges", [[0, 1], [0, 1, 2.5], [-np.inf, 0, 1, 2, 2.5, 3, np.inf]])
+def test_bins_equal_pandas(public, edges, right):
+    x = np.array([-1, 0, 0.5, 1, 2, 2.5, 3, 9, np.nan, np.inf, -np.inf])
+    expected = pd.cut(x, edges, right=right, labels=False)
+    found = apply("cells.bin", lift(public, x), edges, right=right).compute()
+    np.testing.assert_array_equal(found, expected)
+    expected[x == edges[0 if right else -1]] = 0 if right else len(edges) - 2
+    found = apply("cells.bin", lift(public, x), edges, right=right, closed_ends=True).compute()
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("edges", [[1], [2, 1], [0, np.nan]])
+def test_bad_edges_are_refused(public, edges):
+    with pytest.raises(insitu.PlanError, match="edges"):
+        apply("cells.bin", lift(public, [0.0]), edges).compute()
+
+
+@pytest.mark.parametrize(
+    ("name", "levels"),
+    [
+        ("ward", ["lung", "eye", "absent", "größe", "heart"]),
+        ("children", [4, 3.0, 2, 1, 0]),
+        ("old", [True, False]),
+    ],
+)
+def test_codes_equal_pandas(public, visits, name, levels):
+    t = public.table("visits").assign(old=lambda t: t["age"] > 50)
+    cells = visits.assign(old=visits["age"] > 50)[name]
+    expected = [np.nan if pd.isna(cell) else levels.index(cell) for cell in cells]
+    names = [str(level) for level in levels]
+    given = apply("table.codes", t, name=name, levels=names)
+    declared = t._derive("table.categorize", name=name, levels=names)[[name]]
+    for codes in insitu.compute(given, apply("table.codes", declared, name=name)):
+        np.testing.assert_array_equal(codes, expected)

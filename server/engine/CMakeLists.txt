@@ -2,40 +2,18 @@
 find_package(hwy CONFIG REQUIRED)
 find_library(OPENBLAS_LIBRARY openblas REQUIRED)
 
+file(GLOB sources CONFIGURE_DEPENDS *.cc kernels/*.cc)
+file(GLOB simd_sources CONFIGURE_DEPENDS kernels/simd*.cc)
 insitu_library(
   insitu_engine
-  SOURCES combiner.cc
-          kernel.cc
-          kernels/cell.cc
-          kernels/cluster.cc
-          kernels/column.cc
-          kernels/conversion.cc
-          kernels/elementwise.cc
-          kernels/extremes.cc
-          kernels/factorisations.cc
-          kernels/fold.cc
-          kernels/group_sum.cc
-          kernels/layout.cc
-          kernels/loops.cc
-          kernels/matmul.cc
-          kernels/model.cc
-          kernels/pool.cc
-          kernels/qr.cc
-          kernels/quantile.cc
-          kernels/simd.cc
-          kernels/simd_columns.cc
-          kernels/sums.cc
-          kernels/survival.cc
-          local_values.cc
-          row_pass.cc
-          support.cc
+  SOURCES ${sources}
   PUBLIC insitu_ops
   PRIVATE hwy::hwy ${OPENBLAS_LIBRARY})
 # Integers wrap, as in NumPy.
 target_compile_options(insitu_engine PRIVATE -fwrapv -fno-math-errno)
 # Highway includes the simd files once for each CPU target, and cell.cc and
 # sums.cc have plain loops for the compiler to vectorise.
-set_source_files_properties(kernels/simd.cc kernels/simd_columns.cc
+set_source_files_properties(${simd_sources}
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_source_files_properties(kernels/cell.cc kernels/sums.cc
                             PROPERTIES COMPILE_OPTIONS -O3)

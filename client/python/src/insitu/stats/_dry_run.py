@@ -1,11 +1,16 @@
 """What a procedure would ask of the sites."""
 
+import re
 from dataclasses import dataclass
 
 import pandas as pd
 
 from insitu.stats._result import Summary
 from insitu.v1.procedure_pb2 import ProcedureReport
+
+_APPROVAL = re.compile(
+    r"^ *(.+) must have approved this stage.* hash is ([0-9a-f]{64})", re.MULTILINE
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,14 +38,21 @@ class DryRun:
         return self.summary().as_html()
 
 
-def to_dry_run(report: ProcedureReport) -> DryRun:
+def to_dry_run(report: ProcedureReport, moments: list[str]) -> DryRun:
+    """`moments` are the plans of a formula's. A plan gives a hash only if a site asks for it."""
+    first = {f"moments {number}": plan for number, plan in enumerate(moments, start=1)}
     stages = [
+        (name, digest, sites.split(", "), sites.split(", "))
+        for name, plan in first.items()
+        for sites, digest in _APPROVAL.findall(plan)
+    ]
+    stages += [
         (step.name, stage.hash, list(stage.sites), list(stage.approving_sites))
         for step in report.steps
         for stage in step.stages
     ]
     return DryRun(
         pd.DataFrame(stages, columns=["step", "hash", "sites", "approving_sites"]),
-        {step.name: step.text for step in report.steps},
+        first | {step.name: step.text for step in report.steps},
         report.incomplete,
     )

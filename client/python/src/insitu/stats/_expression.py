@@ -14,6 +14,7 @@ from insitu._errors import plan_error
 from insitu._graph import Constant, Node, Output
 from insitu._table import Table
 from insitu._tensors import _MISSING_STRING, unpack
+from insitu.v1.coordinator_pb2 import OutputType
 from insitu.v1.value_pb2 import Tensor
 
 _REDUCTIONS = frozenset(
@@ -22,6 +23,9 @@ _REDUCTIONS = frozenset(
 )
 # These have an answer for a missing cell.
 _TESTS_FOR_MISSING = frozenset({"isnan", "isfinite"})
+# Given a column, these say for themselves which of its cells are missing.
+_RECODINGS = frozenset({"column.fillna", "column.replace", "column.map"})
+CUTS = frozenset({"column.cut", "cells.bin"})
 # These give NaN outside their domains.
 _PARTIAL = frozenset(
     "log log2 log10 log1p sqrt power divide floor_divide remainder fmod arcsin arccos arccosh "
@@ -35,6 +39,12 @@ def op_of(node: Output) -> str:
 
 def is_column(node: Node) -> bool:
     return isinstance(node, Output) and op_of(node).startswith(("table", "pool."))
+
+
+def _recodes_column(node: Node) -> bool:
+    if not isinstance(node, Output) or op_of(node) not in _RECODINGS:
+        return False
+    return is_column(node.call.inputs[0]) or _recodes_column(node.call.inputs[0])
 
 
 def value_of(constant: Constant) -> np.ndarray:
@@ -74,17 +84,23 @@ class Expression:
         if len(self.values.shape) != 1:
             raise plan_error(f"`{label}` must give one value for each row")
 
-    def on(self, table: Table) -> Expression:
+    def on(self, table: Table, *, declared: bool = False) -> Expression:
         """The same calls on another table. Pooled moments and the caller's variables stay."""
         copies: dict[Node, Node] = {self.table._output: table._output}
         for node in steps(self.values._output):
             if isinstance(node, Constant):
                 # Two fits in one program may have parameters of one name.
-                copies[node] = replace(node, parameter="") if node.parameter else node
+                is_copied = node.parameter and not declared
+                copies[node] = replace(node, parameter="") if is_copied else node
             else:
                 inputs = tuple(copies.get(each, each) for each in node.call.inputs)
                 copies[node] = Output(replace(node.call, inputs=inputs), node.position)
         return Expression(table, Array(table._coordinator, copies[self.values._output]))
+
+    def levels(self) -> OutputType.Levels | None:
+        """Those that cut() or categorize() gave the values."""
+        declared = self.table[[]].assign(x=self.values)._type().levels
+        return declared["x"] if "x" in declared else None  # noqa: SIM401
 
     def guarded(self, undefined: float, *, is_text: bool = False) -> Array:
         """The values: missing where a cell that they rest on is, even if it was only compared,
@@ -111,7 +127,7 @@ class Expression:
                 if op_of(node) == "where" and (inputs[1] or inputs[2]):
                     condition = Array(coordinator, node.call.inputs[0])
                     inputs[1:] = [[apply("where", condition, _any(inputs[1]), _any(inputs[2]))]]
-                if op_of(node) not in _TESTS_FOR_MISSING:
+                if op_of(node) not in _TESTS_FOR_MISSING and not _recodes_column(node):
                     found = [flag for each in inputs for flag in each]
             if (own := source(Array(coordinator, node))) is not None:
                 found.append(own)
@@ -122,7 +138,8 @@ class Expression:
 def _is_missing(value: Array) -> object:
     node = value._output
     if isinstance(node, Output):
-        return value.isna() if is_column(node) else None
+        gives_cells = is_column(node) or op_of(node) in (*_RECODINGS, *CUTS)
+        return value.isna() if gives_cells else None
     number = value_of(node)
     is_nan = number.ndim == 0 and number.dtype.kind == "f" and np.isnan(number)
     return value.isna() if is_nan else None

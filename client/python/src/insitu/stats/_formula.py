@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,19 +34,20 @@ class Prepared:
     transforms: dict[str, Expression]
     """By column of `table`."""
 
-    def values(self, column: str, table: Table) -> Array:
-        """A column of `self.table` for the rows of `table`. NaN where it is undefined."""
+    def values(
+        self, column: str, table: Table, undefined: float = np.nan, *, declared: bool = False
+    ) -> Array:
+        """A column of `self.table` for the rows of `table`.
+
+        With `declared`, pooled moments stay parameters, so a program may hold only one formula's.
+        """
         check_table(table)
         transform = self.transforms.get(column)
         if transform is None:
             return table[column]
-        return transform.on(table).guarded(np.nan, is_text=transform.values.dtype == object)
-
-    def outcome(self, table: Table) -> Array:
-        """The formula's left side for the rows of `table`."""
-        if self.response is None:
-            raise plan_error("the formula has no left side")
-        return self.values(self.response, table)
+        return transform.on(table, declared=declared).guarded(
+            undefined, is_text=transform.values.dtype == object
+        )
 
 
 def check_table(table: object) -> None:
@@ -61,7 +61,7 @@ def prepare(formula: str, table: Table, timeout: float | None = None) -> Prepare
     check_table(table)
     syntax = parse(formula, table.columns)
     frame, _ = _user_frame()
-    factors = _Factors(table, Evaluator(table, ChainMap(frame.f_locals, frame.f_globals), timeout))
+    factors = _Factors(table, Evaluator(table, frame, timeout))
     response = None if syntax.response is None else factors.response(syntax.response)
     sources = dict.fromkeys(source for term in syntax.terms for source in term)
     described = {source: factors.describe(source) for source in sources}
@@ -98,6 +98,13 @@ class _Factors:
             factor |= {"categorical": True, "levels": values.levels, "reference": values.reference}
             values = values.values
         column = self._column(source.text, values)
+        if column in self.transforms and factor.get("levels") is None:
+            # Guarding a transform loses the levels that cut() or categorize() gave it.
+            declared = self.transforms[column].levels()
+            if declared is not None:
+                factor["levels"] = list(declared.names)
+                if factor.get("reference") is None:
+                    factor["reference"] = declared.names[declared.reference]
         is_comparison = column in self.transforms and self.transforms[column].values.dtype == bool
         if is_comparison and factor.get("levels") is None:
             factor["levels"] = [False, True]

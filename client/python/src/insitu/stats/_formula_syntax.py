@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 import re
 import tokenize
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,7 @@ from insitu._errors import plan_error
 
 _SPACED = frozenset("+ - * / % & ^ | < > == != <= >= << >> ** //".split())
 _WORDS = (tokenize.NAME, tokenize.NUMBER, tokenize.STRING)
+_MOST_FACTORS_IN_TERM = 8
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -37,7 +39,9 @@ def parse(formula: str, columns: Sequence[str]) -> Syntax:
         raise plan_error("a formula is a text such as 'y ~ age + C(ward)'")
     parser = DefaultFormulaParser()
     try:
-        _check_quoted_names(parser.get_tokens(formula))
+        tokens = list(parser.get_tokens(formula))
+        _check_quoted_names(tokens)
+        _check_powers(tokens)
         parts: Any = parser.get_terms(
             formula, context={"__formulaic_variables_available__": list(columns)}
         )
@@ -65,6 +69,17 @@ def _check_quoted_names(tokens: Iterable[Any]) -> None:
     for text, kind in kinds:
         if kind == "name" and text in others:
             raise plan_error(f"`{text}` is ambiguous in this formula; the column is Q({text!r})")
+
+
+def _check_powers(tokens: Iterable[Any]) -> None:
+    """The parser would try every product of that many terms."""
+    for before, token in itertools.pairwise(tokens):
+        is_power = before.token in ("**", "^") and token.token.isdigit()
+        if is_power and int(token.token) > _MOST_FACTORS_IN_TERM:
+            raise plan_error(
+                f"an interaction may have at most {_MOST_FACTORS_IN_TERM} factors; "
+                "for a power, write I(x ** n)"
+            )
 
 
 def _source(factor: Any) -> Source:

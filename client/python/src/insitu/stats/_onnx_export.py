@@ -14,15 +14,21 @@ from insitu._array import Array
 from insitu._errors import PlanError, plan_error
 from insitu._graph import Constant, Node, Output
 from insitu._table import Table
-from insitu._tensors import encode_text
+from insitu._tensors import encode_text, is_missing
 from insitu.nd4j.op_pb2 import ArgDescriptor
-from insitu.stats._expression import is_column, op_of, steps, value_of
-from insitu.v1.value_pb2 import COLUMN_KIND_BOOL, COLUMN_KIND_STRING
+from insitu.stats._expression import CUTS, Expression, is_column, op_of, steps, value_of
+from insitu.v1.value_pb2 import (
+    COLUMN_KIND_BOOL,
+    COLUMN_KIND_FLOAT,
+    COLUMN_KIND_INTEGER,
+    COLUMN_KIND_STRING,
+)
 
 # The first in which Equal takes text.
 _OPSET = 19
 _IR_VERSION = 9
 _OUTPUT = "prediction"
+_INPUT_KINDS = (COLUMN_KIND_BOOL, COLUMN_KIND_FLOAT, COLUMN_KIND_INTEGER, COLUMN_KIND_STRING)
 
 # Those that ONNX Runtime has for float64.
 _ARITHMETIC = {
@@ -56,16 +62,19 @@ _COMPARISONS = {
 _LOGIC = {"and": "And", "or": "Or", "xor": "Xor", "not": "Not"}
 
 
+_Kind = Literal["number", "bool", "text"]
+
+
 class _Value(NamedTuple):
     """Text, or else float64: ONNX Runtime's Where takes no booleans, so those are 0 or 1."""
 
     name: str
-    kind: Literal["number", "bool", "text"]
+    kind: _Kind
 
 
 class Exporter:
     def __init__(self, table: Table) -> None:
-        self._table = table._output
+        self._table = table
         self._kinds = {column.name: column.kind for column in table._type().columns}
         self._inputs: dict[str, onnx.ValueInfoProto] = {}
         self._nodes: list[onnx.NodeProto] = []
@@ -112,14 +121,18 @@ class Exporter:
                 continue
             if isinstance(node, Constant):
                 value = value_of(node)
-                if value.ndim > 0:
-                    raise _cannot_export("an array of constants")
-                kind = {"O": "text", "b": "bool"}.get(value.dtype.kind, "number")
-                self._values[node] = _Value(self._constant(value.item()), kind)  # type: ignore[arg-type]
+                if value.ndim == 0:
+                    self._values[node] = _Value(self._constant(value.item()), _kind_of(value))
             elif is_column(node):
                 self._values[node] = self._read(node)
-            else:
+            elif op_of(node) in CUTS:
+                self._values[node] = self._cut(node)
+            elif op_of(node) in ("column.replace", "column.map"):
+                self._values[node] = self._recode(node)
+            elif all(each in self._values for each in node.call.inputs):
                 self._values[node] = self._call(node, [self._values[x] for x in node.call.inputs])
+            else:
+                raise _cannot_export("an array of constants")
         return self._values[result]
 
     def _read(self, node: Output) -> _Value:
@@ -127,7 +140,7 @@ class Exporter:
         if op_of(node) not in ("table.column", "table.codes"):
             raise _cannot_export(f"`{op_of(node)}`")
         name, table = texts[0], node.call.inputs[0]
-        if table is self._table:
+        if table is self._table._output:
             values = self._input(name)
         elif op_of(node) == "table.codes" and isinstance(table, Output):
             values = self._translate(table.call.inputs[1])  # A transform, assigned to be coded.
@@ -136,6 +149,8 @@ class Exporter:
         return values if op_of(node) == "table.column" else self._codes(values, texts[1:])
 
     def _input(self, name: str) -> _Value:
+        if self._kinds[name] not in _INPUT_KINDS:
+            raise _cannot_export(f"the times in `{name}`")
         is_text = self._kinds[name] == COLUMN_KIND_STRING
         element = TensorProto.STRING if is_text else TensorProto.DOUBLE
         self._inputs[name] = helper.make_tensor_value_info(name, element, ["rows"])
@@ -152,6 +167,42 @@ class Exporter:
             codes = self._add("Where", is_level, self._constant(position), codes)
         return _Value(codes, "number")
 
+    def _cut(self, node: Output) -> _Value:
+        x, edges = self._values[node.call.inputs[0]].name, _listed(node.call.inputs[1])
+        flags = {each.name for each in _arguments(node) if each.boolValue}
+        levels = Expression(self._table, Array(self._table._coordinator, node)).levels()
+        is_text = levels is not None and "numeric" not in flags
+        labels = range(len(edges) - 1) if levels is None else levels.names
+        above, below = (
+            ("Greater", "LessOrEqual") if "right" in flags else ("GreaterOrEqual", "Less")
+        )
+        result = self._constant(None if is_text else math.nan)
+        for i, label in enumerate(labels):
+            is_closed = i == 0 and not flags.isdisjoint({"include_lowest", "closed_ends"})
+            low = self._add(
+                "GreaterOrEqual" if is_closed else above, x, self._constant(edges[i].item())
+            )
+            high = self._add(below, x, self._constant(edges[i + 1].item()))
+            value = self._constant(label if is_text else float(label))
+            result = self._add("Where", self._add("And", low, high), value, result)
+        return _Value(result, "text" if is_text else "number")
+
+    def _recode(self, node: Output) -> _Value:
+        x = self._values[node.call.inputs[0]]
+        old, new = map(_listed, node.call.inputs[1:])
+        is_text = _kind_of(new) == "text"
+        keeps_rest = op_of(node) == "column.replace" and is_text == (x.kind == "text")
+        result = x.name if keeps_rest else self._constant(None if is_text else math.nan)
+        # Of equal old values, the first counts.
+        for key, value in zip(old.tolist()[::-1], new.tolist()[::-1], strict=True):
+            matches = (
+                self._is_missing(x)
+                if is_missing(key)
+                else self._add("Equal", x.name, self._constant(key))
+            )
+            result = self._add("Where", matches, self._constant(value), result)
+        return _Value(result, "text" if is_text else "number")
+
     def _call(self, node: Output, inputs: list[_Value]) -> _Value:
         op, names = op_of(node), [each.name for each in inputs]
         # NumPy's arithmetic on booleans alone is logic.
@@ -164,10 +215,13 @@ class Exporter:
             return self._flag(self._add(_COMPARISONS[op], *names))
         if op == "not_equal":
             return self._flag(self._add("Not", self._add("Equal", *names)))
-        if op == "isnan" and inputs[0].kind == "text":
-            return self._flag(self._is_missing_text(names[0]))
         if op == "isnan":
-            return self._flag(self._add("IsNaN", names[0]))
+            return self._flag(self._is_missing(inputs[0]))
+        if op == "column.categorize":
+            return inputs[0]
+        if op == "column.fillna":
+            filled = self._add("Where", self._is_missing(inputs[0]), names[1], names[0])
+            return _Value(filled, inputs[0].kind)
         if op == "where":
             kind = inputs[1].kind if inputs[1].kind == inputs[2].kind else "number"
             return _Value(self._add("Where", self._truth(names[0]), *names[1:]), kind)
@@ -192,7 +246,10 @@ class Exporter:
         value = self._values[node]
         return value.kind == "bool" or self._kinds.get(value.name) == COLUMN_KIND_BOOL
 
-    def _is_missing_text(self, name: str) -> str:
+    def _is_missing(self, value: _Value) -> str:
+        name = value.name
+        if value.kind != "text":
+            return self._add("IsNaN", name)
         # A site passes a missing cell as 0xFF, which Python cannot give ONNX Runtime.
         tests = (self._add("Equal", name, self._constant(text)) for text in (None, ""))
         return self._add("Or", *tests)
@@ -227,6 +284,16 @@ class Exporter:
                 TensorProto(name=name, data_type=TensorProto.STRING, string_data=text)
             )
         return name
+
+
+def _kind_of(values: np.ndarray) -> _Kind:
+    return "text" if values.dtype == object else "bool" if values.dtype == bool else "number"
+
+
+def _listed(node: Node) -> np.ndarray:
+    if not isinstance(node, Constant):
+        raise _cannot_export("edges or values that are computed")
+    return value_of(node)
 
 
 def _arguments(node: Output) -> list[ArgDescriptor]:

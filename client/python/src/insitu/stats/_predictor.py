@@ -14,6 +14,7 @@ import pandas as pd
 
 from insitu._array import Array, apply
 from insitu._errors import plan_error
+from insitu._graph import constant
 from insitu._table import Table
 from insitu.stats._formula import Prepared, check_table
 from insitu.stats._onnx_export import Exporter
@@ -25,6 +26,15 @@ _INVERSE_LINKS: dict[str, Callable[[Any], Any]] = {
     "cloglog": lambda eta: -np.expm1(-np.exp(eta)),
     "inverse": lambda eta: 1 / eta,
 }
+
+
+def unless_missing(predictions: Array, inputs: list[Array]) -> Array:
+    """NaN where an input is missing. Any other NaN becomes infinity, which `validate` reports."""
+    reported = apply("where", predictions.isna(), np.inf, predictions)
+    if not inputs:
+        return reported
+    is_missing = functools.reduce(operator.or_, (each.isna() for each in inputs))
+    return apply("where", is_missing, np.nan, reported)
 
 
 @dataclass
@@ -65,23 +75,27 @@ class Predictor:
 
     def predict(self, table: Table, linear: bool = False) -> Array:
         """NaN for a row that lacks a term. A level that the fit did not have is a DataError."""
-        check_table(table)
-        values = {label: self._values(factor, table) for label, factor in self._factors.items()}
-        addends: list[Any] = []
-        for term, parts in self._parts.items():
-            operands = [self._operand(values[label], label, level) for label, level in parts]
-            addends.append(functools.reduce(operator.mul, operands, self._params[term]))
-        # An indicator is 0 for a missing cell, so NaN must come from here.
-        addends += [0.0 * values[label] for label, each in self._factors.items() if each.levels]
-        if self._offset is not None:
-            addends.append(self._prepared.values(self._offset, table))
-        eta = functools.reduce(operator.add, addends)
-        if not isinstance(eta, Array):
-            eta = table[[]].assign(Intercept=eta)["Intercept"]
+        eta = self._linear(table, declared=False)
         return eta if linear else self._inverse_link(eta)
 
-    def outcome(self, table: Table) -> Array:
-        return self._prepared.outcome(table)
+    def scores(self, table: Table) -> Array:
+        """The predictions to validate: infinite where all cells are there, but give no number.
+
+        The coefficients are parameters, so a site can approve their use before they are known.
+        """
+        predictions = self._inverse_link(self._linear(table, declared=True))
+        columns = [factor.column for factor in self._factors.values()]
+        columns += [] if self._offset is None else [self._offset]
+        cells = [self._prepared.values(each, table, 0.0, declared=True) for each in columns]
+        return unless_missing(predictions, cells)
+
+    def outcome(self, table: Table) -> tuple[str, Array]:
+        """The formula's left side, and its values for the rows of `table`."""
+        prepared = self._prepared
+        if prepared.response is None or prepared.response_label is None:
+            raise plan_error("the formula has no left side")
+        values = prepared.values(prepared.response, table, np.inf, declared=True)
+        return prepared.response_label, values
 
     def to_onnx(self) -> onnx.ModelProto:
         """Takes one vector for each column that the formula names, and gives `prediction`."""
@@ -90,11 +104,36 @@ class Predictor:
         source = self._prepared.source
         return Exporter(source).export(self.predict(source))
 
-    def _values(self, factor: _Factor, table: Table) -> Array:
+    def _linear(self, table: Table, *, declared: bool) -> Array:
+        check_table(table)
+        values = {
+            label: self._values(factor, table, declared=declared)
+            for label, factor in self._factors.items()
+        }
+        addends: list[Any] = []
+        for term, parts in self._parts.items():
+            coefficient: Any = self._params[term]
+            if declared:
+                parameter = constant(np.float64(coefficient))
+                parameter.parameter = f"coefficient of {term}"
+                coefficient = Array(table._coordinator, parameter)
+            operands = [self._operand(values[label], label, level) for label, level in parts]
+            addends.append(functools.reduce(operator.mul, operands, coefficient))
+        # An indicator is 0 for a missing cell, so NaN must come from here.
+        addends += [0.0 * values[label] for label, each in self._factors.items() if each.levels]
+        if self._offset is not None:
+            addends.append(self._prepared.values(self._offset, table, declared=declared))
+        eta: Array = functools.reduce(operator.add, addends)
+        if not self._factors and self._offset is None:
+            return table[[]].assign(Intercept=eta)["Intercept"]
+        return eta
+
+    def _values(self, factor: _Factor, table: Table, *, declared: bool) -> Array:
+        values = self._prepared.values(factor.column, table, declared=declared)
         if not factor.levels:
-            return self._prepared.values(factor.column, table)
+            return values
         if factor.column in self._prepared.transforms:
-            table = table.assign(**{factor.column: self._prepared.values(factor.column, table)})
+            table = table.assign(**{factor.column: values})
         return apply("table.codes", table, name=factor.column, levels=factor.levels)
 
     def _operand(self, values: Array, label: str, level: str | None) -> Array:

@@ -16,6 +16,7 @@ from insitu._frames import to_frame
 from insitu._lazy import Lazy
 from insitu._reports import Run, to_run
 from insitu.stats._dry_run import DryRun, to_dry_run
+from insitu.stats._moments import only_planned
 from insitu.stats._progress import progress_bar
 from insitu.v1 import procedure_pb2 as pb
 
@@ -71,13 +72,14 @@ class Procedure(Generic[_Arguments, _Result]):
 
     def dry_run(self, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> DryRun:
         """Lists the stages that the same call would send to the sites, and runs none."""
-        request = self._prepare(*args, **kwargs)
+        with only_planned() as moments:
+            request = self._prepare(*args, **kwargs)
         data, call = request.data, _to_message(request)
         call.dry_run = True
         _, report = data._coordinator.run_procedure(
             data._output, call, to_frame, request.timeout, None
         )
-        return to_dry_run(report.procedure)
+        return to_dry_run(report.procedure, moments)
 
 
 def _to_message(request: Request[_Result]) -> pb.Procedure:
@@ -105,5 +107,7 @@ def _to_json(value: object, name: str) -> Any:
 
 def _plain(frame: pd.DataFrame) -> pd.DataFrame:
     numpy_types = {"Int64": np.int64, "boolean": np.bool_, "string": str}
-    columns = (cells.astype(numpy_types.get(cells.dtype.name, cells.dtype)) for _, cells in frame.items())
+    columns = (
+        cells.astype(numpy_types.get(cells.dtype.name, cells.dtype)) for _, cells in frame.items()
+    )
     return pd.concat(columns, axis=1)

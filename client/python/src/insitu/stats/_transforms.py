@@ -1,23 +1,25 @@
-"""Runs one factor of a formula, which is the analyst's own Python, on lazy columns."""
+"""What the names in a formula stand for: columns, the caller's variables, and transforms."""
 
 from __future__ import annotations
 
 import ast
 import functools
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Any, NoReturn
+from types import FrameType, FunctionType, SimpleNamespace
+from typing import Any, NoReturn, cast
 
 import numpy as np
 from formulaic.utils.code import sanitize_variable_names
 
+import insitu
 from insitu._array import Array
 from insitu._errors import Error, plan_error
-from insitu._graph import constant
-from insitu._lazy import compute
 from insitu._table import Table
 from insitu.stats._expression import Expression
+from insitu.stats._interpreter import evaluate, is_data, is_numpy_function
+from insitu.stats._moments import Moments
 
 _ONLY_TREATMENT = "only treatment coding is; name its reference with C(x, Treatment(level))"
 _NO_SPLINES = "write the basis out, as in x + np.maximum(x - 50, 0), or cut() the column"
@@ -30,6 +32,9 @@ _UNSUPPORTED = {
     "offset": "give the fit `offset=` instead",
     "strata": "it is no term",
 }
+# Those that may be named without being called.
+_VALUES = frozenset("np contr Treatment Sum Helmert Diff Poly float int bool".split())
+_MOST_LEVELS = 10_000
 
 
 @dataclass(frozen=True)
@@ -47,18 +52,27 @@ class Categorical:
 class Evaluator:
     """A name is a column if there is one, then the caller's variable, then a transform."""
 
-    def __init__(self, table: Table, scope: Mapping[str, Any], timeout: float | None) -> None:
+    def __init__(self, table: Table, caller: FrameType, timeout: float | None) -> None:
         self._table = table
         self._columns = frozenset(table.columns)
-        self._scope = scope
-        self._timeout = timeout
-        self._parameter_count = 0
+        self._globals = caller.f_globals
+        self._scope: Mapping[str, Any] = ChainMap(caller.f_locals, caller.f_globals)
+        self._moments = Moments(timeout)
+        # By the identifier that stands for a name in backticks.
+        self._aliases: dict[str, str] = {}
         self._column = functools.cache(table.__getitem__)
         self._names: dict[int, str] = {}
         self._transforms: dict[str, Any] = {
             **{name: _refusal(name, remedy) for name, remedy in _UNSUPPORTED.items()},
             **{name: getattr(np, name) for name in ("log", "log2", "log10", "exp", "exp2", "sqrt")},
             "np": np,
+            "abs": np.absolute,
+            "cut": lambda *args, **kwargs: insitu.cut(*args, **kwargs),
+            "range": _bounded_range,
+            "list": list,
+            "float": float,
+            "int": int,
+            "bool": bool,
             "I": lambda values: values,
             "Q": self._quoted,
             "C": _categorical,
@@ -85,40 +99,36 @@ class Evaluator:
         return self._quoted(name)
 
     def run(self, code: str) -> object:
-        aliases: dict[str, str] = {}
-        tree = ast.parse(
-            sanitize_variable_names(code, {}, aliases, template="_quoted_{}"), mode="eval"
-        )
-        callees = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
-        names: dict[str, Any] = {}
-        for node in ast.walk(tree):
-            if not isinstance(node, ast.Name):
-                continue
-            name = aliases.get(node.id, node.id)
-            if node in callees:
-                if (function := self._function(name)) is not None:
-                    # A column may have the same name.
-                    node.id = f"_call_{node.id}"
-                    names[node.id] = function
-            elif name in self._columns or node.id in aliases:
-                names[node.id] = self.look_up(name)
-            elif name in self._scope or name in self._transforms:
-                names[node.id] = self._scope.get(name, self._transforms.get(name))
+        self._aliases = {}
         try:
-            return eval(compile(tree, __file__, "eval"), names)
+            plain = sanitize_variable_names(code, {}, self._aliases, template="_quoted_{}")
+            return evaluate(ast.parse(plain, mode="eval").body, self)
         except Error:
             raise
         except Exception as error:
-            called = {node.id for node in callees if isinstance(node, ast.Name)}
-            if isinstance(error, NameError) and error.name and error.name not in called:
-                self._quoted(error.name)
             raise plan_error(f"`{code}` failed: {type(error).__name__}: {error}") from error
 
-    def _function(self, name: str) -> object:
+    def value(self, name: str) -> object:
+        if name in self._aliases:
+            return self.look_up(self._aliases[name])
+        if name not in self._columns:
+            if name in self._scope and is_data(self._scope[name]):
+                return self._scope[name]
+            if name in _VALUES:
+                return self._transforms[name]
+        return self._quoted(name)
+
+    def function(self, name: str) -> Callable[..., object]:
         own = self._scope.get(name)
-        # Their transforms, imported for a pooled analysis, cannot take lazy columns.
-        is_foreign = str(getattr(own, "__module__", "")).startswith(("patsy", "formulaic"))
-        return own if callable(own) and not is_foreign else self._transforms.get(name)
+        if isinstance(own, FunctionType) and own.__globals__ is self._globals:
+            return _on_columns_only(name, own)
+        function = own if is_numpy_function(own) else self._transforms.get(name)
+        if not callable(function):
+            raise plan_error(
+                f"a formula cannot call `{name}`; it may call its own transforms, NumPy's "
+                "functions, and those defined in the module that gives the formula"
+            )
+        return cast("Callable[..., object]", function)
 
     def _quoted(self, name: str) -> Array:
         values: Array = self._column(str(name))
@@ -138,24 +148,30 @@ class Evaluator:
             raise plan_error("center, scale and standardize take a column of numbers")
         present = Expression(self._table, x).guarded(np.inf)
         if center is True and scale is True:
-            center, scale = self._pool(np.nanmean(present), np.nanstd(present, ddof=ddof))
+            center, scale = self._moments.pool(np.nanmean(present), np.nanstd(present, ddof=ddof))
         elif center is True:
-            (center,) = self._pool(np.nanmean(present))
+            (center,) = self._moments.pool(np.nanmean(present))
         elif scale is True:
             squares = np.nansum(np.square(present - center))
-            (scale,) = self._pool(np.sqrt(squares / (present.notna().sum() - ddof)))
+            (scale,) = self._moments.pool(np.sqrt(squares / (present.notna().sum() - ddof)))
         centred = x if center is False else x - center
         return centred if scale is False else centred / scale
 
-    def _pool(self, *moments: Any) -> list[Array]:
-        """Computes them once, as parameters, so that no stage to approve depends on the data."""
-        parameters = []
-        for number in compute(*moments, timeout=self._timeout):
-            self._parameter_count += 1
-            declared = constant(np.float64(number))
-            declared.parameter = f"moment {self._parameter_count} of the formula"
-            parameters.append(Array(self._table._coordinator, declared))
-        return parameters
+
+def _on_columns_only(name: str, function: Callable[..., object]) -> Callable[..., object]:
+    def call(*args: object, **kwargs: object) -> object:
+        if not args or not isinstance(args[0], Array):
+            raise plan_error(f"in a formula, the first argument of `{name}` must be a column")
+        return function(*args, **kwargs)
+
+    return call
+
+
+def _bounded_range(*ends: int) -> list[int]:
+    numbers = range(*ends)
+    if len(numbers) > _MOST_LEVELS:
+        raise plan_error(f"a range in a formula may hold at most {_MOST_LEVELS} numbers")
+    return list(numbers)
 
 
 def _categorical(

@@ -261,7 +261,7 @@ def test_a_formula_runs_no_other_python(t, tmp_path, code):
     file = tmp_path / "kept"
     file.write_text("kept")
     path = str(file)  # noqa: F841
-    with pytest.raises((insitu.PlanError, insitu.DataError), match="formula|no column"):
+    with pytest.raises((insitu.PlanError, insitu.DataError), match=r"formula|no column"):
         glm(f"y ~ I({code})", t)
     assert file.read_text() == "kept"
 

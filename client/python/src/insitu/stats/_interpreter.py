@@ -40,7 +40,8 @@ _SEQUENCES = (list, tuple, range, np.ndarray, pd.Index, pd.Series)
 _NUMBERS = (int, float, np.number, np.bool_)
 # None of these runs a job. The reductions are here to be refused with a better reason.
 _OF_COLUMNS = frozenset(
-    "astype categorize clip fillna isin isna map notna replace round max mean min std sum var".split()
+    "astype categorize clip fillna isin isna map notna replace round "
+    "max mean min std sum var".split()
 )
 _OF_TIMES = frozenset({"days", "year", "month", "day"})
 _OF_NUMPY = frozenset({"e", "inf", "nan", "pi", "float64", "int64"})
@@ -133,9 +134,12 @@ def _call(node: ast.Call, names: Names) -> object:
         str(each.arg): evaluate(each.value, names) for each in node.keywords
     }
     # Without a column, NumPy itself would run, on arrays of any size.
-    if is_numpy_function(function) and not any(isinstance(x, Array) for x in arguments):
-        if not isinstance(function, np.ufunc) or keywords or len(arguments) != function.nin:
-            raise _not_allowed(node)
+    is_on_numbers = (
+        isinstance(function, np.ufunc) and len(arguments) == function.nin and not keywords
+    )
+    is_lazy = any(isinstance(each, Array) for each in arguments)
+    if is_numpy_function(function) and not (is_lazy or is_on_numbers):
+        raise _not_allowed(node)
     return function(*arguments, **keywords)
 
 

@@ -220,6 +220,12 @@ absl::Status Graph::Place(Node& node, const OpCall& call,
     if (RowAxisOf(shape) != aligned) return TwoRowAxesError();
   }
   node.row_set = RowSetOf(rows);
+  if (node.rule.kind == AxisRule::Kind::kSiteWhole) {
+    // Partitions are no sites, so lowering has to gather such rows.
+    if (MovableRowsOf(node.row_set) != nullptr) return NeedsWholeRowsError();
+    // Among sites it is a reduction. Within one, see SiteCombiner.
+    node.rule.kind = AxisRule::Kind::kReduce;
+  }
   if (node.rule.kind == AxisRule::Kind::kFilter) {
     const int kept = FilteredRowSet(node.row_set, node.inputs.back());
     for (TensorType& type : outputs) {

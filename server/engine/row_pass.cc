@@ -9,6 +9,7 @@
 #include "absl/synchronization/notification.h"
 #include "common/base/errors.h"
 #include "server/engine/kernel.h"
+#include "server/engine/site_combiner.h"
 
 namespace insitu {
 namespace {
@@ -41,6 +42,10 @@ absl::Status MergeInto(std::vector<PassOutput>& totals,
     std::ranges::move(later[i].blocks, std::back_inserter(total.blocks));
     if (total.combiner == nullptr) continue;
     total.support.Merge(later[i].support);
+    if (SiteCombiner* whole = AsSiteCombiner(total.combiner.get())) {
+      whole->TakeRowsOf(*AsSiteCombiner(later[i].combiner.get()));
+      continue;
+    }
     ASSIGN_OR_RETURN(const Tensors state, later[i].combiner->TakeState());
     RETURN_IF_ERROR(total.combiner->Merge(state));
   }
@@ -243,6 +248,13 @@ absl::StatusOr<std::vector<PassOutput>> RowPass::Run(
           return RunPartition(locals, partition, options);
         },
         /*run_here=*/is_first && !next);
+  }
+  for (size_t i = 0; i < totals.size(); ++i) {
+    if (SiteCombiner* whole = AsSiteCombiner(totals[i].combiner.get())) {
+      RETURN_IF_ERROR(
+          WithDetail(whole->Close(options.stop),
+                     {.instruction = graph_->ProducerOf(outputs_[i]).origin}));
+    }
   }
   return totals;
 }

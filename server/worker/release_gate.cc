@@ -5,6 +5,7 @@
 
 #include "common/base/errors.h"
 #include "common/ops/shape_rules.h"
+#include "server/engine/site_combiner.h"
 
 namespace insitu {
 namespace {
@@ -91,6 +92,11 @@ absl::Status CheckAggregate(const Graph& graph, const Node& node,
                             Release& release) {
   RETURN_IF_ERROR(CheckDeclaration(node, policy));
   RETURN_IF_ERROR(CheckRows(node, result.rows, policy));
+  if (const SiteCombiner* whole = AsSiteCombiner(result.combiner.get())) {
+    RETURN_IF_ERROR(
+        WithDetail(whole->CheckRelease(policy.min_rows, policy.min_cell),
+                   {.instruction = node.origin}));
+  }
   RETURN_IF_ERROR(CheckSupport(node, result.support, policy));
   RETURN_IF_ERROR(CheckWidth(graph, node, result.rows));
   if (!node.disclosure->cells) return absl::OkStatus();

@@ -2,6 +2,7 @@
 
 from os import remove
 
+import formulaic
 import numpy as np
 import onnx
 import onnxruntime
@@ -93,6 +94,8 @@ def run_export(fit, frame):
         "y ~ center(age) + I(center(age) ** 2) + standardize(np.log(dose)) * arm",
         "y ~ Q('blood pressure') + hinge(age, 60) + np.clip(dose, 1, 4)",
         "y ~ bmi.fillna(25) + arm.isin(['a', 'b']) + C(np.where(age < 45, 'young', 'old'))",
+        "y ~ bs(age, knots=[60, 40], lower_bound=20, upper_bound=89) * arm + dose",
+        "y ~ 0 + bs(bmi, knots=[25], degree=1, include_intercept=True, lower_bound=0, upper_bound=50)",
         "y ~ C(grade.replace({10: 2})) + arm.map({'a': 1.5, 'b': 0, 'c': 4})",
     ],
 )
@@ -112,6 +115,14 @@ def test_formulaics_own_syntax(t, cohort):
     np.testing.assert_allclose(fit.params, expected.params, rtol=1e-6)
     everything = glm("y ~ .", t[["y", "age", "arm"]])
     assert_same_fit(everything, smf.ols("y ~ age + arm", cohort).fit())
+
+
+@pytest.mark.parametrize("term", ["poly(bmi, 3)", "poly(age, degree=2, raw=True)"])
+def test_polynomials_equal_formulaics(t, cohort, term):
+    fit = glm(f"y ~ {term}", t)
+    expected = sm.OLS(*formulaic.model_matrix(f"y ~ {term}", cohort)).fit()
+    assert_same_fit(fit, expected)
+    np.testing.assert_allclose(run_export(fit, cohort), expected.fittedvalues.reindex(cohort.index))
 
 
 @pytest.mark.parametrize("options", ["", ", right=False", ", labels=['z', 'b', 'k']"])
@@ -188,6 +199,8 @@ def test_a_comparison_with_a_missing_cell_drops_the_row(t, cohort):
 def test_an_undefined_transform_is_an_error_and_no_missing_cell(t):
     with pytest.raises(insitu.DataError, match=r"np.log\(age - 30.5\)"):
         glm("y ~ dose + np.log(age - 30.5)", t)
+    with pytest.raises(insitu.DataError, match=r"bs\(age"):
+        glm("y ~ bs(age, knots=[50], lower_bound=30, upper_bound=90)", t)
 
 
 @pytest.mark.parametrize("link", ["logit", "cloglog"])
@@ -218,8 +231,8 @@ def test_a_transform_that_onnx_lacks_is_refused(t):
         ("y ~ age | dose", "parts"),
         ("y ~ 0", "at least one term"),
         ("y ~ (age + dose) ** 40", "at most 8"),
-        ("y ~ bs(age, df=4)", "`bs` is not supported"),
-        ("y ~ poly(age, 2)", "`poly` is not supported"),
+        ("y ~ bs(age, df=4)", "`bs` needs knots"),
+        ("y ~ cr(age, df=4)", "`cr` is not supported"),
         ("y ~ C(arm, Sum)", "treatment"),
         ("y ~ C(arm, Treatment('z'))", "reference `z`"),
         ("y ~ I(age - age.mean())", "use center"),

@@ -198,8 +198,10 @@ def test_the_command_line_validates_coefficients(cluster, cohort):
     command += ["--set", f"coefficients={fit.params.to_json(double_precision=15)}"]
     arm = {"column": "arm", "levels": ["a", "b", "c"]}
     text = cli(*command, "--set", f"terms={json.dumps(['age', arm, ['age', arm]])}", "--json")
-    summary = json.loads(text)
-    assert summary is None
+    columns = json.loads(text)["outputs"][0]["value"]["columns"]
+    figures = {column["name"]: column["data"][0] for column in columns}
+    assert figures["auc"] == pytest.approx(roc_auc_score(cohort["event"], fit.predict()))
+    assert figures["brier"] == pytest.approx(brier_score_loss(cohort["event"], fit.predict()))
     assert "needs the `levels`" in cli(*command, "--set", 'terms=["age", "arm"]', code=1)
     assert "does not exist" in cli(*command, "--set", 'terms=["age"]', code=1)
 

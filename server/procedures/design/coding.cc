@@ -82,15 +82,18 @@ bool MergeOnePair(std::vector<Subterm>& subterms) {
 absl::StatusOr<std::vector<DesignColumn>> ColumnsOfFactor(const Factor& factor,
                                                           size_t position,
                                                           bool all_levels) {
-  if (!factor.is_categorical) {
-    return std::vector<DesignColumn>{{factor.label, {{.factor = position}}}};
-  }
   std::vector<DesignColumn> columns;
+  for (const std::string& name : factor.basis) {
+    columns.push_back({name, {{position, name}}});
+  }
+  if (!factor.is_categorical && factor.basis.empty()) {
+    columns.push_back({factor.label, {{position, factor.column}}});
+  }
   for (size_t i = 0; i < factor.levels.size(); ++i) {
     if (!all_levels && factor.levels[i] == factor.reference) continue;
     columns.push_back({absl::StrCat(factor.label, all_levels ? "[" : "[T.",
                                     factor.levels[i], "]"),
-                       {{position, i}}});
+                       {{position, factor.column, i}}});
   }
   // Without a column, a rare second value would pass for the reference.
   if (columns.empty()) {
@@ -145,8 +148,8 @@ absl::StatusOr<std::vector<DesignColumn>> CodeTerms(const Terms& terms,
       std::vector<Subterm> subterms;
       for (Subterm& subset :
            SubsetsOf(FactorsOfKind(terms, term, /*categorical=*/true))) {
-        if (spanned.insert(subset).second)
-          subterms.push_back(std::move(subset));
+        if (!spanned.insert(subset).second) continue;
+        subterms.push_back(std::move(subset));
       }
       while (MergeOnePair(subterms)) {
       }

@@ -14,9 +14,11 @@
 
 namespace insitu::procedures {
 
-// A numeric factor, or the indicator of one level of a categorical one.
+// A column of a numeric factor, or the indicator of one level of a categorical
+// one.
 struct ColumnPart {
   size_t factor = 0;
+  std::string column;
   std::optional<size_t> level;
 };
 

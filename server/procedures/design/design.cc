@@ -20,7 +20,7 @@ class MatrixBuilder {
       : rows_(rows),
         no_columns_(Call("table.select", {rows}, {{"columns", Strings{}}})),
         factors_(factors),
-        values_(factors.size()) {}
+        codes_(factors.size()) {}
 
   Lazy Build(const std::vector<DesignColumn>& columns) {
     std::vector<Lazy> blocks;
@@ -45,29 +45,26 @@ class MatrixBuilder {
   }
 
  private:
-  bool IsPlain(const DesignColumn& column) const {
+  static bool IsPlain(const DesignColumn& column) {
     return column.parts.size() == 1 && !column.parts[0].level &&
-           factors_[column.parts[0].factor].column == column.name;
+           column.parts[0].column == column.name;
   }
 
-  // A categorical factor's are positions among its levels.
-  Lazy ValuesOf(size_t position) {
+  // Each row's position among a categorical factor's levels.
+  Lazy CodesOf(size_t position) {
     const Factor& factor = factors_[position];
-    std::optional<Lazy>& values = values_[position];
-    if (!values) {
-      values = factor.is_categorical
-                   ? Call("table.codes", {rows_},
-                          {{"name", factor.column}, {"levels", factor.levels}})
-                   : ColumnOf(rows_, factor.column);
+    std::optional<Lazy>& codes = codes_[position];
+    if (!codes) {
+      codes = Call("table.codes", {rows_},
+                   {{"name", factor.column}, {"levels", factor.levels}});
     }
-    return *values;
+    return *codes;
   }
 
   Lazy ValuesOf(const ColumnPart& part) {
-    const Lazy values = ValuesOf(part.factor);
-    if (!part.level) return values;
+    if (!part.level) return ColumnOf(rows_, part.column);
     const Lazy level = WeakScalar(rows_, static_cast<double>(*part.level));
-    return Call("astype", {Call("equal", {values, level})},
+    return Call("astype", {Call("equal", {CodesOf(part.factor), level})},
                 {{"dtype", DType::kFloat64}});
   }
 
@@ -75,8 +72,9 @@ class MatrixBuilder {
     if (column.parts.empty()) return Literal(rows_, Tensor::Scalar(1.0));
     Lazy product = ValuesOf(column.parts[0]);
     // A refusal cannot name a value that has two names, so make another.
-    if (column.parts.size() == 1 && !column.parts[0].level)
+    if (column.parts.size() == 1 && !column.parts[0].level) {
       return product * 1.0;
+    }
     for (size_t i = 1; i < column.parts.size(); ++i) {
       product = product * ValuesOf(column.parts[i]);
     }
@@ -86,30 +84,28 @@ class MatrixBuilder {
   const Lazy rows_;
   const Lazy no_columns_;
   const std::vector<Factor>& factors_;
-  std::vector<std::optional<Lazy>> values_;
+  std::vector<std::optional<Lazy>> codes_;
 };
 
 // docs/formulas.md describes it.
 ResultTable CodingTable(const std::vector<Factor>& factors,
                         const std::vector<DesignColumn>& columns) {
   std::array<Strings, 5> cells;
-  auto add = [&](const char* kind, const std::string& name,
-                 const Factor& factor, const std::string& level) {
-    const std::array<std::string, 5> row = {kind, name, factor.label,
-                                            factor.column, level};
+  auto add = [&](const std::array<std::string, 5>& row) {
     for (size_t i = 0; i < row.size(); ++i) cells[i].push_back(row[i]);
   };
   for (const DesignColumn& column : columns) {
-    if (column.parts.empty()) add("intercept", column.name, {}, "");
+    if (column.parts.empty()) add({"intercept", column.name});
     for (const ColumnPart& part : column.parts) {
       const Factor& factor = factors[part.factor];
-      add(part.level ? "indicator" : "number", column.name, factor,
-          part.level ? factor.levels[*part.level] : "");
+      add({part.level ? "indicator" : "number", column.name,
+           factor.basis.empty() ? factor.label : part.column, part.column,
+           part.level ? factor.levels[*part.level] : ""});
     }
   }
   for (const Factor& factor : factors) {
     for (const std::string& level : factor.levels) {
-      add("level", "", factor, level);
+      add({"level", "", factor.label, factor.column, level});
     }
   }
   ResultTable table("design");
@@ -140,7 +136,10 @@ absl::StatusOr<Design> BuildDesign(ProcedureCall& call,
   for (const std::string& name : needed) {
     RETURN_IF_ERROR(call.input().Find(name).status());
   }
-  for (const Factor& factor : terms.factors) needed.insert(factor.column);
+  for (const Factor& factor : terms.factors) {
+    if (factor.basis.empty()) needed.insert(factor.column);
+    needed.insert(factor.basis.begin(), factor.basis.end());
+  }
   const Lazy input = call.input().value;
   design.rows = needed.empty()
                     ? input
@@ -151,8 +150,9 @@ absl::StatusOr<Design> BuildDesign(ProcedureCall& call,
   ASSIGN_OR_RETURN(std::vector<DesignColumn> columns,
                    CodeTerms(terms, asks_for_intercept || is_absorbed));
   if (is_absorbed) columns.erase(columns.begin());
-  for (const DesignColumn& column : columns)
+  for (const DesignColumn& column : columns) {
     design.names.push_back(column.name);
+  }
   design.matrix = MatrixBuilder(design.rows, terms.factors).Build(columns);
   design.coding = CodingTable(terms.factors, columns);
   return design;

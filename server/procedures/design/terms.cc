@@ -13,10 +13,26 @@ namespace {
 // Coding a term looks at every subset of its factors.
 constexpr size_t kMaxFactorsInTerm = 8;
 
+absl::StatusOr<Factor> ReadBasis(const Input& input, const Option& option) {
+  RETURN_IF_ERROR(option.CheckKeys({"columns", "label"}));
+  Factor factor;
+  ASSIGN_OR_RETURN(factor.basis, option["columns"].Texts());
+  if (factor.basis.empty() || factor.basis.size() > kMaxDesignColumns) {
+    return option["columns"].Error(
+        absl::StrCat("must have from 1 to ", kMaxDesignColumns, " names"));
+  }
+  for (const std::string& name : factor.basis) {
+    RETURN_IF_ERROR(input.Find(name).status());
+  }
+  ASSIGN_OR_RETURN(factor.label, option["label"].Text(factor.basis[0]));
+  return factor;
+}
+
 absl::StatusOr<Factor> ReadFactor(const Input& input, const Option& option) {
   if (!option.is_text() && !option.is_map()) {
     return option.Error("must be a column's name, or a map with `column`");
   }
+  if (option["columns"].given()) return ReadBasis(input, option);
   Factor factor;
   if (option.is_map()) {
     RETURN_IF_ERROR(option.CheckKeys(

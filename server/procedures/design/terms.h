@@ -16,7 +16,9 @@ inline constexpr size_t kMaxDesignColumns = 2000;
 
 struct Factor {
   std::string label;
+  // A factor has one of these. A basis is numbers, such as those of a spline.
   std::string column;
+  Strings basis;
   bool is_categorical = false;
   // As the option gives them, until ResolveLevels.
   Strings levels;

@@ -53,10 +53,10 @@ absl::StatusOr<std::string> NumericColumn(const ProcedureCall& call,
 absl::Status CheckLevelsAreDeclared(const ProcedureCall& call) {
   ASSIGN_OR_RETURN(const Terms terms, ReadTerms(call));
   for (const Factor& factor : terms.factors) {
+    if (!factor.is_categorical || !factor.levels.empty()) continue;
     ASSIGN_OR_RETURN(const InputColumn column,
                      call.input().Find(factor.column));
-    if (factor.is_categorical && factor.levels.empty() &&
-        column.levels == nullptr && column.kind != ColumnKind::kBool) {
+    if (column.levels == nullptr && column.kind != ColumnKind::kBool) {
       return PlanError("`", factor.label,
                        "` needs the `levels` that the model was fitted with");
     }

@@ -11,6 +11,7 @@ from insitu._array import Array
 from insitu._errors import plan_error
 from insitu._source import _user_frame
 from insitu._table import Table
+from insitu.stats._bases import Basis
 from insitu.stats._expression import Expression
 from insitu.stats._formula_syntax import Source, parse
 from insitu.stats._transforms import Categorical, Evaluator
@@ -94,6 +95,9 @@ class _Factors:
         """A factor of the option `terms`."""
         values = self._evaluate(source)
         factor: dict[str, object] = {"label": source.text}
+        if isinstance(values, Basis):
+            named = values.columns.items()
+            return factor | {"columns": [self._column(source.text + end, x) for end, x in named]}
         if isinstance(values, Categorical):
             factor |= {"categorical": True, "levels": values.levels, "reference": values.reference}
             values = values.values

@@ -17,16 +17,16 @@ import insitu
 from insitu._array import Array
 from insitu._errors import Error, plan_error
 from insitu._table import Table
+from insitu.stats._bases import b_splines, polynomials
 from insitu.stats._expression import Expression
 from insitu.stats._interpreter import evaluate, is_data, is_numpy_function
 from insitu.stats._moments import Moments
 
 _ONLY_TREATMENT = "only treatment coding is; name its reference with C(x, Treatment(level))"
-_NO_SPLINES = "write the basis out, as in x + np.maximum(x - 50, 0), or cut() the column"
+_NO_SPLINES = "use bs(), or write the basis out, as in x + np.maximum(x - 50, 0)"
 _UNSUPPORTED = {
-    **dict.fromkeys(("bs", "cc", "cr", "cs", "te"), _NO_SPLINES),
+    **dict.fromkeys(("cc", "cr", "cs", "te"), _NO_SPLINES),
     **dict.fromkeys(("Sum", "Helmert", "Diff", "Poly"), _ONLY_TREATMENT),
-    "poly": "write the powers out, as in center(x) + I(center(x) ** 2)",
     "lag": "rows have no order across sites",
     "hashed": "use C(x)",
     "offset": "give the fit `offset=` instead",
@@ -86,6 +86,8 @@ class Evaluator:
             ),
             "center": functools.partial(self._scale, scale=False),
             "scale": self._scale,
+            "bs": b_splines,
+            "poly": functools.partial(polynomials, self._pooled_sums),
             "standardize": self._standardize,
         }
 
@@ -136,6 +138,10 @@ class Evaluator:
             values._type()  # The coordinator's error suggests a name.
         self._names[id(values)] = name
         return values
+
+    def _pooled_sums(self, *addends: Array) -> list[Array]:
+        present = (Expression(self._table, each).guarded(np.inf) for each in addends)
+        return self._moments.pool(*map(np.nansum, present))
 
     def _standardize(
         self, x: object, center: Any = True, rescale: Any = True, ddof: int = 0

@@ -95,7 +95,7 @@ def run_export(fit, frame):
         "y ~ Q('blood pressure') + hinge(age, 60) + np.clip(dose, 1, 4)",
         "y ~ bmi.fillna(25) + arm.isin(['a', 'b']) + C(np.where(age < 45, 'young', 'old'))",
         "y ~ bs(age, knots=[60, 40], lower_bound=20, upper_bound=89) * arm + dose",
-        "y ~ 0 + bs(bmi, knots=[25], degree=1, include_intercept=True, lower_bound=0, upper_bound=50)",
+        "y ~ 0 + bs(bmi, None, [25], 1, include_intercept=True, lower_bound=0, upper_bound=50)",
         "y ~ C(grade.replace({10: 2})) + arm.map({'a': 1.5, 'b': 0, 'c': 4})",
     ],
 )
@@ -199,6 +199,8 @@ def test_a_comparison_with_a_missing_cell_drops_the_row(t, cohort):
 def test_an_undefined_transform_is_an_error_and_no_missing_cell(t):
     with pytest.raises(insitu.DataError, match=r"np.log\(age - 30.5\)"):
         glm("y ~ dose + np.log(age - 30.5)", t)
+    with pytest.raises(insitu.DataError, match=r"scale.* no finite pooled moments"):
+        glm("y ~ scale(np.sqrt(age - 30))", t)
     with pytest.raises(insitu.DataError, match=r"bs\(age"):
         glm("y ~ bs(age, knots=[50], lower_bound=30, upper_bound=90)", t)
 

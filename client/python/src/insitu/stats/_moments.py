@@ -9,7 +9,9 @@ from contextvars import ContextVar
 import numpy as np
 
 from insitu._array import Array
+from insitu._errors import DataError
 from insitu._graph import constant
+from insitu._source import located
 
 # In a dry run, the plans of the moments that would have been computed.
 _plans: ContextVar[list[str] | None] = ContextVar("plans", default=None)
@@ -32,6 +34,8 @@ class Moments:
     def __init__(self, timeout: float | None) -> None:
         self._timeout = timeout
         self._count = 0
+        # The one that is being evaluated, for errors.
+        self.factor = ""
 
     def pool(self, *moments: Array) -> list[Array]:
         stacked: Array = np.stack(moments)  # type: ignore[assignment]
@@ -40,6 +44,13 @@ class Moments:
             numbers = np.ones(len(moments))
         else:
             numbers = stacked.compute(self._timeout)
+        if not np.isfinite(numbers).all():
+            raise DataError(
+                located(
+                    f"`{self.factor}` has no finite pooled moments: its column is undefined or "
+                    "infinite in some row, or missing in all"
+                )
+            )
         parameters = []
         for number in numbers:
             self._count += 1

@@ -101,7 +101,7 @@ class Evaluator:
         return self._quoted(name)
 
     def run(self, code: str) -> object:
-        self._aliases = {}
+        self._aliases, self._moments.factor = {}, code
         try:
             plain = sanitize_variable_names(code, {}, self._aliases, template="_quoted_{}")
             return evaluate(ast.parse(plain, mode="eval").body, self)

@@ -1,4 +1,5 @@
-// Ops that put each row in one of a fixed number of cells, and add up by cell.
+// Ops that put each row in a cell, and add up by cell. The cells are either
+// numbered, or found by their keys.
 #include "common/base/errors.h"
 #include "common/ops/catalogue.h"
 #include "common/ops/cells.h"
@@ -8,8 +9,9 @@
 namespace insitu {
 namespace {
 
-// Inputs: the cells, and for `cells.sum` the values.
-absl::StatusOr<TensorTypes> InferCellSums(const OpCall& call) {
+// Inputs: the cells, and the values if there are `statistics` of each column.
+absl::StatusOr<TensorTypes> InferCellSums(const OpCall& call,
+                                          int64_t statistics) {
   for (const TensorType& input : call.inputs) {
     RETURN_IF_ERROR(CheckDType(input.dtype, {DType::kFloat64}));
   }
@@ -27,13 +29,62 @@ absl::StatusOr<TensorTypes> InferCellSums(const OpCall& call) {
       return MismatchError(rows[0], values[0], rows, values);
     }
     width = values[1];
-    outputs.push_back({DType::kFloat64, {cells, width}});
+    outputs.assign(statistics, {DType::kFloat64, {cells, width}});
   }
   RETURN_IF_ERROR(CheckCellCount(cells, width));
+  RETURN_IF_ERROR(CheckCellCount(cells, width * statistics));
   for (const auto& [name, dtype] : kCountColumns) {
     outputs.push_back({dtype, {cells}});
   }
   return outputs;
+}
+
+// Inputs: the keys, then the values. Outputs: the keys, the sums, with
+// `moments` the counts, the means and the squared deviations, then
+// kCountColumns; last, with `moments`, the most rows of a key that is absent.
+absl::StatusOr<TensorTypes> InferByKey(const OpCall& call, bool moments) {
+  const auto key_count = call.attributes.Get<int64_t>("key_count");
+  if (key_count < 1 || key_count > std::ssize(call.inputs)) {
+    return PlanError("`key_count` must be from 1 to the number of inputs");
+  }
+  const Shape& first = call.inputs[0].shape;
+  TensorTypes outputs;
+  for (const TensorType& input : call.inputs) {
+    const bool is_key = std::ssize(outputs) < key_count;
+    if (moments && !is_key) {
+      RETURN_IF_ERROR(CheckDType(input.dtype, {DType::kFloat64}));
+    } else if (input.dtype != DType::kString || !is_key) {
+      RETURN_IF_ERROR(
+          CheckDType(input.dtype, {DType::kFloat64, DType::kInt64}));
+    }
+    if (input.rank() != 1) return PlanError("takes vectors");
+    if (input.shape != first) {
+      return MismatchError(first[0], input.shape[0], first, input.shape);
+    }
+    outputs.push_back({input.dtype, {kUnknownDim}});
+  }
+  if (moments) {
+    outputs.insert(outputs.end(), 3 * (call.inputs.size() - key_count),
+                   TensorType{DType::kFloat64, {kUnknownDim}});
+  }
+  for (const auto& [name, dtype] : kCountColumns) {
+    outputs.push_back({dtype, {kUnknownDim}});
+  }
+  if (moments) outputs.push_back({DType::kInt64, {kUnknownDim}});
+  return outputs;
+}
+
+OpDef ByKeyOp(std::string_view name, bool moments) {
+  return {
+      .name = name,
+      .inputs = {"keys_then_addends"},
+      .attributes = {{"key_count", AttributeType::kInt, true}},
+      .variadic_inputs = true,
+      .variadic_outputs = true,
+      .infer = [=](const OpCall& call) { return InferByKey(call, moments); },
+      .axis_rule = ReduceFirstAxes,
+      .disclosure = [](const OpCall&) { return Disclosure{.cells = true}; },
+  };
 }
 
 // Inputs: an array of any shape, and a vector to look its elements up in.
@@ -79,17 +130,19 @@ auto LowerAsFloats(std::string_view op) {
 }
 
 OpDef CellSumsOp(std::string_view name, std::vector<std::string_view> inputs,
-                 std::vector<std::string_view> outputs) {
+                 std::vector<std::string_view> outputs,
+                 AdditiveForm form = AdditiveForm::kSums) {
+  const int64_t statistics = std::ssize(outputs);
   for (const auto& [column, dtype] : kCountColumns) outputs.push_back(column);
   return {.name = name,
           .inputs = std::move(inputs),
           .attributes = {{"cells", AttributeType::kInt, true}},
           .outputs = std::move(outputs),
           .lower = LowerAsFloats(name),
-          .infer = InferCellSums,
+          .infer = [=](const OpCall& call) { return InferCellSums(call, statistics); },
           .axis_rule = ReduceFirstAxes,
-          .disclosure = [](const OpCall&) {
-            return Disclosure{.cells = true, .additive = AdditiveForm::kSums};
+          .disclosure = [=](const OpCall&) {
+            return Disclosure{.cells = true, .additive = form};
           }};
 }
 
@@ -116,6 +169,11 @@ AxisRule ReduceFirstAxes(const OpCall& call, int /*input*/, int axis) {
 void DeclareCellOps(std::vector<OpDef>& ops) {
   ops.push_back(CellSumsOp("cells.count", {"cell"}, {}));
   ops.push_back(CellSumsOp("cells.sum", {"cell", "values"}, {"sums"}));
+  ops.push_back(CellSumsOp("cells.moments", {"cell", "values"},
+                           {"counts", "means", "deviations"},
+                           AdditiveForm::kMoments));
+  ops.push_back(ByKeyOp("group_sum", /*moments=*/false));
+  ops.push_back(ByKeyOp("group_moments", /*moments=*/true));
   ops.push_back({
       .name = "cells.bin",
       .inputs = {"x", "edges"},

@@ -1,5 +1,6 @@
 #include "server/coordinator/pooled_output.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -9,6 +10,22 @@
 #include "server/engine/row_pass.h"
 
 namespace insitu {
+namespace {
+
+std::string WithheldWarning(std::string_view sites) {
+  return absl::StrCat(
+      sites,
+      " withheld small cells (min_cell). Rows marked `partial` may lack "
+      "their part, and a group that no site could release is absent.");
+}
+
+// Of the outputs of an op with cells, only `partial` is boolean.
+bool FlagsAnyCell(const Tensor& output) {
+  return output.dtype() == DType::kBool &&
+         std::ranges::count(output.elements<bool>(), true) > 0;
+}
+
+}  // namespace
 
 absl::StatusOr<Tensors> PooledOutput::EmptyState() const {
   ASSIGN_OR_RETURN(const std::unique_ptr<Combiner> empty,
@@ -69,10 +86,7 @@ absl::Status PooledOutput::Unmask(RingVector total, Result& result) {
 absl::StatusOr<PooledOutput::Result> PooledOutput::Finish() {
   Result result = {.rows = static_cast<int64_t>(rows_)};
   if (!withholding_sites_.empty()) {
-    result.warning = absl::StrCat(
-        absl::StrJoin(withholding_sites_, ", "),
-        " withheld small cells (min_cell). Rows marked `partial` may lack "
-        "their part, and a group that no site could release is absent.");
+    result.warning = WithheldWarning(absl::StrJoin(withholding_sites_, ", "));
   }
   if (masked_total_) {
     RETURN_IF_ERROR(Unmask(*std::move(masked_total_), result));
@@ -86,6 +100,12 @@ absl::StatusOr<PooledOutput::Result> PooledOutput::Finish() {
                      JoinRows(graph_.type(value_), std::exchange(shards_, {})));
   } else {
     ASSIGN_OR_RETURN(result.values, combiner_->Finalize());
+  }
+  // A site that masks its part does not say whether it withheld any of it.
+  if (masked_total_ && node().disclosure.value_or(Disclosure()).cells &&
+      std::ranges::any_of(result.values, FlagsAnyCell)) {
+    absl::StrAppend(&result.warning, result.warning.empty() ? "" : " ",
+                    WithheldWarning("One or more sites"));
   }
   return result;
 }

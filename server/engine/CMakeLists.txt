@@ -11,9 +11,9 @@ insitu_library(
   PRIVATE hwy::hwy ${OPENBLAS_LIBRARY})
 # Integers wrap, as in NumPy.
 target_compile_options(insitu_engine PRIVATE -fwrapv -fno-math-errno)
-# Highway includes the simd files once for each CPU target, and cell.cc and
-# sums.cc have plain loops for the compiler to vectorise.
+# Highway includes the simd files once for each CPU target, and cell_sums.cc
+# and sums.cc have plain loops for the compiler to vectorise.
 set_source_files_properties(${simd_sources}
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-set_source_files_properties(kernels/cell.cc kernels/sums.cc
+set_source_files_properties(kernels/cell_sums.cc kernels/sums.cc
                             PROPERTIES COMPILE_OPTIONS -O3)

@@ -107,7 +107,8 @@ absl::Status CheckIsSum(const Release& release) {
   return RefusalToMask(release.instruction, "the result of `", release.op,
                        "` is no sum over the rows, so it cannot be masked "
                        "(secure_aggregation). Use sums, counts, means, "
-                       "variances and matrix products.");
+                       "variances and matrix products. Groups need declared "
+"levels for every key.");
 }
 
 absl::Status CheckSiteCounts(const v1::SecureRun& run) {

@@ -70,7 +70,12 @@ absl::StatusOr<std::vector<ValueId>> BuildGraph(
   }
   if (op.output_count > 0) operands.resize(op.output_count);
   std::vector<ValueId> outputs;
-  for (const Operand& output : operands) outputs.push_back(output.value);
+  for (const Operand& output : operands) {
+    if (output.table != nullptr) {
+      return PlanError("tables are made by programs, through a coordinator");
+    }
+    outputs.push_back(output.value);
+  }
   return outputs;
 }
 

@@ -33,7 +33,8 @@ Envelope ResultOf(const v1::StageKey& key,
     v1::StageResult::Output& output = *result.add_outputs();
     output.set_tensor_count(release.tensors.size());
     output.set_rows(release.rows);
-    output.set_withheld(release.withheld);
+    // With the pooled flags, it would tell which cells are small at this site.
+    output.set_withheld(release.withheld && !release.masked);
     output.set_masked(release.masked);
     envelope.values.insert(envelope.values.end(), release.tensors.begin(),
                            release.tensors.end());

@@ -84,3 +84,51 @@ def test_codes_equal_pandas(public, visits, name, levels):
     declared = t._derive("table.categorize", name=name, levels=names)[[name]]
     for codes in insitu.compute(given, apply("table.codes", declared, name=name)):
         np.testing.assert_array_equal(codes, expected)
+
+
+def test_moments_equal_pandas(worker):
+    random = np.random.default_rng(2)
+    cell, values = random.integers(0, 3, 50), random.normal(1e6, 1, (50, 2))
+    values[::4, 0] = np.nan
+    counts, means, deviations, *_ = worker.execute("cells.moments", cell, values, cells=4)
+    groups = pd.DataFrame(values).groupby(pd.Categorical(cell, range(4)), observed=False)
+    np.testing.assert_array_equal(counts, groups.count())
+    np.testing.assert_allclose(means, groups.mean(), rtol=1e-14)
+    np.testing.assert_allclose(deviations[:3], (groups.var(ddof=0) * counts)[:3], rtol=1e-8)
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_nothing_is_left_of_withheld_moments(cluster, secure):
+    with insitu.connect(cluster.address, secure_aggregation=secure) as session:
+        t = session.table("t")
+        values = np.column_stack([t["rare"], np.where(t["rare"] > 0, 0, np.nan)])
+        with pytest.warns(UserWarning, match="withheld small cells"):
+            counts, means, deviations, *_ = insitu.compute(
+                *apply_many("cells.moments", 6, t["cell"], values, cells=4)
+            )
+    assert counts.tolist() == [[9, 3], [3, 0], [0, 0], [9, 0]]
+    np.testing.assert_allclose(means[0], [21 / 9, 0])
+    np.testing.assert_allclose(deviations, [[98, 0], [0, 0], [0, 0], [0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes"),
+    [
+        ("cells.count", [[0.0]], {"cells": -1}),
+        ("cells.count", [[0.0]], {"cells": 2**62}),
+        ("cells.sum", [[0.0], np.ones((1, 5))], {"cells": 10**6}),
+        ("cells.moments", [[0.0], np.ones((1, 2))], {"cells": 10**6}),
+        ("cells.moments", [[0.0], np.ones((2, 2))], {"cells": 1}),
+        ("cells.moments", [[0.0], [1.0]], {"cells": 1}),
+        ("cells.find", [[0.0], ["a"]], {}),
+        ("cells.bin", [[0.0], 1.0], {}),
+        ("group_moments", [[0.0], [1]], {"key_count": 1}),
+        ("group_moments", [[0.0]], {"key_count": 2}),
+        ("column.counts", [[0.0]], {}),
+        ("column.cut", [[0.0], [[0.0, 1.0]]], {}),
+        ("column.map", [[0.0], [0.0], [1.0, 2.0]], {}),
+    ],
+)
+def test_operands_that_a_kernel_cannot_take_are_refused(worker, op, inputs, attributes):
+    with pytest.raises(insitu.PlanError):
+        worker.execute(op, *map(np.asarray, inputs), **attributes)

@@ -1,8 +1,7 @@
-// Finds each row's cell, and adds up by cell.
+// Finds each row's cell.
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <memory>
 #include <string>
 #include <string_view>
 
@@ -15,136 +14,6 @@ namespace insitu {
 namespace {
 
 constexpr double kNoCell = std::numeric_limits<double>::quiet_NaN();
-
-// The state is one float64 matrix with a row for each cell, which adds element
-// by element: the heading, the sums, and the rows that add to each sum.
-class CellSums : public Combiner {
- public:
-  static absl::StatusOr<std::unique_ptr<Combiner>> Make(
-      const OpCall& call, absl::Span<const TensorType> /*outputs*/) {
-    const bool has_sums = call.inputs.size() > 1;
-    const int64_t width = has_sums ? call.inputs[1].shape[1] : 0;
-    ASSIGN_OR_RETURN(
-        Tensor state,
-        Tensor::Zeros(DType::kFloat64, {call.attributes.Get<int64_t>("cells"),
-                                        kHeading + 2 * width}));
-    return std::make_unique<CellSums>(std::move(state), has_sums);
-  }
-
-  CellSums(Tensor state, bool has_sums)
-      : state_(std::move(state)),
-        cells_(state_.dim(0)),
-        width_((state_.dim(1) - kHeading) / 2),
-        has_sums_(has_sums) {}
-
-  absl::Status Accumulate(absl::Span<const Tensor> inputs) override {
-    ASSIGN_OR_RETURN(const Tensor cells, inputs[0].Contiguous());
-    ASSIGN_OR_RETURN(const Tensor values,
-                     has_sums_ ? inputs[1].Contiguous() : Tensor());
-    const auto* row = values.data<double>();
-    for (const double position : cells.elements<double>()) {
-      if (IsCell(position, cells_)) {
-        double* cell = CellAt(static_cast<int64_t>(position));
-        cell[kRows] += 1;
-        AddRow(row, width_, cell + kHeading, cell + kHeading + width_);
-      } else if (!std::isnan(position)) {
-        return NoSuchCellError();
-      }
-      row += width_;
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Merge(absl::Span<const Tensor> state) override {
-    if (state.size() != 1 || !IsFloatState(state[0], state_.shape())) {
-      return MalformedStateError();
-    }
-    const auto* other = state[0].data<double>();
-    for (int64_t index = 0; index < cells_; ++index) {
-      double* cell = CellAt(index);
-      for (int64_t i = 0; i < kHeading + 2 * width_; ++i, ++other) {
-        cell[i] += *other;
-        const bool is_sum = i >= kHeading && i < kHeading + width_;
-        if (!is_sum && !(IsCount(*other) && IsCount(cell[i]))) {
-          return MalformedStateError();
-        }
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  Withheld WithholdSmallCells(int64_t min_cell) override {
-    Withheld withheld;
-    for (int64_t index = 0; index < cells_; ++index) {
-      double* cell = CellAt(index);
-      const auto rows = static_cast<int64_t>(cell[kRows]);
-      if (IsTooFew(cell[kRows], min_cell)) {
-        withheld.rows += rows;
-        std::fill_n(cell, kHeading + 2 * width_, 0);
-        cell[kRows] = cell[kPartial] = 1;
-        cell[kSlack] = static_cast<double>(min_cell - 2);
-      } else {
-        withheld.rows_left += rows;
-      }
-      for (double* sum = cell + kHeading; sum < cell + kHeading + width_;
-           ++sum) {
-        if (IsTooFew(sum[width_], min_cell)) {
-          *sum = 0;
-          cell[kPartial] = 1;
-        }
-        sum[width_] = 0;  // Of no use beyond the site.
-      }
-      withheld.any |= cell[kPartial] > 0;
-    }
-    return withheld;
-  }
-
-  absl::StatusOr<Tensors> TakeState() override {
-    return OneOutput(std::move(state_));
-  }
-
-  absl::StatusOr<Tensors> Finalize() override {
-    Tensors result;
-    if (has_sums_) {
-      ASSIGN_OR_RETURN(result.emplace_back(),
-                       state_.Sliced(1, kHeading, width_).Contiguous());
-    }
-    ASSIGN_OR_RETURN(Tensor low, Tensor::Allocate(DType::kInt64, {cells_}));
-    ASSIGN_OR_RETURN(Tensor high, Tensor::Allocate(DType::kInt64, {cells_}));
-    ASSIGN_OR_RETURN(Tensor partial, Tensor::Allocate(DType::kBool, {cells_}));
-    for (int64_t index = 0; index < cells_; ++index) {
-      const double* cell = CellAt(index);
-      low.mutable_data<int64_t>()[index] = static_cast<int64_t>(cell[kRows]);
-      high.mutable_data<int64_t>()[index] =
-          static_cast<int64_t>(cell[kRows] + cell[kSlack]);
-      partial.mutable_data<bool>()[index] = cell[kPartial] > 0;
-    }
-    result.insert(result.end(), {low, high, partial});
-    return result;
-  }
-
- private:
-  // A cell has from kRows to kRows + kSlack rows. kPartial counts the sites
-  // that withheld any of it.
-  enum Slot : uint8_t { kRows, kSlack, kPartial, kHeading };
-
-  static void AddRow(const double* __restrict row, int64_t width,
-                     double* __restrict sums, double* __restrict support) {
-    for (int64_t i = 0; i < width; ++i) {
-      sums[i] += row[i];
-      support[i] += row[i] != 0 ? 1.0 : 0.0;
-    }
-  }
-
-  double* CellAt(int64_t index) {
-    return state_.mutable_data<double>() + index * (kHeading + 2 * width_);
-  }
-
-  Tensor state_;
-  const int64_t cells_;
-  const int64_t width_;
-  const bool has_sums_;
-};
 
 // The number of edges for which `is_before` holds, by a search without branches
 // on the data, which could not be predicted.
@@ -228,8 +97,7 @@ absl::StatusOr<Tensors> FindCells(const KernelCall& call) {
 }  // namespace
 
 void AddCellKernels(KernelTable& kernels) {
-  kernels["cells.count"].combiner = CellSums::Make;
-  kernels["cells.sum"].combiner = CellSums::Make;
+  AddCellSumKernels(kernels);
   kernels["cells.bin"].run = BinCells;
   kernels["cells.find"].run = FindCells;
 }

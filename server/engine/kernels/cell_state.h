@@ -6,6 +6,7 @@
 
 #include "common/base/errors.h"
 #include "common/types/tensor.h"
+#include "server/engine/kernel.h"
 
 namespace insitu {
 
@@ -30,6 +31,23 @@ inline bool IsFloatState(const Tensor& part, const Shape& shape) {
   return part.dtype() == DType::kFloat64 && part.shape() == shape &&
          part.IsContiguous();
 }
+
+struct RunningMoments {
+  double count = 0;
+  double mean = 0;
+  double deviations = 0;  // The sum of their squares.
+
+  void Merge(const RunningMoments& other) {
+    if (other.count == 0) return;
+    const double delta = other.mean - mean;
+    const double share = other.count / (count + other.count);
+    deviations += other.deviations + delta * count * share * delta;
+    mean += delta * share;
+    count += other.count;
+  }
+};
+
+void AddCellSumKernels(KernelTable& kernels);
 
 }  // namespace insitu
 

@@ -1,4 +1,4 @@
-// Sums by key, with the bookkeeping that lets a site withhold small cells and
+// Sums and moments by key, with the bookkeeping that lets a site withhold small cells and
 // the pooled result say so.
 #include <algorithm>
 #include <cmath>
@@ -10,6 +10,7 @@
 
 #include "common/base/errors.h"
 #include "server/engine/kernel.h"
+#include "server/engine/kernels/cell_state.h"
 
 namespace insitu {
 namespace {
@@ -38,6 +39,7 @@ struct Addend {
   int64_t integer = 0;
   double real = 0;
   int64_t nonzero_rows = 0;
+  RunningMoments moments;  // Only for `group_moments`.
 
   void Add(const Tensor& vector, int64_t row, int64_t rows_behind_it) {
     const int64_t offset = row * vector.strides()[0];
@@ -59,15 +61,21 @@ struct Cell {
 };
 
 // State, by rising key so that it says nothing of the order of rows: the keys,
-// the sums, each sum's non-zero rows, then rows, slack_accounted and
-// sum_withheld; last, the scalar slack.
+// the sums, each sum's non-zero rows, with moments the counts, the means and
+// the squared deviations, then rows, slack_accounted and sum_withheld; last,
+// the scalar slack.
 class GroupSum : public Combiner {
  public:
-  explicit GroupSum(const OpCall& call)
+  GroupSum(const OpCall& call, bool has_moments)
       : key_count_(call.attributes.Get<int64_t>("key_count")),
-        addend_count_(call.inputs.size() - key_count_) {
+        addend_count_(call.inputs.size() - key_count_),
+        has_moments_(has_moments) {
     for (const TensorType& input : call.inputs) dtypes_.push_back(input.dtype);
-    dtypes_.insert(dtypes_.end(), addend_count_ + 2, DType::kInt64);
+    dtypes_.insert(dtypes_.end(), addend_count_, DType::kInt64);
+    if (has_moments_) {
+      dtypes_.insert(dtypes_.end(), 3 * addend_count_, DType::kFloat64);
+    }
+    dtypes_.insert(dtypes_.end(), 2, DType::kInt64);
     dtypes_.push_back(DType::kBool);
   }
 
@@ -79,6 +87,11 @@ class GroupSum : public Combiner {
       for (size_t i = 0; i < addend_count_; ++i) {
         const Tensor& column = inputs[key_count_ + i];
         const Element x = ElementAt(column, row);
+        if (has_moments_) {
+          const double value = std::get<double>(x);
+          if (std::isnan(value)) continue;
+          cell->addends[i].moments.Merge({.count = 1, .mean = value});
+        }
         const bool is_zero = x == Element(0.0) || x == Element(int64_t{0});
         cell->addends[i].Add(column, row, is_zero ? 0 : 1);
       }
@@ -89,13 +102,19 @@ class GroupSum : public Combiner {
   absl::Status Merge(absl::Span<const Tensor> state) override {
     RETURN_IF_ERROR(CheckState(state));
     const absl::Span<const Tensor> sums = state.subspan(key_count_);
-    const absl::Span<const Tensor> tail = sums.subspan(2 * addend_count_);
+    const absl::Span<const Tensor> tail = state.last(4);
     for (int64_t row = 0; row < state[0].dim(0); ++row) {
       Cell* cell = CellAt(state, row);
       if (cell == nullptr) return MalformedStateError();
       for (size_t i = 0; i < addend_count_; ++i) {
         cell->addends[i].Add(sums[i], row,
                              sums[addend_count_ + i].data<int64_t>()[row]);
+        if (!has_moments_) continue;
+        auto moment = [&](size_t which) {
+          return sums[(2 + which) * addend_count_ + i].data<double>()[row];
+        };
+        if (!IsCount(moment(0))) return MalformedStateError();
+        cell->addends[i].moments.Merge({moment(0), moment(1), moment(2)});
       }
       cell->rows += tail[0].data<int64_t>()[row];
       cell->slack_accounted += tail[1].data<int64_t>()[row];
@@ -118,7 +137,8 @@ class GroupSum : public Combiner {
       cell.slack_accounted = slack_;
       for (Addend& addend : cell.addends) {
         // A sum of one or two rows' values is as telling in a large cell.
-        if (addend.nonzero_rows > 0 && addend.nonzero_rows < min_cell) {
+        if ((addend.nonzero_rows > 0 && addend.nonzero_rows < min_cell) ||
+ IsTooFew(addend.moments.count, min_cell)) {
           addend = {};
           cell.sum_withheld = withheld.any = true;
         }
@@ -146,6 +166,13 @@ class GroupSum : public Combiner {
       for (const Addend& addend : cell.addends) {
         Store(*column++, row, addend.nonzero_rows);
       }
+      for (const auto moment : {&RunningMoments::count, &RunningMoments::mean,
+                                &RunningMoments::deviations}) {
+        if (!has_moments_) break;
+        for (const Addend& addend : cell.addends) {
+          Store(*column++, row, addend.moments.*moment);
+        }
+      }
       Store(*column++, row, cell.rows);
       Store(*column++, row, cell.slack_accounted);
       column->mutable_data<bool>()[row++] = cell.sum_withheld;
@@ -167,6 +194,11 @@ class GroupSum : public Combiner {
       high = tail[0].data<int64_t>()[row] + unaccounted;
       tail[2].mutable_data<bool>()[row] |= unaccounted > 0;
     }
+    if (!has_moments_) return result;
+    ASSIGN_OR_RETURN(Tensor unlisted,
+                     Tensor::Allocate(DType::kInt64, {std::ssize(cells_)}));
+    std::fill_n(unlisted.mutable_data<int64_t>(), unlisted.size(), slack_);
+    result.push_back(std::move(unlisted));
     return result;
   }
 
@@ -201,6 +233,16 @@ class GroupSum : public Combiner {
         return MalformedStateError();
       }
     }
+    // Else an interval could be upside down.
+    const int64_t slack = *state.back().data<int64_t>();
+    const absl::Span<const Tensor> tail = state.last(4);
+    if (slack < 0 ||
+        std::ranges::any_of(tail[0].elements<int64_t>(),
+                            [](int64_t rows) { return rows < 0; }) ||
+        std::ranges::any_of(tail[1].elements<int64_t>(),
+                            [=](int64_t part) { return part > slack; })) {
+      return MalformedStateError();
+    }
     return absl::OkStatus();
   }
 
@@ -212,6 +254,7 @@ class GroupSum : public Combiner {
 
   const size_t key_count_;
   const size_t addend_count_;
+  const bool has_moments_;
   std::vector<DType> dtypes_;  // Of the state's vectors.
   std::map<Key, Cell> cells_;
   // The most rows that sites may have withheld under any one key.
@@ -222,10 +265,12 @@ class GroupSum : public Combiner {
 }  // namespace
 
 void AddGroupKernel(KernelTable& kernels) {
-  kernels["group_sum"].combiner = [](const OpCall& call,
-                                     absl::Span<const TensorType>) {
-    return std::make_unique<GroupSum>(call);
-  };
+  for (const bool has_moments : {false, true}) {
+    kernels[has_moments ? "group_moments" : "group_sum"].combiner =
+        [=](const OpCall& call, absl::Span<const TensorType>) {
+          return std::make_unique<GroupSum>(call, has_moments);
+        };
+  }
 }
 
 }  // namespace insitu

@@ -20,6 +20,7 @@ from insitu._model import Model
 from insitu._session import Session, connect
 from insitu._sparse import SparseTensor
 from insitu._table import Table
+from insitu._tabulation import crosstab, cut, histogram
 from insitu._values import Typed
 from insitu._worker import WorkerClient, connect_worker
 
@@ -51,5 +52,8 @@ __all__ = [
     "compute",
     "connect",
     "connect_worker",
+    "crosstab",
+    "cut",
+    "histogram",
     "local_cluster",
 ]

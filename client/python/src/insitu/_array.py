@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,7 +13,13 @@ from insitu import _indexing
 from insitu._errors import plan_error
 from insitu._graph import Output
 from insitu._lazy import Lazy, PoolPath, record, to_names
+from insitu._recoding import OMITTED, level_attributes, to_pairs
 from insitu._tensors import is_missing, to_dtype
+from insitu.v1.value_pb2 import COLUMN_KIND_DATE, Value
+
+if TYPE_CHECKING:
+    from insitu._calendar import Calendar
+    from insitu._tabulation import Tabulation
 
 _Implementation = TypeVar("_Implementation", bound=Callable[..., Any])
 
@@ -98,12 +104,16 @@ class Array(Lazy):
     @property
     def shape(self) -> tuple[int | None, ...]:
         """None stands for the number of a site's rows, or of filtered ones. Asks once."""
+        if dates := self._type().columns:
+            return () if dates[0].name == "scalar" else (None,)
         dims = self._type().type.tensor_type.shape.dim
         return tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in dims)
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """Text is `object`. Asks the coordinator, once."""
+        if dates := self._type().columns:
+            return np.dtype("M8[s]" if dates[0].kind == COLUMN_KIND_DATE else "M8[us]")
         return to_dtype(self._type().type.tensor_type.elem_type)
 
     @property
@@ -177,6 +187,46 @@ class Array(Lazy):
         present = [value for value in listed if not is_missing(value)]
         found: Array = _dispatch(np.isin, "isin", (self, present), {})
         return found if len(present) == len(listed) else found | self.isna()
+
+    def dropna(self) -> Array:
+        return apply("compress", self, self.notna(), axis=0)
+
+    def fillna(self, value: object) -> Array:
+        return apply("column.fillna", self, value)
+
+    def replace(self, to_replace: object, value: object = OMITTED) -> Array:
+        """As in pandas. From text to numbers or back, every value must be listed."""
+        return apply("column.replace", self, *to_pairs(to_replace, value))
+
+    def map(self, mapping: Mapping[Any, object]) -> Array:
+        """As `replace`, but a value that is not listed becomes missing."""
+        return apply("column.map", self, *to_pairs(mapping, OMITTED))
+
+    def categorize(self, levels: Iterable[object], reference: object = None) -> Array:
+        """As Table.categorize. A column that is assigned the result has these levels."""
+        return apply("column.categorize", self, **level_attributes(levels, reference))
+
+    def value_counts(self, *, sort: bool = True) -> Tabulation:
+        """The rows of each value but the missing: the commonest first, or in their order."""
+        from insitu._tabulation import value_counts  # noqa: PLC0415
+
+        return value_counts(self, sort)
+
+    @property
+    def dt(self) -> Calendar:
+        """The year, month and day of dates, and the days of their differences."""
+        from insitu._calendar import Calendar  # noqa: PLC0415
+
+        return Calendar(self)
+
+    def _decode(self, value: Value, chunks: Iterator[bytes]) -> Any:
+        if not value.HasField("table"):
+            return super()._decode(value, chunks)
+        # Dates come as a table of one column, which is named for their shape.
+        from insitu._frames import to_frame  # noqa: PLC0415
+
+        dates = to_frame(value.table, chunks).iloc[:, 0]
+        return dates.to_numpy()[0] if dates.name == "scalar" else dates.to_numpy(copy=True)
 
     all = _method(np.all)
     any = _method(np.any)

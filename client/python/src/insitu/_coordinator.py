@@ -62,11 +62,20 @@ class Coordinator:
         sink: Sink | None = None,
     ) -> list[Any]:
         """With a sink, `decoders` are for the results that it gives."""
+        return self.run_reported(outputs, decoders, timeout, sink)[0]
+
+    def run_reported(
+        self,
+        outputs: Sequence[Node],
+        decoders: Sequence[Decoder],
+        timeout: float | None,
+        sink: Sink | None = None,
+    ) -> tuple[list[Any], Run]:
+        """Also gives its own Run, since another thread may change `last_run`."""
         self.last_run = None
         draft = write_program(outputs, Program())
         results, report = self.run_draft(draft, decoders, Deadline(timeout), sink)
-        self.publish(report)
-        return results
+        return results, self.publish(report)
 
     def run_draft(
         self, draft: Draft, decoders: Sequence[Decoder], deadline: Deadline, sink: Sink | None
@@ -101,10 +110,11 @@ class Coordinator:
         """Makes room for a large upload. Frees ride on jobs, so this runs an empty one."""
         self.run_draft(write_program([], Program()), [], Deadline(None), None)
 
-    def publish(self, report: pb.RunReport) -> None:
-        self.last_run = to_run(report)
+    def publish(self, report: pb.RunReport) -> Run:
+        run = self.last_run = to_run(report)
         for warning in report.warnings:
             warn(warning)
+        return run
 
     def explain(self, output: Node, *, types_only: bool) -> pb.ExplainResponse:
         def ask(request: pb.ExplainRequest) -> pb.ExplainResponse:

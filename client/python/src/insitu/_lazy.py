@@ -6,11 +6,13 @@ from typing import Any, NoReturn, TypeAlias
 
 from insitu._coordinator import Coordinator
 from insitu._errors import plan_error
-from insitu._graph import Call, Constant, Node, constant
+from insitu._graph import Call, Constant, Node, Output, constant
 from insitu._instructions import describe
 from insitu._persist import persist
+from insitu._reports import Run
 from insitu._source import user_line
 from insitu._tensors import unpack_result
+from insitu._times import is_time, to_numbers
 from insitu.v1.coordinator_pb2 import OutputType
 from insitu.v1.program_pb2 import Sink
 from insitu.v1.value_pb2 import Value
@@ -32,7 +34,7 @@ class Lazy:
 
     def compute(self, timeout: float | None = None) -> Any:
         """Runs the program. `timeout`, in seconds, also bounds waiting for an offline site."""
-        return self._coordinator.run((self._output,), (self._decode,), timeout)[0]
+        return compute(self, timeout=timeout)[0]
 
     def explain(self) -> str:
         """The typed and placed instructions, and what would leave each site. Runs nothing."""
@@ -90,6 +92,15 @@ class Lazy:
         raise plan_error("a lazy value cannot be changed in place; use np.where or table.assign")
 
 
+class Reported(Lazy):
+    """A lazy value whose result says which sites and rows are behind it."""
+
+    __slots__ = ()
+
+    def _finish(self, decoded: Any, run: Run) -> Any:
+        raise NotImplementedError
+
+
 def to_names(names: object, what: str) -> list[str]:
     """Reads one name or several."""
     if isinstance(names, str):
@@ -124,7 +135,7 @@ def record(
     inputs: list[Node] = []
     for operand in operands:
         if not isinstance(operand, Lazy):
-            inputs.append(constant(operand))
+            inputs.append(_time(operand) if is_time(operand) else constant(operand))
             continue
         if coordinator is not None and operand._coordinator is not coordinator:
             raise plan_error(_MIXED_SESSIONS)
@@ -133,6 +144,11 @@ def record(
     if coordinator is None:
         raise plan_error(f"`{op}` has a lazy value where it needs a plain one; compute() it first")
     return coordinator, Call(describe(op, attributes), tuple(inputs), output_count, user_line())
+
+
+def _time(value: object) -> Output:
+    op, numbers = to_numbers(value)
+    return Output(Call(describe(op, {}), (constant(numbers),), 1, user_line()), 0)
 
 
 def compute(*values: Lazy, timeout: float | None = None) -> tuple[Any, ...]:
@@ -146,5 +162,9 @@ def compute(*values: Lazy, timeout: float | None = None) -> tuple[Any, ...]:
             raise plan_error(_MIXED_SESSIONS)
     if not values:
         return ()
-    outputs = [value._output for value in values]
-    return tuple(values[0]._coordinator.run(outputs, [value._decode for value in values], timeout))
+    outputs, decoders = [value._output for value in values], [value._decode for value in values]
+    results, run = values[0]._coordinator.run_reported(outputs, decoders, timeout)
+    return tuple(
+        value._finish(result, run) if isinstance(value, Reported) else result
+        for value, result in zip(values, results, strict=True)
+    )

@@ -1,26 +1,21 @@
-"""Lazy tables, and their sums by group."""
+"""Lazy tables."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import html
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
 from insitu._array import Array, apply
-from insitu._errors import plan_error
+from insitu._errors import Error, plan_error
 from insitu._graph import Output
+from insitu._groups import GroupBy
 from insitu._lazy import Lazy, PoolPath, record, to_names
-from insitu.v1.value_pb2 import Value
+from insitu._recoding import OMITTED, level_attributes, to_pairs
+from insitu.v1.value_pb2 import ColumnKind, Value
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from insitu._coordinator import Coordinator
-
-
-def _decode_frame(value: Value, chunks: Iterator[bytes]) -> pd.DataFrame:
-    from insitu._frames import to_frame  # noqa: PLC0415
-
-    return to_frame(value.table, chunks)
 
 
 class Table(Lazy):
@@ -72,6 +67,46 @@ class Table(Lazy):
             table = table._derive("table.assign", operand, name=name)
         return table
 
+    def categorize(self, name: str, levels: Iterable[object], reference: object = None) -> Table:
+        """Declares the values that a column may hold, in order, for all that uses this table.
+
+        A regression compares the others with `reference`, by default the first. A level that no
+        row has is kept, and a value that is no level is an error.
+        """
+        return self._derive("table.categorize", name=name, **level_attributes(levels, reference))
+
+    def fillna(self, value: object) -> Table:
+        """Fills missing cells: by a mapping from columns, or in all that hold what `value` is."""
+        values: Any = value if hasattr(value, "items") else {None: value}
+        table = self
+        for name, filling in values.items():
+            table = table._derive("table.fillna", filling, name=name)
+        return table
+
+    def replace(self, to_replace: object, value: object = OMITTED) -> Table:
+        """As in pandas. `{"chol": {0: None}}` is for one column; `{0: None}` for all numbers."""
+        by_column: dict[str | None, tuple[object, object]] = {None: (to_replace, value)}
+        if isinstance(to_replace, Mapping) and value is not OMITTED:
+            news = value if isinstance(value, Mapping) else dict.fromkeys(to_replace, value)
+            by_column = {name: (old, news.get(name, OMITTED)) for name, old in to_replace.items()}
+        elif isinstance(to_replace, Mapping) and all(
+            isinstance(each, Mapping) for each in to_replace.values()
+        ):
+            by_column = {name: (pairs, OMITTED) for name, pairs in to_replace.items()}
+        table = self
+        for name, (old, new) in by_column.items():
+            table = table._derive("table.replace", *to_pairs(old, new), name=name)
+        return table
+
+    def drop(self, *, columns: str | Iterable[str]) -> Table:
+        return self._derive("table.drop", columns=to_names(columns, "columns"))
+
+    def rename(self, *, columns: Mapping[str, str]) -> Table:
+        if not isinstance(columns, Mapping):
+            raise plan_error("`columns` must be a mapping from old to new names")
+        old, new = to_names(columns, "an old name"), to_names(columns.values(), "a new name")
+        return self._derive("table.rename", columns=old, names=new)
+
     def to_array(self) -> Array:
         """A float64 matrix, with NaN for missing cells."""
         return apply("table.to_array", self)
@@ -98,44 +133,29 @@ class Table(Lazy):
     def groupby(self, by: str | Iterable[str]) -> GroupBy:
         return GroupBy(self, to_names(by, "the key of groupby"), None)
 
+    def _repr_html_(self) -> str:
+        """The columns and their levels, which come from the coordinator. It reads no row."""
+        try:
+            described = self._type()
+        except Error as error:
+            return f"<pre>{html.escape(repr(self))}\n{html.escape(str(error))}</pre>"
+        lines = ["<tr><th>column</th><th>holds</th><th>levels</th></tr>"]
+        for column in described.columns:
+            kind = ColumnKind.Name(column.kind).removeprefix("COLUMN_KIND_").lower()
+            names = []
+            if column.name in described.levels:
+                levels = described.levels[column.name]
+                names = list(levels.names)
+                names[levels.reference] += " (reference)"
+            cells = (html.escape(cell) for cell in (column.name, kind, ", ".join(names)))
+            lines.append(f"<tr><td>{'</td><td>'.join(cells)}</td></tr>")
+        return f"<div><p>{html.escape(repr(self))}</p><table>{''.join(lines)}</table></div>"
+
     def _derive(self, op: str, *operands: object, **attributes: object) -> Table:
         coordinator, call = record(op, (self, *operands), attributes)
         return Table(coordinator, Output(call, 0))
 
     def _decode(self, value: Value, chunks: Iterator[bytes]) -> pd.DataFrame:
-        return _decode_frame(value, chunks)
+        from insitu._frames import to_frame  # noqa: PLC0415
 
-
-class GroupBy:
-    """A table's rows by key. Rows with a missing key are in no group."""
-
-    def __init__(self, table: Table, keys: list[str], columns: list[str] | None) -> None:
-        self._table = table
-        self._keys = keys
-        self._columns = columns
-
-    def __getitem__(self, columns: str | Iterable[str]) -> GroupBy:
-        return GroupBy(self._table, self._keys, to_names(columns, "the columns to sum"))
-
-    def sum(self) -> GroupSums:
-        """Sums the chosen columns, or all but the keys."""
-        columns = self._columns
-        if columns is None:
-            columns = [name for name in self._table.columns if name not in self._keys]
-        attributes = {"keys": self._keys, "columns": columns}
-        coordinator, call = record("table.group_sum", (self._table,), attributes)
-        return GroupSums(coordinator, Output(call, 0), self._keys)
-
-
-class GroupSums(Lazy):
-    """Computes to a DataFrame indexed by the keys: the sums, count_low, count_high and partial."""
-
-    __slots__ = ("_keys",)
-
-    def __init__(self, coordinator: Coordinator, output: Output, keys: list[str]) -> None:
-        super().__init__(coordinator, output)
-        self._keys = keys
-
-    def _decode(self, value: Value, chunks: Iterator[bytes]) -> pd.DataFrame:
-        frame = _decode_frame(value, chunks).set_index(self._keys)
-        return frame.astype({"count_low": "int64", "count_high": "int64", "partial": "bool"})
+        return to_frame(value.table, chunks)

@@ -134,14 +134,17 @@ OpDef CellSumsOp(std::string_view name, std::vector<std::string_view> inputs,
                  AdditiveForm form = AdditiveForm::kSums) {
   const int64_t statistics = std::ssize(outputs);
   for (const auto& [column, dtype] : kCountColumns) outputs.push_back(column);
-  return {.name = name,
-          .inputs = std::move(inputs),
-          .attributes = {{"cells", AttributeType::kInt, true}},
-          .outputs = std::move(outputs),
-          .lower = LowerAsFloats(name),
-          .infer = [=](const OpCall& call) { return InferCellSums(call, statistics); },
-          .axis_rule = ReduceFirstAxes,
-          .disclosure = [=](const OpCall&) {
+  return {
+      .name = name,
+      .inputs = std::move(inputs),
+      .attributes = {{"cells", AttributeType::kInt, true}},
+      .outputs = std::move(outputs),
+      .lower = LowerAsFloats(name),
+      .infer =
+          [=](const OpCall& call) { return InferCellSums(call, statistics); },
+      .axis_rule = ReduceFirstAxes,
+      .disclosure =
+          [=](const OpCall&) {
             return Disclosure{.cells = true, .additive = form};
           }};
 }

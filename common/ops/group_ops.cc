@@ -78,13 +78,14 @@ absl::StatusOr<ColumnValues> LevelColumn(Lowering& lowering,
                            [](double x) { return x == std::trunc(x); })) {
     column.schema.kind = ColumnKind::kFloat;
   }
-  const Expr taken = lowering.Call(
-      "take",
-      {lowering.Literal(levels),
-       lowering.Literal(Tensor::Vector<int64_t>(positions))},
-      {{"axis", int64_t{0}}});
-  ASSIGN_OR_RETURN(const Operand values,
-                   lowering.Cast(taken, DTypeOf(ExactForm(column.schema.kind))));
+  const Expr taken =
+      lowering.Call("take",
+                    {lowering.Literal(levels),
+                     lowering.Literal(Tensor::Vector<int64_t>(positions))},
+                    {{"axis", int64_t{0}}});
+  ASSIGN_OR_RETURN(
+      const Operand values,
+      lowering.Cast(taken, DTypeOf(ExactForm(column.schema.kind))));
   column.values = values.value;
   return column;
 }
@@ -107,12 +108,13 @@ absl::StatusOr<CellGrid> GridOf(Lowering& lowering, const GroupKeys& keys) {
                        " groups");
     }
     const Expr codes = CodesOfKey(lowering, key);
-    cell = &key == keys.data()
-               ? codes
-               : lowering.Call("add", {lowering.Call("multiply",
-                                                     {cell, lowering.Integer(
-                                                                levels)}),
-                                       codes});
+    cell =
+        &key == keys.data()
+            ? codes
+            : lowering.Call(
+                  "add",
+                  {lowering.Call("multiply", {cell, lowering.Integer(levels)}),
+                   codes});
   }
   RETURN_IF_ERROR(cell.status());
   CellGrid grid = {*cell, {{"cells", cells}}};
@@ -200,7 +202,8 @@ Expr ExactAddend(Lowering& lowering, const LazyTable& table,
 absl::StatusOr<Operands> SumsOfGroups(Lowering& lowering, Grouping groups,
                                       const Strings& names,
                                       ResultColumns& columns) {
-  if (std::ranges::any_of(groups.keys, IsDeclared)) DeclareBooleans(groups.keys);
+  if (std::ranges::any_of(groups.keys, IsDeclared))
+    DeclareBooleans(groups.keys);
   Operands parts;
   if (!std::ranges::all_of(groups.keys, IsDeclared)) {
     for (const std::string& name : names) {
@@ -331,10 +334,9 @@ absl::StatusOr<Operands> LowerCounts(Lowering& lowering, const Operands& inputs,
     }
     if (x.boolean_column && !IsDeclared(key)) key.levels = TruthLevels();
     if (type.dtype == DType::kUint64) {
-      ASSIGN_OR_RETURN(
-          key.values,
-          lowering.Emit("astype", {x},
-                        {{"dtype", DType::kInt64}, {"overflow", "error"}}));
+      ASSIGN_OR_RETURN(key.values, lowering.Emit("astype", {x},
+                                                 {{"dtype", DType::kInt64},
+                                                  {"overflow", "error"}}));
     }
     ASSIGN_OR_RETURN(
         key.values,

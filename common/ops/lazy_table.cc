@@ -55,7 +55,8 @@ std::vector<ColumnValues> LazyTable::Outline() const {
   std::vector<ColumnValues> columns;
   for (size_t i = 0; i < schema_.size(); ++i) {
     columns.push_back({.schema = schema_[i],
-                       .levels = finished() ? finished_columns_[i].levels : origins_[i].levels});
+                       .levels = finished() ? finished_columns_[i].levels
+                                            : origins_[i].levels});
   }
   return columns;
 }

@@ -108,7 +108,7 @@ absl::Status CheckIsSum(const Release& release) {
                        "` is no sum over the rows, so it cannot be masked "
                        "(secure_aggregation). Use sums, counts, means, "
                        "variances and matrix products. Groups need declared "
-"levels for every key.");
+                       "levels for every key.");
 }
 
 absl::Status CheckSiteCounts(const v1::SecureRun& run) {

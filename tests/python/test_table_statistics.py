@@ -23,7 +23,7 @@ def stays():
     end = start + pd.to_timedelta(random.integers(-50, 900, 60), "h")
     frame = pd.DataFrame({"start": start, "end": end}).astype("datetime64[us]")
     frame.loc[3::7, "start"] = frame.loc[5::9, "end"] = pd.NaT
-    return frame
+    return frame.assign(id=range(60))
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +125,7 @@ DATE_EXPRESSIONS = {
     "reflected": lambda t: (np.datetime64("1975-01-01") - t["start"]).dt.days,
     "calendar": lambda t: t["end"].dt.year * 10000 + t["end"].dt.month * 100 + t["end"].dt.day,
     "text": lambda t: t["start"] >= "1970-06-01",
-    "datetime": lambda t: t["end"] < datetime.datetime(1971, 1, 1),  # noqa: DTZ001
+    "datetime": lambda t: t["end"] < datetime.datetime(1971, 1, 1),
     "shifted": lambda t: t["start"] + datetime.timedelta(days=10) < t["end"],
     "dates": lambda t: t["end"].fillna(t["start"]),
     "latest": lambda t: t.dropna()["start"].max() - t["start"] > np.timedelta64(400, "D"),
@@ -242,7 +242,7 @@ def test_a_withheld_count_is_an_interval(declared):
     assert counts.run.total_rows == 29 + 9
     is_masked = counts.run.secure_aggregation
     assert counts.rows == (dict.fromkeys("abc") if is_masked else {"a": 12, "b": 14, "c": 12})
-    assert str(caught[0].message).startswith("One or more sites" if is_masked else "a, c withheld")
+    assert ("One or more sites" if is_masked else "a, c withheld") in str(caught[0].message)
 
 
 @ignore_withheld
@@ -263,7 +263,7 @@ def test_partial_statistics_are_those_of_the_released_rows(declared, sparse):
 
 
 @ignore_withheld
-def test_without_levels_a_withheld_key_stays_at_its_site(session, sparse):
+def test_without_levels_a_withheld_key_stays_at_its_site(session):
     t = session.table("t")
     counts, means = insitu.compute(t["key"].value_counts(), t.groupby("key")["rare"].mean())
     assert (counts.low.to_dict(), counts.high.tolist()) == ({"a": 29, "b": 9}, [29, 11])
@@ -391,5 +391,5 @@ def test_the_manual_runs(guarded):
     pytest.importorskip("matplotlib").use("Agg")
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tables.md").read_text(), re.DOTALL)
     names = {"s": guarded}
-    exec("\n".join(blocks), names)  # noqa: S102
+    exec("\n".join(blocks), names)
     assert names["units"].counts["skin"] == 0

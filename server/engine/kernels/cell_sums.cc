@@ -115,8 +115,9 @@ class CellSums : public Combiner {
 
   static absl::StatusOr<Tensor> ZeroMatrix(const OpCall& call) {
     const int64_t width = call.inputs.size() > 1 ? call.inputs[1].shape[1] : 0;
-    return Tensor::Zeros(DType::kFloat64, {call.attributes.Get<int64_t>("cells"),
-                                           kHeading + 2 * width});
+    return Tensor::Zeros(
+        DType::kFloat64,
+        {call.attributes.Get<int64_t>("cells"), kHeading + 2 * width});
   }
 
   virtual bool IsThin(double /*sum*/, double support, int64_t min_cell) const {

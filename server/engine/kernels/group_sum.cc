@@ -1,5 +1,5 @@
-// Sums and moments by key, with the bookkeeping that lets a site withhold small cells and
-// the pooled result say so.
+// Sums and moments by key, with the bookkeeping that lets a site withhold small
+// cells and the pooled result say so.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -138,7 +138,7 @@ class GroupSum : public Combiner {
       for (Addend& addend : cell.addends) {
         // A sum of one or two rows' values is as telling in a large cell.
         if ((addend.nonzero_rows > 0 && addend.nonzero_rows < min_cell) ||
- IsTooFew(addend.moments.count, min_cell)) {
+            IsTooFew(addend.moments.count, min_cell)) {
           addend = {};
           cell.sum_withheld = withheld.any = true;
         }
@@ -237,10 +237,12 @@ class GroupSum : public Combiner {
     const int64_t slack = *state.back().data<int64_t>();
     const absl::Span<const Tensor> tail = state.last(4);
     if (slack < 0 ||
-        std::ranges::any_of(tail[0].elements<int64_t>(),
-                            [](int64_t rows) { return rows < 0; }) ||
-        std::ranges::any_of(tail[1].elements<int64_t>(),
-                            [=](int64_t part) { return part > slack; })) {
+        std::ranges::any_of(
+            tail[0].elements<int64_t>(),
+            [](int64_t rows) { return rows < 0; }) ||
+        std::ranges::any_of(
+            tail[1].elements<int64_t>(),
+            [=](int64_t part) { return part > slack; })) {
       return MalformedStateError();
     }
     return absl::OkStatus();

@@ -44,6 +44,7 @@ constexpr auto kSmoothOps = std::to_array<std::string_view>(
 
 // For a reduction of which more leaves than its first output. Otherwise empty.
 std::string_view ContentsOfState(const OpDef& op) {
+  if (op.name == "linalg.triangle") return "a square root of the Gram matrix";
   if (op.name == "moments") {
     return "each column's count, mean and sum of squared deviations";
   }

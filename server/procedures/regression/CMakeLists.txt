@@ -1,5 +1,5 @@
 insitu_library(
   insitu_regression
-  SOURCES regression.cc
+  SOURCES diagnosis.cc factor.cc model.cc newton.cc programs.cc regression.cc steps.cc
   PRIVATE insitu_design insitu_procedure)
 target_compile_options(insitu_regression PRIVATE -O1)

@@ -88,8 +88,9 @@ def _svdvals(x: Array) -> SVDResult | Array:
 def _qr(a: Array, mode: str = "reduced") -> QRResult | Array:
     if mode not in ("reduced", "complete", "r"):
         raise plan_error("with lazy arrays, mode= can be 'reduced', 'complete' or 'r'")
-    result = QRResult(*apply_many("linalg.qr", 2, a, complete=mode == "complete"))
-    return result.R if mode == "r" else result
+    if mode == "r":
+        return apply("linalg.qr_r", a)
+    return QRResult(*apply_many("linalg.qr", 2, a, complete=mode == "complete"))
 
 
 @implements(np.linalg.norm)

@@ -1,0 +1,112 @@
+"""The ops behind `glm`, and what QR lets out of a site."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import scipy.stats
+import statsmodels.api as sm
+
+import insitu
+from support import lift, shard
+
+FAMILIES = [
+    ("gaussian", "identity", sm.families.Gaussian()),
+    ("binomial", "logit", sm.families.Binomial()),
+    ("poisson", "log", sm.families.Poisson()),
+    ("gamma", "inverse", sm.families.Gamma()),
+    ("gamma", "log", sm.families.Gamma(sm.families.links.Log())),
+]
+
+
+def with_positive_pivots(r):
+    return r * np.sign(np.diag(r))[:, None]
+
+
+@pytest.mark.parametrize("shape", [(1000, 7), (5, 5), (40, 1), (300, 130)])
+def test_the_triangle_over_sites_equals_numpy(public, shape):
+    a = np.random.default_rng(3).standard_normal(shape) * np.logspace(-8, 8, shape[1])
+    expected = np.linalg.qr(a, mode="r")
+    lengths = np.linalg.norm(a, axis=0)
+    r = np.linalg.qr(shard(public, a), mode="r").compute()
+    np.testing.assert_allclose(r / lengths, with_positive_pivots(expected) / lengths, atol=1e-13)
+    whole = np.linalg.qr(lift(public, a), mode="r").compute()
+    np.testing.assert_allclose(whole / lengths, expected / lengths, atol=1e-13)
+
+
+def test_the_triangle_of_dependent_columns_does_not_depend_on_the_rows(public):
+    """NumPy's has an arbitrary row there, which can be one of the data's."""
+    random = np.random.default_rng(4)
+    a = random.standard_normal((30, 4))
+    a[:, 0], a[:, 2] = 0, a[:, 1]
+    assert np.array_equal(np.linalg.qr(a, mode="r")[0], a[0])
+    rotated = scipy.stats.ortho_group.rvs(30, random_state=random) @ a
+    first, second = (np.linalg.qr(shard(public, x), mode="r").compute() for x in (a, rotated))
+    np.testing.assert_allclose(first, second, atol=1e-12)
+    np.testing.assert_allclose(first.T @ first, a.T @ a, atol=1e-12)
+    assert not first[[0, 2]].any()
+
+
+def test_the_triangle_of_odd_matrices(worker):
+    for shape in [(0, 3), (4, 0), (4, 2)]:
+        [r] = worker.execute("linalg.triangle", np.zeros(shape))
+        np.testing.assert_array_equal(r, np.zeros((shape[1], shape[1])))
+    assert np.isnan(worker.execute("linalg.triangle", np.array([[1, np.inf], [2, 3]]))[0]).all()
+    with pytest.raises(insitu.PlanError, match="at most 2048 columns"):
+        worker.execute("linalg.triangle", np.zeros((1, 2049)))
+
+
+def test_a_site_checks_a_triangle_as_it_does_a_gram_matrix(guarded):
+    visits = guarded.table("visits")
+    for rule, rows in [
+        ("min_cell", visits[["age", "rare"]].to_array()),
+        ("min_cell", visits[["rare"]].to_array()),
+        ("min_rows", visits[visits["id"] < 1005][["age"]].to_array()),
+        ("width", visits[["age"]].to_array() * np.ones(24)),
+    ]:
+        with pytest.raises(insitu.PolicyError) as caught:
+            np.linalg.qr(rows, mode="r").compute()
+        assert caught.value.rule == rule
+
+
+def test_secure_aggregation_refuses_a_triangle(default_cluster):
+    with default_cluster.connect(secure_aggregation=True) as session:
+        rows = session.table("visits")[["age", "event"]].to_array()
+        with pytest.raises(insitu.Error, match=r"linalg\.triangle"):
+            np.linalg.qr(rows, mode="r").compute()
+
+
+def test_extended_products_keep_digits_that_float64_loses(worker):
+    random = np.random.default_rng(5)
+    a, x = random.standard_normal((9, 5)), random.standard_normal(5)
+    b = a @ x
+    exact = np.vectorize(Fraction, otypes=[object])
+    expected = (exact(b) - exact(a) @ exact(x)).astype(float)
+    assert abs(expected).max() > 1e-17
+    [residual] = worker.execute("linalg.residual", a, x, b)
+    np.testing.assert_allclose(residual, expected, rtol=0, atol=2e-18)
+    [product] = worker.execute("linalg.extended_product", np.c_[b, a].T, np.append(1, -x))
+    np.testing.assert_allclose(product, expected, rtol=0, atol=2e-18)
+
+
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.DomainWarning")
+@pytest.mark.parametrize(("family", "link", "theirs"), FAMILIES)
+def test_a_familys_rows_equal_statsmodels(worker, family, link, theirs):
+    y, eta = np.array([1, 0.25, 0.5, 1, 0, 0]), np.array([0.3, 2, 1.5, 4, -3, 0.7])
+    if family == "gamma":
+        y, eta = y[:4], eta[:4]
+    model = sm.GLM(y, np.eye(len(y)), theirs)
+    mean = theirs.fitted(eta)
+    root, score, deviance = worker.execute("glm.working", y, eta, family=family, link=link)
+    np.testing.assert_allclose(root**2, model.hessian_factor(eta, 1, observed=True), rtol=1e-12)
+    np.testing.assert_allclose(score, model.score_factor(eta, 1), rtol=1e-12, atol=1e-15)
+    np.testing.assert_allclose(deviance, theirs.resid_dev(y, mean) ** 2, rtol=1e-12, atol=1e-15)
+    [best] = worker.execute("glm.saturated", y, np.float64(3), family=family, link=link)
+    np.testing.assert_allclose(best - 1.5 * deviance, theirs.loglike_obs(y, mean, 3), rtol=1e-12)
+
+
+def test_a_logistic_row_keeps_its_digits_far_out(worker):
+    y, eta = np.array([1.0, 0, 0]), np.array([50.0, -50, 5000])
+    _, score, deviance = worker.execute("glm.working", y, eta, family="binomial")
+    np.testing.assert_allclose(score, [np.exp(-50), -np.exp(-50), -1], rtol=1e-13)
+    np.testing.assert_allclose(deviance, [2 * np.exp(-50), 2 * np.exp(-50), 10000], rtol=1e-13)

@@ -5,6 +5,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/strings/match.h"
 #include "common/base/errors.h"
+#include "common/ops/unreadable_columns.h"
 
 namespace insitu {
 
@@ -18,6 +19,7 @@ const std::vector<OpDef>& Catalogue() {
     DeclareIndexingOps(ops);
     DeclareLinearAlgebraOps(ops);
     DeclareTableOps(ops);
+    ops.push_back(BlankUnreadableOp());
     DeclareCellOps(ops);
     DeclareColumnOps(ops);
     DeclareQrOps(ops);

@@ -1,5 +1,7 @@
 insitu_library(
   insitu_summaries
-  SOURCES summaries.cc
-  PRIVATE insitu_design insitu_procedure)
+  SOURCES covariance.cc describe.cc description.cc numeric_input.cc
+          order_statistics.cc quantile_search.cc summaries.cc tallies.cc
+  PUBLIC insitu_procedure
+  PRIVATE insitu_design)
 target_compile_options(insitu_summaries PRIVATE -O1)

@@ -142,6 +142,7 @@ absl::StatusOr<Operands> LowerCompress(Lowering& lowering, Operands in,
   ASSIGN_OR_RETURN(const int axis,
                    NormalizeAxis(attributes.Get<int64_t>("axis"),
                                  static_cast<int>(shape.size())));
+  const LevelsRef levels = in[0].levels;
   const bool are_whole =
       mask == Shape{shape[axis]} &&
       std::ranges::all_of(shape, [](int64_t dim) { return dim >= 0; });
@@ -152,7 +153,10 @@ absl::StatusOr<Operands> LowerCompress(Lowering& lowering, Operands in,
     ASSIGN_OR_RETURN(in[0], Scatter(lowering, in[0], axis, rows));
     ASSIGN_OR_RETURN(in[1], Scatter(lowering, in[1], 0, rows));
   }
-  return EmitAlongAxis("compress", lowering, std::move(in), attributes, 0);
+  ASSIGN_OR_RETURN(Operands kept, EmitAlongAxis("compress", lowering,
+                                                std::move(in), attributes, 0));
+  kept[0].levels = levels;
+  return kept;
 }
 
 // The graph gives the result its new row set.

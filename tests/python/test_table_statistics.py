@@ -141,6 +141,17 @@ def test_dates_equal_pandas(session, stays, name):
     assert (lazy.shape, lazy.dtype) == ((None,), actual.dtype)
 
 
+def test_dates_are_scalars_members_and_keys(session, stays):
+    t, frame = session.table("stays").dropna(), stays.dropna()
+    assert t["start"].min().compute() == frame["start"].min()
+    days = [day.date() for day in frame["start"][:3]]
+    assert t[t["start"].isin(days)].count() == frame["start"].dt.date.isin(days).sum()
+    zoned = frame["end"].iloc[0].tz_localize("UTC").tz_convert("+02:00")
+    assert t[t["end"] == zoned].count() == 1
+    actual = t.groupby("start")[["id"]].mean().compute()
+    assert_same_statistics(actual, frame.groupby("start")[["id"]].mean())
+
+
 def test_a_time_is_no_number(session):
     t = session.table("stays")
     with raises_at_next_line(insitu.PlanError, ".dt.days"):
@@ -336,6 +347,7 @@ def test_a_histogram_hatches_what_was_withheld(session):
     "use",
     [
         lambda t: t["key"].value_counts(),
+        lambda t: t["key"].dropna().value_counts(),
         lambda t: insitu.crosstab(t["odd"], t["key"]),
         lambda t: t.groupby("key")["x"].sum(),
         lambda t: t.groupby(["odd", "key"])["x"].sum(),

@@ -123,9 +123,8 @@ def count_pairs(
     margins: bool,
 ) -> Counts:
     """Likewise, for two keys. A pair that is not in `groups` is empty, unless it was withheld."""
-    (index, rows), (columns, places) = (
-        _axis(groups.iloc[:, key], names[key], levels[key]) for key in (0, 1)
-    )
+    index, rows = _axis(groups.iloc[:, 0], names[0], levels[0])
+    columns, places = _axis(groups.iloc[:, 1], names[1], levels[1])
     shape = (len(index), len(columns))
     if shape[0] * shape[1] > _MOST_CELLS:
         raise plan_error(f"a crosstab of {shape[0]} by {shape[1]} cells is too large; use groupby")

@@ -51,7 +51,8 @@ def _to_vector(values: list[Any], what: str, like: list[Any]) -> NDArray[Any]:
         return np.array(cells, dtype=object)
     if not all(isinstance(cell, _NUMBERS) for cell in present):
         raise plan_error(f"the {what} values must be all numbers or all text")
-    if any(isinstance(cell, int | np.integer) and abs(cell) >= _EXACT_INTEGERS for cell in present):
+    integers = (int(cell) for cell in present if isinstance(cell, int | np.integer))
+    if any(abs(integer) >= _EXACT_INTEGERS for integer in integers):
         raise plan_error(f"the {what} values hold an integer of 2**53 or more, which is not exact")
     are_booleans = all(isinstance(cell, bool | np.bool_) for cell in cells)
     return np.array(cells, dtype=bool if are_booleans else float)

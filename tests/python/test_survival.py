@@ -180,6 +180,23 @@ def test_cox_halves_a_step_that_overshoots(session, frame):
     assert abs(model.score(fit.params.to_numpy())[0] * fit.bse.iloc[0]) < 1e-6
 
 
+def test_a_rare_level_that_dies_first_has_an_estimate_only_if_another_row_dies_among_it(session):
+    t = session.table("long")
+    t = t[t["id"] < 5000]
+    t = t.assign(time=np.where(t["id"] < 20, t["id"] / 20, t["time"]))
+    t = t.assign(died=np.where(t["id"] < 20, 1, t["died"]))
+    with pytest.raises(insitu.DataError, match="monotone likelihood.* along `rare`, so"):
+        cox("time ~ age + rare", t.assign(rare=(t["id"] < 20) * 1), event="died")
+    fit = cox(
+        "time ~ age + rare", t.assign(rare=(t["id"] < 20) * (t["id"] != 18) * 1), event="died"
+    )
+    rows = cohort(LONG_ROWS, 4)[:5000].eval("rare = (id < 20 and id != 18) * 1")
+    rows = rows.assign(time=rows["time"].mask(rows["id"] < 20, rows["id"] / 20))
+    rows.loc[:19, "died"] = 1
+    model = reference_model("age + rare", rows, strata=None)
+    np.testing.assert_allclose(model.score(fit.params.to_numpy()) * fit.bse, 0, atol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("terms", "message"),
     [
@@ -350,7 +367,8 @@ def test_kaplan_meier_equals_statsmodels_where_sites_withhold_nothing(session, f
 @pytest.mark.parametrize("dataset", ["guarded", "secure"])
 def test_withheld_counts_give_flagged_bounds_that_hold_the_curve(session, frame, dataset):
     t, grid = session.table(dataset).categorize("arm", ["a", "b", "c"]), GRID[1::2]
-    result = kaplan_meier(t, "time", "died", grid=grid, by="arm")
+    with pytest.warns(UserWarning, match="withheld"):
+        result = kaplan_meier(t, "time", "died", grid=grid, by="arm")
     assert result.partial
     assert "withheld" in repr(result)
     assert "Dropped" not in repr(result)
@@ -369,6 +387,7 @@ def test_withheld_counts_give_flagged_bounds_that_hold_the_curve(session, frame,
 
 
 @pytest.mark.parametrize(("site", "step"), [("east", 8), ("north", 9)])
+@pytest.mark.filterwarnings("ignore:Sites withheld")
 def test_the_bounds_are_the_extremes_over_all_counts_that_could_be(session, site, step):
     t, grid = session.table("guarded", sites=[site]), np.arange(1.0, 5) * step
     result = kaplan_meier(t[t["id"] % 4 == 0], "time", "died", grid=grid)
@@ -447,6 +466,7 @@ def test_the_command_line_takes_plain_options(cluster, frame):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Sites withheld")
 def test_reports_plots_and_predictions(session, frame):
     t = session.table("guarded")
     fit = cox("time ~ age + arm", t, event="died")

@@ -18,13 +18,18 @@ namespace {
 
 // The share of a column's information that the columns before it must leave.
 constexpr double kLeastPivot = 1e-10;
-// Newton's decrement is the step's squared length in standard errors.
+// A step's squared length in standard errors is Newton's decrement. The last
+// step must be this short, also by the errors at zero, which stay finite.
 constexpr double kConvergedDecrement = 1e-16;
-// Below this it shrinks quadratically, unless rounding is all that is left or
-// the maximum is at infinity.
+constexpr double kConvergedAtNull = 1e-10;
+// Below this the decrement shrinks quadratically, unless rounding is all that
+// is left or the maximum is at infinity.
 constexpr double kSmallDecrement = 1e-8;
 // In the latter case the information along the step vanishes.
 constexpr double kVanishedInformation = 1e-4;
+// A step that shrinks a pivot by more has leapt to where the likelihood is
+// flat, and nothing tells a finite maximum from none.
+constexpr double kMostPivotLoss = 100;
 constexpr int kMaxRefusedSteps = 3;
 
 // The Cholesky factor of a matrix's leading columns, up to the first that
@@ -47,6 +52,7 @@ class LeadingFactor {
 
   Eigen::Index rank() const { return rank_; }
   bool is_whole() const { return rank_ == lower_.rows(); }
+  Vector Pivots() const { return lower_.diagonal().cwiseAbs2(); }
 
   // `b` has rank() elements.
   Vector Solve(Vector b) const {
@@ -105,25 +111,22 @@ class CoxFit {
     ASSIGN_OR_RETURN(null_, Evaluate(Vector::Zero(std::ssize(names_))));
     RETURN_IF_ERROR(CheckEstimable());
     CoxPoint point = null_;
-    Vector step;
     std::optional<double> last_decrement;
     while (true) {
       const LeadingFactor factor(point.information);
-      if (!factor.is_whole()) {
-        return HasVanished(point, step) ? MonotoneError(step)
-                                        : CollinearError(point, factor);
-      }
-      step = factor.Solve(point.score);
+      const Vector step = factor.Solve(point.score);
       const double decrement = step.dot(point.score);
-      const bool has_slowed =
-          last_decrement && decrement > *last_decrement / 20;
-      if (decrement < kConvergedDecrement ||
-          (decrement < kSmallDecrement && has_slowed)) {
+      if (decrement < kConvergedDecrement &&
+          null_.InformationAlong(step) < kConvergedAtNull) {
+        return point;
+      }
+      if (decrement < kSmallDecrement && last_decrement &&
+          decrement > *last_decrement / 20) {
         if (HasVanished(point, step)) return MonotoneError(step);
         return point;
       }
       last_decrement = decrement;
-      ASSIGN_OR_RETURN(point, Climb(point, step));
+      ASSIGN_OR_RETURN(point, Climb(point, factor.Pivots(), step));
     }
   }
 
@@ -147,19 +150,26 @@ class CoxFit {
                     static_cast<int64_t>(sums->Number(4))};
   }
 
-  // Halves the step until the likelihood does not fall. A step that overshoots
-  // can also put the risk on so few rows that a site refuses it.
-  absl::StatusOr<CoxPoint> Climb(const CoxPoint& from, Vector step) {
-    const double rounding = 1e-10 * (1 + std::abs(from.log_likelihood));
+  // Halves the step until it reaches a point that is no lower, and whose
+  // information has a whole factor. A step that overshoots can also put the
+  // risk on so few rows that a site refuses it.
+  absl::StatusOr<CoxPoint> Climb(const CoxPoint& from, const Vector& pivots,
+                                 Vector step) {
+    const double floor =
+        from.log_likelihood - 1e-10 * (1 + std::abs(from.log_likelihood));
     for (; iterations_ < max_iterations_; step /= 2) {
       absl::StatusOr<CoxPoint> next = Evaluate(from.beta + step);
       if (DetailOf(next.status()).rule == "min_cell" &&
           ++refused_steps_ <= kMaxRefusedSteps) {
         continue;
       }
-      if (!next.ok() ||
-          (next->IsFinite() &&
-           next->log_likelihood >= from.log_likelihood - rounding)) {
+      RETURN_IF_ERROR(next.status());
+      if (!next->IsFinite() || next->log_likelihood < floor) continue;
+      const LeadingFactor factor(next->information);
+      if (!factor.is_whole()) {
+        if (HasVanished(from, step)) return MonotoneError(step);
+      } else if (pivots.cwiseQuotient(factor.Pivots()).maxCoeff() <=
+                 kMostPivotLoss) {
         return next;
       }
     }
@@ -180,7 +190,7 @@ class CoxFit {
     }
     if (!null_.IsFinite()) return DataError("the sites' sums are not finite");
     const LeadingFactor factor(null_.information);
-    return factor.is_whole() ? absl::OkStatus() : CollinearError(null_, factor);
+    return factor.is_whole() ? absl::OkStatus() : CollinearError(factor);
   }
 
   bool HasVanished(const CoxPoint& point, const Vector& step) const {
@@ -200,10 +210,9 @@ class CoxFit {
     return absl::StrJoin(names, ", ");
   }
 
-  absl::Status CollinearError(const CoxPoint& point,
-                              const LeadingFactor& factor) const {
+  absl::Status CollinearError(const LeadingFactor& factor) const {
     const Eigen::Index column = factor.rank();
-    if (column == 0 || point.information(column, column) <= 0) {
+    if (column == 0 || null_.information(column, column) <= 0) {
       return DataError("`", names_[column],
                        "` does not vary among the rows at risk at any one "
                        "site, and each site has its own baseline hazard. Drop "
@@ -211,7 +220,7 @@ class CoxFit {
     }
     return DataError(
         "`", names_[column], "` is collinear with ",
-        Movers(factor.Solve(point.information.col(column).head(column))),
+        Movers(factor.Solve(null_.information.col(column).head(column))),
         " within each site. Drop one of them");
   }
 

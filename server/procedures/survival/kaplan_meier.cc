@@ -83,13 +83,14 @@ absl::StatusOr<GridCounts> CountOnGrid(ProcedureCall& call, Lazy cell,
                             bounds->tensor(1).data<int64_t>()[i]});
   }
   if (std::ranges::all_of(counts.cells, &CountBounds::exact)) return counts;
-  call.Warn(absl::StrCat(
-      "Sites withheld small counts (min_cell), so where a curve is marked "
-      "`partial` it is known only within bounds, and the rows behind it are "
-      "more than those listed. A coarser grid narrows the bounds; they close "
-      "if ",
-      absl::StrJoin(withholding, ", "), " allow `", kEventTimesPermission,
-      "`."));
+  call.Warn(
+      absl::StrCat("Sites withheld small counts (min_cell). Where a curve is "
+                   "`partial` it is "
+                   "known only within bounds, and the sites' rows leave out "
+                   "those withheld. A "
+                   "coarser grid narrows the bounds, and the permission `",
+                   kEventTimesPermission, "` at ",
+                   absl::StrJoin(withholding, ", "), " closes them."));
   return counts;
 }
 

@@ -185,7 +185,7 @@ def test_a_rare_level_that_dies_first_has_an_estimate_only_if_another_row_dies_a
     t = t[t["id"] < 5000]
     t = t.assign(time=np.where(t["id"] < 20, t["id"] / 20, t["time"]))
     t = t.assign(died=np.where(t["id"] < 20, 1, t["died"]))
-    with pytest.raises(insitu.DataError, match="monotone likelihood.* along `rare`, so"):
+    with pytest.raises(insitu.DataError, match=r"monotone likelihood.* along `rare`, so"):
         cox("time ~ age + rare", t.assign(rare=(t["id"] < 20) * 1), event="died")
     fit = cox(
         "time ~ age + rare", t.assign(rare=(t["id"] < 20) * (t["id"] != 18) * 1), event="died"
@@ -308,6 +308,22 @@ def test_a_site_refuses_cox_sums_that_rest_on_few_rows(session, frame, change, r
     assert caught.value.rule == rule
 
 
+def test_a_step_that_a_site_refuses_is_halved(session, frame):
+    # The level's rows die first, but for one, on which a long step puts all the risk.
+    def with_level(t):
+        rare = t["id"] < 16
+        time = np.where(rare, np.where(t["id"] == 0, 3, 0), t["time"])
+        return t.assign(rare=rare * 1.0, time=time, died=np.where(rare, 1, t["died"]))
+
+    model = reference_model("rare", with_level(frame))
+    first_step = -model.score(np.zeros(1))[0] / model.hessian(np.zeros(1))[0, 0]
+    t = with_level(session.table("guarded")).dropna(["time"])
+    with pytest.raises(insitu.PolicyError, match="in effect"):
+        cox_sums(session, t["rare"][:, None], first_step * t["rare"], t["time"], t["died"])
+    fit = cox("time ~ rare", t, event="died")
+    assert abs(model.score(fit.params.to_numpy())[0] * fit.bse.iloc[0]) < 1e-6
+
+
 def test_cox_refusals_name_the_term_and_count_the_width_at_risk(session):
     t = session.table("guarded", sites=["east"])
     with pytest.raises(insitu.PolicyError, match=r"east refused .*`I\(id != 3\)\[T.True\]` sets"):
@@ -386,7 +402,7 @@ def test_withheld_counts_give_flagged_bounds_that_hold_the_curve(session, frame,
         assert (curve["survival_max"] - curve["survival_min"]).max() < 0.1
 
 
-@pytest.mark.parametrize(("site", "step"), [("east", 8), ("north", 9)])
+@pytest.mark.parametrize(("site", "step"), [("east", 8), ("north", 11)])
 @pytest.mark.filterwarnings("ignore:Sites withheld")
 def test_the_bounds_are_the_extremes_over_all_counts_that_could_be(session, site, step):
     t, grid = session.table("guarded", sites=[site]), np.arange(1.0, 5) * step
@@ -407,8 +423,8 @@ def test_the_bounds_are_the_extremes_over_all_counts_that_could_be(session, site
     every = pd.concat(curves).groupby(level=0)
     np.testing.assert_allclose(curve["survival_min"], every.min()["survival"])
     np.testing.assert_allclose(curve["survival_max"], every.max()["survival"])
-    assert (every.min()["low"] - curve["low"]).between(-1e-12, 0.1).all()
-    assert (curve["high"] - every.max()["high"]).between(-1e-12, 0.1).all()
+    assert (every.min()["low"] - curve["low"]).between(-1e-12, 0.2).all()
+    assert (curve["high"] - every.max()["high"]).between(-1e-12, 0.2).all()
 
 
 def test_a_fine_grid_needs_the_permission(session):

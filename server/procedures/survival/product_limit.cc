@@ -102,8 +102,10 @@ std::vector<CurvePoint> ProductLimit(absl::Span<const CountBounds> cells,
     point.least = least[i];
     point.most = most[i];
     point.std_error = is_settled ? most[i] * std::sqrt(greenwood) : kUnknown;
-    point.high = LogLogLimit(most[i], -z * std::sqrt(greenwood));
     if (point.events.high > 0) survivors = point.at_risk.low - point.events.low;
+    // This limit rises with the estimate, under either cap of LowestLimit.
+    const double cap = -std::log(most[i]) / static_cast<double>(survivors);
+    point.high = LogLogLimit(most[i], -z * std::sqrt(std::min(greenwood, cap)));
     point.low =
         LowestLimit(point, points[0].at_risk.high, survivors, greenwood, z);
   }

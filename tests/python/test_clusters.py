@@ -83,12 +83,12 @@ def test_kmeans_equals_scikit_learn(session, k, tol):
 def test_an_iteration_is_one_round_trip(session):
     for iterations in (1, 2, 7):
         options = {"max_iter": iterations, "tol": 0}
-        found = stats.kmeans(session.table("open"), 12, COLUMNS, init=X[:12], **options)
+        with pytest.warns(UserWarning, match="has not converged"):
+            found = stats.kmeans(session.table("open"), 12, COLUMNS, init=X[:12], **options)
         assert_same_clusters(found, lloyd(X, X[:12], **options))
         # One more for the moments, and one for the sizes of the final clusters.
         assert found.run.rounds == iterations + 2
         assert not found.converged
-        assert "has not converged" in repr(found)
 
 
 def test_kmeans_standardizes_and_matches_init_by_name(session):
@@ -118,7 +118,8 @@ def test_its_own_start_is_as_good_as_kmeans_plus_plus(session, k):
 
 @pytest.mark.parametrize("secure", [False, True])
 def test_a_small_cell_is_withheld_and_marked(cluster, secure):
-    with cluster.connect(secure_aggregation=secure) as session:
+    warning = pytest.warns(UserWarning, match=r"withheld small cells .* cluster\(s\) 5\.")
+    with cluster.connect(secure_aggregation=secure) as session, warning:
         found = stats.kmeans(session.table("guarded"), 6, COLUMNS, init=X[:6])
     released = COMPLETE.drop([5, 11])[COLUMNS].to_numpy()
     expected = lloyd(released, X[:6])
@@ -127,7 +128,7 @@ def test_a_small_cell_is_withheld_and_marked(cluster, secure):
     assert found.clusters["partial"].tolist() == [False] * 5 + [True]
     last = found.clusters.iloc[5]
     assert last["count_low"] < (COMPLETE["blob"] == 5).sum() <= last["count_high"]
-    assert "withheld small cells (min_cell) of cluster(s) 5" in repr(found)
+    assert "withheld" in repr(found)
 
 
 def test_clusters_of_single_rows_are_refused(session):
@@ -139,9 +140,9 @@ def test_clusters_of_single_rows_are_refused(session):
 
 
 def test_an_empty_cluster_stays_where_it_is(session):
-    found = stats.kmeans(session.table("open"), 2, "a", init=[[0], [1e6]])
+    with pytest.warns(UserWarning, match=r"No released row is in cluster\(s\) 1"):
+        found = stats.kmeans(session.table("open"), 2, "a", init=[[0], [1e6]])
     np.testing.assert_allclose(found.centers["a"], [POINTS["a"].mean(), 1e6])
-    assert "No released row is in cluster(s) 1" in repr(found)
 
 
 @pytest.mark.parametrize(("secure", "standardize"), [(False, False), (False, True), (True, False)])

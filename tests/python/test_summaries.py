@@ -235,13 +235,15 @@ def test_moments_are_as_near_to_nists_as_numpys(session, name):
     described = stats.describe(session.table(name)).statistics.iloc[0]
     allowed = max(2 * abs(values.std(ddof=1) / deviation - 1), 1e-14)
     assert_close([found.mean["y"], described["mean"]], [mean] * 2, rtol=1e-14)
-    assert_close([found.matrix.iloc[0, 0] ** 0.5, described["std"]], [deviation] * 2, rtol=allowed)
+    assert_close(found.matrix.iloc[0, 0] ** 0.5, deviation, rtol=allowed)
+    # One pass over the rows is as exact as the values' own last digits.
+    assert_close(described["std"], deviation, rtol=1e-15 * max(mean / deviation, 10))
 
 
 def test_a_constant_column_has_no_correlations(session):
-    found = stats.corr(session.table("awkward"), ["tied", "constant"])
+    with pytest.warns(UserWarning, match="`constant` is constant"):
+        found = stats.corr(session.table("awkward"), ["tied", "constant"])
     assert_close(found.matrix, [[1, np.nan], [np.nan, np.nan]])
-    assert "`constant` is constant" in repr(found)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -80,6 +80,8 @@ struct Clustering {
   Assignment last;
   int64_t iterations = 0;
   bool converged = false;
+  // Whether a site withheld a cell in any iteration.
+  bool met_small_cells = false;
 };
 
 class KMeans {
@@ -210,6 +212,7 @@ class KMeans {
       ASSIGN_OR_RETURN(found.last, Assign(centres));
       centres = MeansOf(found.last);
       ++found.iterations;
+      found.met_small_cells |= std::ranges::count(found.last.partial, true) > 0;
       found.converged =
           Scaled(centres - found.last.centres).squaredNorm() <= least_shift_;
     }
@@ -219,9 +222,13 @@ class KMeans {
   absl::StatusOr<Clustering> Converge(Matrix centres) {
     ASSIGN_OR_RETURN(Clustering found,
                      Iterate(centres, options_.max_iterations));
-    // The sizes and the inertia must be those of the final centres.
-    if (centres != found.last.centres) {
-      ASSIGN_OR_RETURN(found.last, Assign(centres));
+    if (centres == found.last.centres) return found;
+    // The sizes and the inertia must be those of the final centres, which lack
+    // what was withheld one iteration earlier.
+    const std::vector<bool> was_partial = found.last.partial;
+    ASSIGN_OR_RETURN(found.last, Assign(centres));
+    for (size_t i = 0; i < was_partial.size(); ++i) {
+      if (was_partial[i]) found.last.partial[i] = true;
     }
     return found;
   }
@@ -285,6 +292,10 @@ class KMeans {
           absl::StrJoin(partial, ", "),
           ". Their centres and inertia lack that part, and so differ from "
           "those of the pooled rows."));
+    } else if (options_.init && found.met_small_cells) {
+      call_.Warn(
+          "Sites withheld small cells (min_cell) in earlier iterations, so the "
+          "pooled rows might lead from `init` to other clusters.");
     }
     if (!empty.empty()) {
       call_.Warn(absl::StrCat("No released row is in cluster(s) ",

@@ -33,18 +33,14 @@ absl::StatusOr<Scatter> RunScatter(ProcedureCall& call, Step step,
       scatter.products(j, i) = scatter.products(i, j);
     }
   }
+  // All that is left of a constant column is rounding.
+  constexpr double kRounding = 1e-13;
   for (Eigen::Index i = 0; i < sums.size(); ++i) {
-    if (SquaresAboutMean(rows, sums[i], squares[i]) > 0) continue;
+    if (scatter.products(i, i) > kRounding * squares[i]) continue;
     scatter.products.row(i).setZero();
     scatter.products.col(i).setZero();
   }
   return scatter;
-}
-
-double SquaresAboutMean(double count, double sum, double squares) {
-  constexpr double kRounding = 1e-13;
-  const double about_mean = squares - sum * (sum / count);
-  return about_mean < kRounding * squares ? 0 : about_mean;
 }
 
 absl::Status CheckCompleteRows(double rows, int64_t fewest) {

@@ -26,10 +26,6 @@ Step DeclareScatter(ProcedureCall& call, const NumericInput& input);
 absl::StatusOr<Scatter> RunScatter(ProcedureCall& call, Step step,
                                    const Strings& names);
 
-// The sum of squared deviations from the mean, given the sums of deviations
-// from a point near it and of their squares. Zero if only rounding is left.
-double SquaresAboutMean(double count, double sum, double squares);
-
 // Fails if the complete rows are too few.
 absl::Status CheckCompleteRows(double rows, int64_t fewest);
 // Fails with the name of the first column whose statistic is not finite.

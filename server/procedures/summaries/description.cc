@@ -75,9 +75,9 @@ StatisticsLine LineOfColumn(const DescribedColumn& column,
   if (column.kind != DescribedColumn::Kind::kNumbers) return line;
   line.kind = "numbers";
   const GroupMoments& moments = tally.moments;
-  line.is_partial = moments.is_partial || moments.is_withheld;
-  if (!moments.is_withheld && moments.count > 0) line.mean = moments.mean;
-  if (!moments.is_withheld && moments.count > 1) {
+  line.is_partial = moments.is_partial;
+  if (moments.count > 0) line.mean = moments.mean;
+  if (moments.count > 1) {
     line.deviation = std::sqrt(moments.squares / (moments.count - 1));
   }
   if (!column.order_statistics.empty()) {

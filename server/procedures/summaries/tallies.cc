@@ -1,12 +1,9 @@
 #include "server/procedures/summaries/tallies.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
 #include "common/base/errors.h"
 #include "common/ops/categories.h"
-#include "server/procedures/summaries/covariance.h"
 #include "server/procedures/summaries/numeric_input.h"
 
 namespace insitu::procedures {
@@ -17,11 +14,9 @@ enum TallyOutput : uint8_t {
   kCountLow,
   kCountHigh,
   kIsPartial,
-  kIsUsable,
   kReleasedRows,
-  kCentres,
-  kDeviationSums,
-  kDeviationsArePartial,
+  kMeans,
+  kSquaredDeviations,
 };
 
 Lazy AsFloat64(Lazy x) {
@@ -32,42 +27,16 @@ Lazy ReplaceNan(Lazy x, Lazy replacement) {
   return Call("where", {Call("isnan", {x}), replacement, x});
 }
 
-Lazy MatrixColumn(Lazy matrix, int64_t position) {
-  return Call("take", {matrix, Literal(matrix, Tensor::Scalar(position))},
-              {{"axis", int64_t{1}}});
-}
-
 Lazy CellsOf(const Categories& groups, const Categories& of) {
   return groups.codes * static_cast<double>(of.count) + of.codes;
 }
 
-// Gives the sums, count_low, count_high and partial.
-std::vector<Lazy> SumByCell(Lazy cells, int64_t count,
-                            const std::vector<Lazy>& columns) {
-  return CallWithOutputs(4, "cells.sum", {cells, Call("column_stack", columns)},
-                         {{"cells", count}});
-}
-
 GroupMoments MomentsOfCell(const StepResult& result, int first, int64_t cell) {
-  auto flag = [&](int output) {
-    return result.tensor(first + output).data<bool>()[cell];
+  auto number = [&](int output) {
+    return result.tensor(first + output).data<double>()[cell];
   };
-  GroupMoments moments = {
-      .count = result.tensor(first + kReleasedRows).data<double>()[cell],
-      .is_partial = flag(kIsPartial)};
-  moments.is_withheld =
-      !flag(kIsUsable) || (flag(kDeviationsArePartial) && !flag(kIsPartial));
-  if (moments.is_withheld || moments.count == 0) return moments;
-  const double* sums =
-      result.tensor(first + kDeviationSums).data<double>() + 2 * cell;
-  moments.mean = result.tensor(first + kCentres).data<double>()[cell];
-  if (std::isfinite(moments.mean)) {
-    moments.mean += sums[0] / moments.count;
-    moments.squares = SquaresAboutMean(moments.count, sums[0], sums[1]);
-  } else {
-    moments.squares = std::numeric_limits<double>::quiet_NaN();
-  }
-  return moments;
+  return {number(kReleasedRows), number(kMeans), number(kSquaredDeviations),
+          result.tensor(first + kIsPartial).data<bool>()[cell]};
 }
 
 }  // namespace
@@ -82,12 +51,11 @@ void RowRange::Add(const RowRange& other) {
 // The formula of Chan, Golub and LeVeque.
 void GroupMoments::Add(const GroupMoments& other) {
   is_partial |= other.is_partial;
-  is_withheld |= other.is_withheld;
   if (other.count == 0) return;
   const double gap = other.mean - mean;
   const double share = other.count / (count + other.count);
   squares += other.squares + gap * count * share * gap;
-  mean = std::isfinite(gap) ? mean + gap * share : mean + other.mean;
+  mean += gap * share;
   count += other.count;
 }
 
@@ -105,7 +73,7 @@ absl::StatusOr<Categories> CategoriesOf(Lazy table, const InputColumn& column,
   if (is_closed) {
     const Lazy codes = Call("table.codes", {table},
                             {{"name", column.name}, {"levels", levels}});
-    return Categories{ReplaceNan(codes, missing), other + 2};
+    return Categories{ReplaceNan(codes, missing), other + 2, other};
   }
   const Lazy values = ColumnOf(table, column.name);
   ASSIGN_OR_RETURN(const Tensor keys,
@@ -120,62 +88,36 @@ Categories PresenceOf(Lazy table, const std::string& column) {
 }
 
 Tally Tally::OfCategories(const Categories& groups, const Categories& of) {
-  Tally tally;
-  tally.groups_ = groups.count;
-  tally.categories_ = of.count;
-  tally.outputs_ = CallWithOutputs(3, "cells.count", {CellsOf(groups, of)},
-                                   {{"cells", groups.count * of.count}});
-  tally.outputs_.pop_back();
-  return tally;
+  const std::vector<Lazy> counts =
+      CallWithOutputs(3, "cells.count", {CellsOf(groups, of)},
+                      {{"cells", groups.count * of.count}});
+  return {groups, of, {counts[0], counts[1]}};
 }
 
 Tally Tally::OfNumbers(const Categories& groups, Lazy values) {
-  const Lazy zero = WeakScalar(values, 0);
-  const Lazy is_missing = AsFloat64(Call("isnan", {values}));
-  const Lazy cells = CellsOf(groups, {is_missing, 2});
-  const int64_t count = 2 * groups.count;
-  const Lazy x = ReplaceNan(values, zero);
-  const std::vector<Lazy> plain =
-      SumByCell(cells, count,
-                {1.0 - is_missing, AsFloat64(Call("not_equal", {x, zero})), x});
-  const Lazy rows = MatrixColumn(plain[0], 0);
-  // A site releases a cell's rows without their sum if few are non-zero. That
-  // has not happened if all released rows are non-zero. Where it may have, the
-  // deviations would give that sum away, so they are not asked for.
-  const Lazy is_usable =
-      Call("logical_or", {Call("logical_not", {plain[3]}),
-                          Call("equal", {rows, MatrixColumn(plain[0], 1)})});
-  // Just off the mean, so that a value that equals it still counts as support.
-  const Lazy centres = Call(
-      "where", {is_usable, MatrixColumn(plain[0], 2) / rows * (1 + 0x1p-44),
-                WeakScalar(values, std::numeric_limits<double>::quiet_NaN())});
-  const Lazy positions = Call("astype", {cells}, {{"dtype", DType::kInt64}});
-  const Lazy deviations = ReplaceNan(
-      values - Call("take", {centres, positions}, {{"axis", int64_t{0}}}),
-      zero);
-  const std::vector<Lazy> centred =
-      SumByCell(cells, count, {deviations, deviations * deviations});
-  Tally tally;
-  tally.groups_ = groups.count;
-  tally.categories_ = 2;
-  tally.outputs_ = {plain[1], plain[2], plain[3],   is_usable,
-                    rows,     centres,  centred[0], centred[3]};
-  return tally;
+  const Categories presence = {AsFloat64(Call("isnan", {values})), 2};
+  const std::vector<Lazy> all = CallWithOutputs(
+      6, "cells.moments", {CellsOf(groups, presence), AsColumn(values)},
+      {{"cells", groups.count * presence.count}});
+  return {groups, presence, {all[3], all[4], all[5], all[0], all[1], all[2]}};
 }
 
 std::vector<GroupTally> Tally::Read(const StepResult& result, int first) const {
-  std::vector<GroupTally> tallies(groups_ + 1,
-                                  {std::vector<RowRange>(categories_)});
+  std::vector<GroupTally> tallies(groups_.count + 1,
+                                  {std::vector<RowRange>(of_.count)});
   const auto* low = result.tensor(first + kCountLow).data<int64_t>();
   const auto* high = result.tensor(first + kCountHigh).data<int64_t>();
-  for (int64_t group = 0; group < groups_; ++group) {
+  for (int64_t group = 0; group < groups_.count; ++group) {
+    if (group == groups_.unused) continue;
     GroupTally& own = tallies[group + 1];
-    for (int64_t i = 0; i < categories_; ++i) {
-      own.counts[i] = {*low++, *high++};
+    const int64_t cell = group * of_.count;
+    for (int64_t i = 0; i < of_.count; ++i) {
+      if (i == of_.unused) continue;
+      own.counts[i] = {low[cell + i], high[cell + i]};
       tallies[0].counts[i].Add(own.counts[i]);
     }
     if (outputs_.size() <= kIsPartial) continue;
-    own.moments = MomentsOfCell(result, first, group * categories_);
+    own.moments = MomentsOfCell(result, first, cell);
     tallies[0].moments.Add(own.moments);
   }
   return tallies;

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -25,6 +26,8 @@ struct Categories {
   // float64 [rows], from 0 up to `count`.
   Lazy codes;
   int64_t count = 1;
+  // One that no row can have, although a site may withhold it as if it could.
+  int64_t unused = -1;
 };
 
 // One category for all rows of the table.
@@ -43,8 +46,6 @@ struct GroupMoments {
   double squares = 0;
   // Some rows are not among them.
   bool is_partial = false;
-  // Sites kept back a sum but not its rows, so the rest would mislead.
-  bool is_withheld = false;
 
   void Add(const GroupMoments& other);
 };
@@ -60,7 +61,6 @@ struct GroupTally {
 class Tally {
  public:
   static Tally OfCategories(const Categories& groups, const Categories& of);
-  // Takes two round trips.
   static Tally OfNumbers(const Categories& groups, Lazy values);
 
   const std::vector<Lazy>& outputs() const { return outputs_; }
@@ -71,10 +71,12 @@ class Tally {
   std::vector<GroupTally> Read(const StepResult& result, int first) const;
 
  private:
-  Tally() = default;
+  Tally(const Categories& groups, const Categories& of,
+        std::vector<Lazy> outputs)
+      : groups_(groups), of_(of), outputs_(std::move(outputs)) {}
 
-  int64_t groups_ = 0;
-  int64_t categories_ = 0;
+  Categories groups_;
+  Categories of_;
   std::vector<Lazy> outputs_;
 };
 

@@ -3,6 +3,7 @@
 import argparse
 import statistics
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,7 @@ def main() -> None:
     X = np.random.default_rng(0).standard_normal((options.rows, options.columns))
     columns = {f"x{column}": X[:, column] for column in range(options.columns)}
     init = X[:k] / 10
+    warnings.filterwarnings("ignore", "k-means has not converged")
 
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -18,6 +18,7 @@ using Actions = std::map<const CLI::App*, std::function<absl::Status()>>;
 
 void AddPkiCommands(CLI::App& app, Actions& actions);
 void AddDoctorCommand(CLI::App& app, Actions& actions);
+void AddDataCommands(CLI::App& app, Actions& actions);
 void AddApproveCommand(CLI::App& app, Actions& actions);
 void AddAuditCommands(CLI::App& app, Actions& actions);
 

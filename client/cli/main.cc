@@ -44,6 +44,7 @@ class CommandLine {
     AddLocal();
     AddPkiCommands(app_, actions_);
     AddDoctorCommand(app_, actions_);
+    AddDataCommands(app_, actions_);
     AddApproveCommand(app_, actions_);
     AddAuditCommands(app_, actions_);
   }
@@ -279,8 +280,8 @@ class CommandLine {
         app_, "local", "Run a coordinator and workers on loopback until Ctrl-C",
         kNobody, [this] { return Local(common_, local_); });
     AddRepeated(local, "SITE", "SITE[:DATASET=FILE]",
-                "A site, with one of its CSV or Parquet files", ParseSiteFile,
-                local_.files);
+                "A site, with one of its CSV, Parquet or Arrow files",
+                ParseSiteFile, local_.files);
     local.add_option("--pool", local_.pool, "The number of pool workers")
         ->check(CLI::Range(0, 256));
     local

@@ -1,4 +1,4 @@
 insitu_library(
   insitu_types
-  SOURCES column.cc dtype.cc shape.cc tensor.cc value.cc
+  SOURCES column.cc column_spelling.cc dtype.cc shape.cc tensor.cc value.cc
   PUBLIC insitu_base)

@@ -1,11 +1,13 @@
 #include "server/coordinator/site_sources.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
 #include "common/program/value_codec.h"
+#include "common/types/column_spelling.h"
 
 namespace insitu {
 namespace {
@@ -24,6 +26,29 @@ absl::Status CheckSiteNames(const ClusterSnapshot& cluster,
                      absl::StrJoin(known, ", "));
   }
   return absl::OkStatus();
+}
+
+// Gives one name to columns that sites spell differently: the plain spelling if
+// a site has it, else the first site's. A worker finds its own column by that
+// name. Where one site has two such columns, all keep their names.
+void AlignColumnNames(Source& source) {
+  std::map<std::string, std::string> chosen;
+  std::set<std::string> in_doubt;
+  for (const Source::Site& site : source.sites) {
+    std::set<std::string> seen;
+    for (const ColumnSchema& column : site.columns) {
+      const std::string plain = PlainSpelling(column.name);
+      if (!seen.insert(plain).second) in_doubt.insert(plain);
+      std::string& name = chosen.try_emplace(plain, column.name).first->second;
+      if (column.name == plain) name = plain;
+    }
+  }
+  for (Source::Site& site : source.sites) {
+    for (ColumnSchema& column : site.columns) {
+      const std::string plain = PlainSpelling(column.name);
+      if (!in_doubt.contains(plain)) column.name = chosen[plain];
+    }
+  }
 }
 
 }  // namespace
@@ -68,6 +93,7 @@ absl::StatusOr<Source> ResolveSource(const ClusterSnapshot& cluster,
     return WithDetail(absl::UnavailableError("sites have not registered"),
                       {.sites = unknown});
   }
+  AlignColumnNames(source);
   if (!source.sites.empty()) return source;
   return DataError("no site", excluded.empty() ? "" : " that is not excluded",
                    " has a dataset `", dataset, "`",

@@ -121,6 +121,17 @@ std::string_view TrimSpaces(std::string_view text) {
   return text;
 }
 
+std::string WithoutLeadingZeros(std::string_view text) {
+  std::string plain(text);
+  const size_t start = text.starts_with('-') || text.starts_with('+') ? 1 : 0;
+  const size_t digits = LeadingDigits(text.substr(start));
+  // Year 1, as in 0001-01-01.
+  if (digits < 2 || text.substr(start + digits).starts_with('-')) return plain;
+  const size_t first =
+      std::min(text.find_first_not_of('0', start), start + digits - 1);
+  return plain.erase(start, first - start);
+}
+
 CellValue ParseCell(std::string_view text, char decimal_mark) {
   if (auto value = ParseIsoTime(text)) return *value;
   if (auto value = ParseNumber(text, decimal_mark)) return *value;

@@ -3,6 +3,7 @@
 #define SERVER_DATA_CSV_CELL_H_
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace insitu {
@@ -33,6 +34,9 @@ struct CellValue {
 
 // Drops spaces, tabs and no-break spaces from both ends.
 std::string_view TrimSpaces(std::string_view text);
+
+// Makes 7 of 007, and -0.5 of -00.5. Other text stays as it is.
+std::string WithoutLeadingZeros(std::string_view text);
 
 // `decimal_mark` is '.' or ','; the other may separate thousands. A number with
 // a leading zero, such as 007, is a code and so text.

@@ -1,21 +1,20 @@
 // A CSV file is read once to check it and settle its types, and again for each
 // scan.
 #include <algorithm>
-#include <array>
 #include <map>
 #include <memory>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/strip.h"
 #include "common/base/errors.h"
+#include "server/data/column_settings.h"
 #include "server/data/csv_cell.h"
 #include "server/data/csv_layout.h"
 #include "server/data/csv_reader.h"
+#include "server/data/csv_survey.h"
 #include "server/data/csv_types.h"
+#include "server/data/date_format.h"
 #include "server/data/missing_codes.h"
 #include "server/data/problem.h"
 #include "server/data/table_file.h"
@@ -23,92 +22,8 @@
 namespace insitu {
 namespace {
 
-// What a pass over the whole file finds. Vectors are by position in a row.
-struct Survey {
-  int64_t rows = 0;
-  std::vector<ColumnEvidence> evidence;
-  // The line of the first cell that is text under either decimal mark, or 0.
-  std::vector<int64_t> first_text_lines;
-  bool name_recurs_as_cell = false;
-  // A cell of the last row is a word such as "Total".
-  bool ends_with_total_label = false;
-};
-
-// Identifiers such as P017 and P018 count as alike.
-bool AlikeButForDigits(std::string_view a, std::string_view b) {
-  return std::ranges::equal(a, b, [](char x, char y) {
-    return x == y || (absl::ascii_isdigit(x) && absl::ascii_isdigit(y));
-  });
-}
-
-bool IsTotalLabel(std::string_view text) {
-  constexpr std::array<std::string_view, 9> kLabels = {
-      "total",  "totals", "grand total", "sum",  "summe",
-      "gesamt", "totale", "totaal",      "somme"};
-  absl::ConsumeSuffix(&text, ":");
-  return std::ranges::any_of(kLabels, [&](std::string_view label) {
-    return absl::EqualsIgnoreCase(text, label);
-  });
-}
-
-absl::Status SurveyColumn(CsvReader& reader, int position,
-                          const std::string& name, const MissingCodes& missing,
-                          Survey& survey) {
-  const std::vector<CsvCell>& cells = reader.Column(position);
-  ColumnEvidence& evidence = survey.evidence[position];
-  int64_t& first_text_line = survey.first_text_lines[position];
-  for (int64_t row = 0; row < std::ssize(cells); ++row) {
-    const std::string_view text = TrimSpaces(cells[row].text);
-    if (text.empty()) continue;
-    if (name.empty()) {
-      return AtLine(
-          reader.LineOfRow(row),
-          DataError("column ", position + 1,
-                    " has values but an empty name. Set `skip_rows` if a title "
-                    "comes before the header; else name it, or give all names "
-                    "in `columns` and drop the header with `skip_rows`"));
-    }
-    survey.name_recurs_as_cell |= AlikeButForDigits(text, name);
-    evidence.Add(text, missing);
-    if (first_text_line == 0 && evidence.Saw(CellType::kText, '.') &&
-        evidence.Saw(CellType::kText, ',')) {
-      first_text_line = reader.LineOfRow(row);
-    }
-  }
-  survey.ends_with_total_label |= IsTotalLabel(cells.back().text);
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Survey> SurveyFile(CsvReader& reader, const CsvLayout& layout,
-                                  const std::vector<MissingCodes>& missing,
-                                  const StopToken& stop) {
-  Survey survey;
-  survey.evidence.resize(layout.width());
-  survey.first_text_lines.resize(layout.width());
-  for (int64_t rows_before = 0;;) {
-    RETURN_IF_ERROR(stop.Check());
-    ASSIGN_OR_RETURN(const int64_t rows,
-                     reader.NextBlock(layout.delimiter, layout.width()));
-    if (rows == 0) return survey;
-    RETURN_IF_ERROR(reader.CheckBlock());
-    survey.ends_with_total_label = false;
-    for (int i = 0; i < layout.width(); ++i) {
-      RETURN_IF_ERROR(
-          SurveyColumn(reader, i, layout.names[i], missing[i], survey));
-    }
-    // With one column, a blank line is a missing cell unless no row follows.
-    int64_t kept = rows;
-    if (layout.width() == 1) {
-      const std::vector<CsvCell>& cells = reader.Column(0);
-      while (kept > 0 && cells[kept - 1].text.empty() &&
-             !cells[kept - 1].quoted) {
-        --kept;
-      }
-    }
-    if (kept > 0) survey.rows = rows_before + kept;
-    rows_before += rows;
-  }
-}
+// What `codes`, `dates` and `types` say of a column.
+enum class Declared : uint8_t { kNothing, kNumber, kTimestamp, kOther };
 
 void ConvertTexts(const std::vector<CsvCell>& from, const MissingCodes& missing,
                   Cells& cells) {
@@ -157,26 +72,54 @@ class CsvFile final : public TableFile {
       return DataError("`decimal` must be \".\" or \",\"");
     }
     ASSIGN_OR_RETURN(layout_, FindLayout(options_, opener_));
-    ASSIGN_OR_RETURN(missing_,
-                     MissingCodes::ForColumns(options_, layout_.names));
+    ASSIGN_OR_RETURN(names_, Renamed(options_, layout_.names));
+    ASSIGN_OR_RETURN(missing_, MissingCodes::ForColumns(options_, names_));
+    ASSIGN_OR_RETURN(const std::vector<Declared> declared, FindDeclared());
+    std::vector<SurveyedColumn> surveyed;
+    surveyed.reserve(names_.size());
+    for (int i = 0; i < layout_.width(); ++i) {
+      surveyed.push_back(
+          {layout_.names[i], &missing_[i], declared[i] == Declared::kNumber});
+    }
     ASSIGN_OR_RETURN(const auto reader, OpenAtRows());
     ASSIGN_OR_RETURN(const Survey survey,
-                     SurveyFile(*reader, layout_, missing_, stop));
+                     SurveyFile(*reader, layout_, surveyed, stop));
     rows_ = survey.rows;
-    if (options_.decimal.empty()) {
-      ASSIGN_OR_RETURN(
-          decimal_mark_,
-          ChooseDecimalMark(survey.evidence, layout_.names, layout_.delimiter));
-    } else {
-      decimal_mark_ = options_.decimal[0];
-    }
+    RETURN_IF_ERROR(SettleDecimalMark(survey.evidence, declared));
     RETURN_IF_ERROR(CheckRowsAreRecords(survey));
-    SettleColumns(survey);
+    SettleColumns(survey, declared);
     return absl::OkStatus();
   }
 
   const std::vector<ColumnSchema>& columns() const override { return columns_; }
   int64_t rows() const override { return rows_; }
+
+  std::vector<Finding> warnings() const override { return warnings_; }
+
+  std::string layout() const override {
+    return absl::StrCat("CSV, delimiter ",
+                        layout_.delimiter == '\t'
+                            ? "tab"
+                            : std::string{'"', layout_.delimiter, '"'},
+                        ", decimal ", decimal_mark_ == ',' ? "comma" : "point",
+                        ", data from line ", layout_.lines_before_rows + 1);
+  }
+
+  std::vector<Place> Locate(const std::vector<int64_t>& rows) const override {
+    std::vector<Place> places(rows.size());
+    const auto reader = OpenAtRows();
+    size_t next = 0;
+    for (int64_t first = 0; reader.ok() && next < rows.size();) {
+      const int64_t count =
+          (*reader)->NextBlock(layout_.delimiter, layout_.width()).value_or(0);
+      if (count == 0) break;
+      for (; next < rows.size() && rows[next] < first + count; ++next) {
+        places[next].line = (*reader)->LineOfRow(rows[next] - first);
+      }
+      first += count;
+    }
+    return places;
+  }
 
   std::string decimal_mark() const override {
     return mark_matters_ ? std::string(1, decimal_mark_) : "";
@@ -264,41 +207,100 @@ class CsvFile final : public TableFile {
           "If the header is repeated further down, delete the copies; else "
           "give the names in `columns`, and drop any header with `skip_rows`");
     }
+    // It could as well be one column whose cells hold the delimiter.
+    if (layout_.has_title && all_text) {
+      return DataError(
+          "the first line is either a title or the header; set `skip_rows` to "
+          "drop a title, or else `delimiter`");
+    }
     if (survey.ends_with_total_label && ends_with_sum) {
       return DataError("the file ends with a row of totals; delete that row");
     }
     return absl::OkStatus();
   }
 
-  void SettleColumns(const Survey& survey) {
+  absl::StatusOr<std::vector<Declared>> FindDeclared() const {
+    ASSIGN_OR_RETURN(const auto codes,
+                     ByColumn(names_, "codes", options_.codes));
+    ASSIGN_OR_RETURN(const auto dates,
+                     ByColumn(names_, "dates", options_.dates));
+    ASSIGN_OR_RETURN(const auto types,
+                     ByColumn(names_, "types", options_.types));
+    std::vector<Declared> declared(names_.size(), Declared::kNothing);
+    for (size_t i = 0; i < names_.size(); ++i) {
+      if (codes[i] != nullptr || dates[i] != nullptr) {
+        declared[i] = Declared::kOther;
+      } else if (types[i] == nullptr) {
+        continue;
+      } else if (*types[i] == ColumnKind::kTimestamp) {
+        declared[i] = Declared::kTimestamp;
+      } else {
+        const bool numeric = *types[i] == ColumnKind::kInteger ||
+                             *types[i] == ColumnKind::kFloat;
+        declared[i] = numeric ? Declared::kNumber : Declared::kOther;
+      }
+    }
+    return declared;
+  }
+
+  absl::Status SettleDecimalMark(std::vector<ColumnEvidence> evidence,
+                                 const std::vector<Declared>& declared) {
+    // A diagnosis such as 250.10 says nothing about the file's numbers.
+    for (size_t i = 0; i < evidence.size(); ++i) {
+      if (declared[i] == Declared::kOther) evidence[i] = {};
+    }
+    if (options_.decimal.empty()) {
+      ASSIGN_OR_RETURN(decimal_mark_,
+                       ChooseDecimalMark(evidence, names_, layout_.delimiter));
+    } else {
+      decimal_mark_ = options_.decimal[0];
+    }
+    mark_matters_ = std::ranges::any_of(evidence, [&](const auto& column) {
+      return column.Needs(decimal_mark_) || column.IsAmbiguous('.') ||
+             column.IsAmbiguous(',');
+    });
+    return absl::OkStatus();
+  }
+
+  void SettleColumns(const Survey& survey,
+                     const std::vector<Declared>& declared) {
     for (int i = 0; i < layout_.width(); ++i) {
-      const std::string& name = layout_.names[i];
-      if (name.empty()) continue;
-      columns_.push_back(survey.evidence[i].Schema(name, decimal_mark_));
+      if (names_[i].empty()) continue;
+      const ColumnEvidence& evidence = survey.evidence[i];
+      ColumnSchema& column =
+          columns_.emplace_back(evidence.Schema(names_[i], decimal_mark_));
       positions_.push_back(i);
-      mark_matters_ |= survey.evidence[i].Needs(decimal_mark_) ||
-                       survey.evidence[i].IsAmbiguous('.') ||
-                       survey.evidence[i].IsAmbiguous(',');
-      if (columns_.back().kind == ColumnKind::kString) {
-        WarnOfDoubtfulText(name, survey.evidence[i],
-                           survey.first_text_lines[i]);
+      if (declared[i] == Declared::kNothing) {
+        if (column.kind == ColumnKind::kString) WarnOfDoubtfulText(survey, i);
+      } else if (!evidence.IsEmpty() &&
+                 (declared[i] != Declared::kTimestamp ||
+                  column.kind != ColumnKind::kTimestamp)) {
+        column = PlainSchema(names_[i], ColumnKind::kString);
       }
     }
   }
 
-  void WarnOfDoubtfulText(const std::string& name,
-                          const ColumnEvidence& evidence, int64_t line) const {
-    if (!evidence.OnlyText(decimal_mark_)) {
-      Warn(options_.path, line,
-           absl::StrCat("column `", name,
-                        "` is read as text, though some cells are numbers, "
-                        "booleans or dates; if the others mean a missing "
-                        "value, list them in `missing`"));
+  void WarnOfDoubtfulText(const Survey& survey, int position) {
+    const ColumnEvidence& evidence = survey.evidence[position];
+    const auto warn = [&](int64_t line, const auto&... parts) {
+      warnings_.push_back({{.line = line},
+                           absl::StrCat("column `", names_[position],
+                                        "` is read as text, ", parts...)});
+    };
+    const int64_t line = survey.first_text_lines[position];
+    const std::string formats = LikelyDateFormats(survey.first_texts[position]);
+    if (!formats.empty()) {
+      warn(line, "though it may hold dates; if so, give their format in ",
+           "`dates`, such as ", formats);
+    } else if (!evidence.OnlyText(decimal_mark_)) {
+      warn(line,
+           "though some cells are numbers, booleans or dates; if the others "
+           "mean a missing value, list them in `missing`, or else declare its "
+           "type in `types`");
     } else if (evidence.Saw(CellType::kUsualMissing, decimal_mark_)) {
-      Warn(options_.path, 0,
-           absl::StrCat("the text column `", name,
-                        "` has cells spelled like a missing value; they are "
-                        "text unless `missing` lists them"));
+      warn(0,
+           "and has cells spelled like a missing value; they are text unless "
+           "`missing` lists them");
     }
   }
 
@@ -306,6 +308,7 @@ class CsvFile final : public TableFile {
   const FileOpener opener_;
   CsvLayout layout_;
   // By position in a row.
+  std::vector<std::string> names_;
   std::vector<MissingCodes> missing_;
   char decimal_mark_ = '.';
   bool mark_matters_ = false;
@@ -313,6 +316,7 @@ class CsvFile final : public TableFile {
   std::vector<ColumnSchema> columns_;
   // Of each of `columns_`, in a row.
   std::vector<int> positions_;
+  std::vector<Finding> warnings_;
 };
 
 }  // namespace

@@ -1,7 +1,9 @@
 #include "server/data/csv_layout.h"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <utility>
 
@@ -9,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "absl/types/span.h"
 #include "common/base/errors.h"
 #include "server/data/csv_cell.h"
 #include "server/data/csv_reader.h"
@@ -39,12 +42,13 @@ std::optional<char> AnnouncedDelimiter(std::string_view text) {
   return AsDelimiter(text.substr(4, 1));
 }
 
-// Enough for the first two records, if the file has them.
-absl::StatusOr<std::string_view> PeekSample(CsvReader& reader) {
+// Enough for the header and the first row, if the file has them.
+absl::StatusOr<std::string_view> PeekSample(CsvReader& reader,
+                                            size_t unit_rows) {
   for (size_t bytes = kSampleBytes;; bytes *= 2) {
     ASSIGN_OR_RETURN(const std::string_view text, reader.Peek(bytes));
     if (text.size() < bytes || bytes >= kMaxSampleBytes ||
-        SplitRecords(text, ',', 2).size() == 2) {
+        SplitRecords(text, ',', 2 + unit_rows).size() == 2 + unit_rows) {
       return text;
     }
   }
@@ -179,23 +183,154 @@ absl::Status UseDeclaredNames(const std::vector<std::string>& names,
   return absl::OkStatus();
 }
 
-absl::Status UseHeader(const std::vector<CsvRecord>& records,
-                       CsvLayout& layout) {
+bool IsValue(std::string_view cell) {
+  return std::ranges::any_of(std::string_view(".,"), [&](char mark) {
+    const CellType type = ParseCell(cell, mark).type;
+    return type != CellType::kText && type != CellType::kUsualMissing;
+  });
+}
+
+// Whether the first of `rows` has no values, and either words of two kinds or
+// one in brackets above columns of values.
+bool StartsWithUnits(absl::Span<const CsvRecord> rows,
+                     const DatasetOptions& options) {
+  const auto is_missing = [&](const std::string& cell) {
+    return cell.empty() ||
+           ParseCell(cell, '.').type == CellType::kUsualMissing ||
+           std::ranges::any_of(options.missing, [&](const auto& column) {
+             return std::ranges::count(column.second, cell) > 0;
+           });
+  };
+  if (rows.empty() || std::ranges::any_of(rows[0].cells, IsValue)) return false;
+  std::set<std::string_view> units;
+  for (size_t i = 0; i < rows[0].cells.size(); ++i) {
+    const std::string& cell = rows[0].cells[i];
+    if (is_missing(cell)) continue;
+    size_t values = 0;
+    size_t others = 0;
+    for (const CsvRecord& row : rows.subspan(1)) {
+      if (i >= row.cells.size() || is_missing(row.cells[i])) continue;
+      ++(IsValue(row.cells[i]) ? values : others);
+    }
+    if (values == 0 || others > 0) continue;
+    if (cell.starts_with('(') || cell.starts_with('[')) return true;
+    units.insert(cell);
+  }
+  return units.size() > 1;
+}
+
+// `records` start with the header. Their lines count from
+// `layout.lines_before_rows`.
+absl::Status UseHeader(absl::Span<const CsvRecord> records,
+                       const DatasetOptions& options, CsvLayout& layout) {
   const CsvRecord& header = records[0];
-  const CsvRecord& first = records.back();
+  const size_t last_above =
+      std::min<size_t>(options.unit_rows, records.size() - 1);
+  const absl::Span<const CsvRecord> rows = records.subspan(last_above + 1);
+  const CsvRecord& first = rows.empty() ? header : rows[0];
   const int64_t skipped = layout.lines_before_rows;
-  layout.lines_before_rows += header.lines;
+  layout.lines_before_rows += records[last_above].lines;
   // A title gets this error, whatever it looks like.
   if (first.cells.size() != header.cells.size() &&
       !Fits(first, UsedWidth(header))) {
     return RaggedFileError(skipped + first.lines);
   }
   if (const absl::Status valid = CheckHeader(header.cells); !valid.ok()) {
-    return AtLine(layout.lines_before_rows, valid);
+    return AtLine(skipped + header.lines, valid);
+  }
+  for (const CsvRecord& units : records.subspan(1, last_above)) {
+    if (std::ranges::none_of(units.cells, IsValue)) continue;
+    return AtLine(skipped + units.lines,
+                  DataError("`unit_rows` would drop a row with numbers or "
+                            "dates; lower it, or give the names in `columns` "
+                            "and set `skip_rows`"));
+  }
+  // With a name missing, the header is more likely a title over groups of
+  // columns, which the survey reports.
+  const bool is_named = std::none_of(header.cells.begin(),
+                                     header.cells.begin() + UsedWidth(header),
+                                     std::mem_fn(&std::string::empty));
+  if (is_named && StartsWithUnits(rows, options)) {
+    return AtLine(skipped + first.lines,
+                  DataError("the row below the header looks like units: it has "
+                            "words above columns of numbers. If it is, set "
+                            "`unit_rows: ",
+                            last_above + 1,
+                            "`; if they mean a "
+                            "missing value, list them in `missing`"));
   }
   layout.names = header.cells;
   layout.names.resize(first.cells.size());
   return absl::OkStatus();
+}
+
+// How many records are a title: they have at most half the cells of a header
+// below them, which all further records fit.
+size_t CountTitles(const std::vector<CsvRecord>& records) {
+  size_t widest = 0;
+  for (size_t i = 1; i + 1 < records.size(); ++i) {
+    widest = std::max(widest, UsedWidth(records[i - 1]));
+    const size_t width = UsedWidth(records[i]);
+    if (width < 2 * widest) continue;
+    if (std::all_of(records.begin() + i, records.end(),
+                    [&](const CsvRecord& row) { return Fits(row, width); })) {
+      return i;
+    }
+  }
+  return 0;
+}
+
+// The layout of a file with a title, if just one of the delimiters shows one.
+// Otherwise `untitled`.
+absl::StatusOr<CsvLayout> FindLayoutBelowTitle(
+    std::string_view sample, std::string_view delimiters, int64_t skipped,
+    const DatasetOptions& options, absl::StatusOr<CsvLayout> untitled) {
+  std::vector<absl::StatusOr<CsvLayout>> found;
+  for (const char delimiter : delimiters) {
+    const std::vector<CsvRecord> records =
+        SplitRecords(sample, delimiter, kSampleRecords);
+    const size_t titles = CountTitles(records);
+    if (titles == 0 || !CheckHeader(records[titles].cells).ok()) continue;
+    CsvLayout layout = {skipped, delimiter, {}, /*has_title=*/true};
+    const absl::Status valid = UseHeader(
+        absl::MakeConstSpan(records).subspan(titles), options, layout);
+    found.push_back(valid.ok() ? absl::StatusOr<CsvLayout>(layout) : valid);
+  }
+  return found.size() == 1 ? found[0] : std::move(untitled);
+}
+
+// Takes the first record for the header, or for a row if `columns` is set.
+absl::StatusOr<CsvLayout> FindLayoutAtTop(std::string_view sample,
+                                          std::optional<char> delimiter,
+                                          int64_t skipped,
+                                          const DatasetOptions& options) {
+  CsvLayout layout{.lines_before_rows = skipped};
+  if (delimiter) {
+    layout.delimiter = *delimiter;
+  } else {
+    ASSIGN_OR_RETURN(layout.delimiter,
+                     GuessDelimiter(sample, options.columns.size()));
+  }
+  const std::vector<CsvRecord> records =
+      SplitRecords(sample, layout.delimiter, kSampleRecords);
+  if (records.empty() && absl::StrContains(sample, '"')) {
+    return UnclosedQuoteError(layout.lines_before_rows + 1);
+  }
+  if (records.empty()) {
+    return DataError("the file is empty",
+                     options.skip_rows > 0 ? " after `skip_rows`" : "",
+                     "; check `path`, or export it again");
+  }
+  if (std::ranges::any_of(records, [](const CsvRecord& record) {
+        return record.cells.size() > kMaxColumns;
+      })) {
+    return DataError("the file has over ", kMaxColumns,
+                     " columns; check `delimiter`");
+  }
+  RETURN_IF_ERROR(options.columns.empty()
+                      ? UseHeader(records, options, layout)
+                      : UseDeclaredNames(options.columns, records, layout));
+  return layout;
 }
 
 }  // namespace
@@ -207,41 +342,34 @@ absl::StatusOr<CsvLayout> FindLayout(const DatasetOptions& options,
     return DataError("`delimiter` must be one punctuation mark, or `tab`");
   }
   if (options.skip_rows < 0) return DataError("`skip_rows` cannot be negative");
-  CsvLayout layout{.lines_before_rows = options.skip_rows};
+  if (options.unit_rows < 0 || options.unit_rows > kMaxUnitRows ||
+      (options.unit_rows > 0 && !options.columns.empty())) {
+    return DataError("`unit_rows` must be from 0 to ", kMaxUnitRows,
+                     ", and needs a header; with `columns`, set `skip_rows`");
+  }
+  int64_t skipped = options.skip_rows;
   ASSIGN_OR_RETURN(const auto reader,
                    CsvReader::Open(opener, options.encoding));
   RETURN_IF_ERROR(reader->SkipLines(options.skip_rows));
-  ASSIGN_OR_RETURN(std::string_view sample, PeekSample(*reader));
+  ASSIGN_OR_RETURN(std::string_view sample,
+                   PeekSample(*reader, options.unit_rows));
   if (const std::optional<char> announced = AnnouncedDelimiter(sample)) {
     delimiter = delimiter.value_or(*announced);
-    ++layout.lines_before_rows;
+    ++skipped;
     RETURN_IF_ERROR(reader->SkipLines(1));
-    ASSIGN_OR_RETURN(sample, PeekSample(*reader));
+    ASSIGN_OR_RETURN(sample, PeekSample(*reader, options.unit_rows));
   }
-  if (delimiter) {
-    layout.delimiter = *delimiter;
-  } else {
-    ASSIGN_OR_RETURN(layout.delimiter,
-                     GuessDelimiter(sample, options.columns.size()));
+  absl::StatusOr<CsvLayout> layout =
+      FindLayoutAtTop(sample, delimiter, skipped, options);
+  // A spreadsheet pads a title with empty cells. Without a header, a short row
+  // at the top could be data.
+  if (!options.columns.empty() ||
+      (layout.ok() && !layout->names.back().empty())) {
+    return layout;
   }
-  const std::vector<CsvRecord> records =
-      SplitRecords(sample, layout.delimiter, 2);
-  if (records.empty() && absl::StrContains(sample, '"')) {
-    return UnclosedQuoteError(layout.lines_before_rows + 1);
-  }
-  if (records.empty()) {
-    return DataError("the file is empty",
-                     options.skip_rows > 0 ? " after `skip_rows`" : "",
-                     "; check `path`, or export it again");
-  }
-  if (records.back().cells.size() > kMaxColumns) {
-    return DataError("the file has over ", kMaxColumns,
-                     " columns; check `delimiter`");
-  }
-  RETURN_IF_ERROR(options.columns.empty()
-                      ? UseHeader(records, layout)
-                      : UseDeclaredNames(options.columns, records, layout));
-  return layout;
+  return FindLayoutBelowTitle(
+      sample, delimiter ? std::string_view(&*delimiter, 1) : kUsualDelimiters,
+      skipped, options, std::move(layout));
 }
 
 }  // namespace insitu

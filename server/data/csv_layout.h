@@ -18,6 +18,8 @@ struct CsvLayout {
   // One for each cell of a row. A cell with an empty name, as after a trailing
   // delimiter, must be empty too.
   std::vector<std::string> names;
+  // Lines above the header were taken for a title, without a setting.
+  bool has_title = false;
 
   int width() const { return static_cast<int>(names.size()); }
 };

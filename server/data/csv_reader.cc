@@ -19,6 +19,7 @@ namespace {
 constexpr size_t kBlockBytes = 256 << 10;
 constexpr size_t kMaxRowBytes = 16 << 20;
 constexpr int kMaxBlockCells = 1 << 17;
+constexpr size_t kMaxRaggedLines = 10;
 
 std::unique_ptr<arrow::csv::BlockParser> MakeParser(
     arrow::csv::ParseOptions options, char delimiter, int width, int max_rows) {
@@ -188,23 +189,27 @@ absl::StatusOr<int64_t> CsvReader::NextBlock(char delimiter, int width) {
 }
 
 absl::StatusOr<size_t> CsvReader::Parse(std::string_view text, int width) {
-  const char* ragged = text.data();
+  std::vector<int64_t> ragged;
   arrow::csv::ParseOptions options;
   options.ignore_empty_lines = width > 1;
   options.invalid_row_handler = [&](const arrow::csv::InvalidRow& row) {
     if (IsBlank(row.text, delimiter_)) {
       return arrow::csv::InvalidRowResult::Skip;
     }
-    ragged = row.text.data();
-    return arrow::csv::InvalidRowResult::Error;
+    ragged.push_back(LineAt(row.text.data()));
+    return ragged.size() < kMaxRaggedLines
+               ? arrow::csv::InvalidRowResult::Skip
+               : arrow::csv::InvalidRowResult::Error;
   };
   parser_ = MakeParser(std::move(options), delimiter_, width,
                        std::max(1, kMaxBlockCells / width));
   uint32_t size = 0;
   const arrow::Status parsed = parser_->Parse(text, &size);
-  if (parsed.ok()) return size;
+  if (parsed.ok() && ragged.empty()) return size;
   if (parsed.IsOutOfMemory()) return OutOfMemoryError();
-  return RaggedFileError(LineAt(ragged));
+  if (ragged.empty()) return RaggedFileError(line_);
+  return AlsoAtLines({ragged.begin() + 1, ragged.end()},
+                     RaggedFileError(ragged[0]));
 }
 
 void CsvReader::FindBlankRows() {

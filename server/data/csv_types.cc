@@ -64,7 +64,18 @@ ColumnKind ColumnEvidence::Kind(char decimal_mark) const {
 }
 
 ColumnSchema ColumnEvidence::Schema(std::string name, char decimal_mark) const {
-  ColumnSchema schema{std::move(name), Kind(decimal_mark)};
+  return PlainSchema(std::move(name), Kind(decimal_mark),
+                     Saw(CellType::kZonedTimestamp, decimal_mark));
+}
+
+bool HasTimeZone(const ColumnSchema& column) {
+  return column.kind == ColumnKind::kTimestamp &&
+         absl::StrContains(column.arrow_type, "tz=");
+}
+
+ColumnSchema PlainSchema(std::string name, ColumnKind kind,
+                         bool has_time_zone) {
+  ColumnSchema schema{std::move(name), kind};
   switch (schema.kind) {
     case ColumnKind::kBool:
       schema.arrow_type = "bool";
@@ -82,9 +93,8 @@ ColumnSchema ColumnEvidence::Schema(std::string name, char decimal_mark) const {
       schema.arrow_type = "date32[day]";
       break;
     case ColumnKind::kTimestamp:
-      schema.arrow_type = Saw(CellType::kZonedTimestamp, decimal_mark)
-                              ? "timestamp[us, tz=UTC]"
-                              : "timestamp[us]";
+      schema.arrow_type =
+          has_time_zone ? "timestamp[us, tz=UTC]" : "timestamp[us]";
       break;
     case ColumnKind::kNull:
     case ColumnKind::kUnsupported:

@@ -14,6 +14,11 @@
 
 namespace insitu {
 
+// With the widest Arrow type of the kind.
+ColumnSchema PlainSchema(std::string name, ColumnKind kind,
+                         bool has_time_zone = false);
+bool HasTimeZone(const ColumnSchema& column);
+
 // The types of the cells seen in one column, under either decimal mark.
 class ColumnEvidence {
  public:
@@ -23,6 +28,8 @@ class ColumnEvidence {
   ColumnKind Kind(char decimal_mark) const;
   ColumnSchema Schema(std::string name, char decimal_mark) const;
   bool Saw(CellType type, char decimal_mark) const;
+  // Not even NA or the like was seen.
+  bool IsEmpty() const { return with_point_.types == 0; }
   // Only text was seen, or missing cells.
   bool OnlyText(char decimal_mark) const;
   // The last number is about the sum of the others.

@@ -3,64 +3,21 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <fstream>
-#include <string_view>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "common/base/errors.h"
 #include "common/base/sha256.h"
+#include "server/data/cell_text.h"
+#include "server/data/folder_listing.h"
 #include "server/data/partitioner.h"
 #include "server/data/problem.h"
+#include "server/data/site_file.h"
 #include "server/data/table_file.h"
 
 namespace insitu {
 namespace {
 
 constexpr size_t kPartitionBytes = 16 << 20;
-
-absl::Status CheckRegularFile(const std::filesystem::path& path) {
-  struct stat file{};
-  if (stat(path.c_str(), &file) != 0) {
-    if (errno != ENOENT && errno != ENOTDIR) return UnreadableFileError();
-    return DataError("the file is missing: its `path` does not exist");
-  }
-  if (S_ISDIR(file.st_mode)) {
-    return DataError("`path` names a directory; it must name one file");
-  }
-  if (!S_ISREG(file.st_mode)) {
-    return DataError(
-        "`path` names a pipe or a device; it must name a regular file, which "
-        "can be read more than once");
-  }
-  if (file.st_size == 0) {
-    return DataError("the file is empty; check `path`, or export it again");
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<std::unique_ptr<TableFile>> OpenTableFile(
-    const DatasetOptions& options) {
-  RETURN_IF_ERROR(CheckRegularFile(options.path));
-  std::ifstream file(options.path, std::ios::binary);
-  if (!file) return UnreadableFileError();
-  const std::string format = absl::AsciiStrToLower(options.format);
-  const FileOpener opener = LocalFileOpener(options.path);
-  if (format == "csv") return OpenCsv(options, opener, StopToken());
-  if (format == "parquet") return OpenParquet(options, opener);
-  if (!format.empty()) return DataError("`format` must be csv or parquet");
-  // A CSV header may start with PAR1 too, but not go on with a control byte.
-  std::array<char, 5> start{};
-  file.read(start.data(), start.size());
-  const bool parquet =
-      (std::string_view(start.data(), 4) == "PAR1" &&
-       absl::ascii_iscntrl(start[4]) && !absl::ascii_isspace(start[4])) ||
-      absl::AsciiStrToLower(options.path.extension().string()) == ".parquet";
-  return parquet ? OpenParquet(options, opener)
-                 : OpenCsv(options, opener, StopToken());
-}
 
 // Checks the version after each step, so that no result mixes two files and no
 // error blames a file that is half written.
@@ -137,25 +94,80 @@ class FileDataset final : public Dataset,
   std::vector<ColumnSchema> columns_;  // Those that are not hidden.
 };
 
-// With a misspelt name, the column that was meant would be served.
-absl::Status CheckHiddenColumns(const DatasetOptions& options,
-                                const TableFile& file) {
-  for (const std::string& name : options.hidden_columns) {
-    if (FindColumn(file.columns(), name).ok()) continue;
-    return DataError("`hidden_columns` has `", name,
-                     "`, and no column has exactly that name. Check letter "
-                     "case and spaces, or move it to the policies of the "
-                     "datasets that have it");
-  }
-  return absl::OkStatus();
-}
-
 absl::StatusOr<std::unique_ptr<TableFile>> OpenCheckedFile(
     const DatasetOptions& options) {
-  ASSIGN_OR_RETURN(std::unique_ptr<TableFile> file, OpenTableFile(options));
-  RETURN_IF_ERROR(CheckHiddenColumns(options, *file));
+  std::vector<Finding> faults;
+  ASSIGN_OR_RETURN(std::unique_ptr<TableFile> file,
+                   OpenSiteFile(options, faults));
+  if (!faults.empty()) return At(faults[0].place, DataError(faults[0].text));
+  for (const Finding& warning : file->warnings()) Warn(options.path, warning);
   return file;
 }
+
+// What a version is the hash of.
+class Facts {
+ public:
+  // Each with its length, so that no two lists of facts run together alike.
+  void Add(const absl::AlphaNum& fact) {
+    absl::StrAppend(&text_, fact.size(), ":", fact);
+  }
+  void Add(const std::string& fact) { Add(absl::AlphaNum(fact)); }
+  void Add(ColumnKind kind) { Add(static_cast<int>(kind)); }
+  void Add(const Unit& unit) {
+    Add(NumberText(unit.scale));
+    Add(NumberText(unit.offset));
+  }
+  void Add(const std::optional<std::string>& meaning) {
+    Add(meaning.value_or(""));
+  }
+  void Add(const std::vector<std::string>& list) {
+    Add(list.size());
+    for (const std::string& item : list) Add(item);
+  }
+  template <typename T>
+  void Add(const std::map<std::string, T>& entries) {
+    Add(entries.size());
+    for (const auto& [key, entry] : entries) {
+      Add(key);
+      Add(entry);
+    }
+  }
+
+  // A setting that is not used leaves a version as it was without it.
+  template <typename T>
+  void AddIfSet(const std::string& setting, const T& value) {
+    if (value.empty()) return;
+    Add(setting);
+    Add(value);
+  }
+
+  void AddFile(const std::filesystem::path& path) {
+    struct stat file{};
+    if (stat(path.c_str(), &file) != 0) return;
+    Add(file.st_dev);
+    Add(file.st_ino);
+    Add(file.st_size);
+    for (const timespec& time : {file.st_mtim, file.st_ctim}) {
+      Add(time.tv_sec);
+      Add(time.tv_nsec);
+    }
+  }
+
+  void AddFolder(const std::filesystem::path& path) {
+    const auto files = ListDataFiles(path);
+    Add(files.status().ToString());
+    if (!files.ok()) return;
+    for (const std::filesystem::path& file : *files) {
+      Add(file.native());
+      AddFile(path / file);
+    }
+  }
+
+  std::string Hash() const { return Sha256Hex(text_); }
+
+ private:
+  std::string text_;
+};
 
 }  // namespace
 
@@ -176,36 +188,28 @@ absl::StatusOr<std::shared_ptr<const Dataset>> Dataset::Open(
 }
 
 std::string Dataset::CurrentVersion(const DatasetOptions& options) {
-  std::string facts;
-  // Each with its length, so that no two lists of facts run together alike.
-  const auto add = [&](const absl::AlphaNum& fact) {
-    absl::StrAppend(&facts, fact.size(), ":", fact);
-  };
-  const auto add_list = [&](const std::vector<std::string>& list) {
-    add(list.size());
-    for (const std::string& item : list) add(item);
-  };
-  add_list({options.path.native(), options.format, options.delimiter,
-            options.decimal, options.encoding});
-  add(options.skip_rows);
-  add_list(options.columns);
-  add(options.missing.size());
-  for (const auto& [column, spellings] : options.missing) {
-    add(column);
-    add_list(spellings);
+  Facts facts;
+  facts.Add(std::vector{options.path.native(), options.format,
+                        options.delimiter, options.decimal, options.encoding});
+  facts.Add(options.skip_rows);
+  facts.Add(options.columns);
+  facts.Add(options.missing);
+  if (!options.hidden_columns.empty()) facts.Add(options.hidden_columns);
+  if (options.unit_rows != 0) {
+    facts.AddIfSet("unit_rows", absl::StrCat(options.unit_rows));
   }
-  if (!options.hidden_columns.empty()) add_list(options.hidden_columns);
-  struct stat file{};
-  if (stat(options.path.c_str(), &file) == 0) {
-    add(file.st_dev);
-    add(file.st_ino);
-    add(file.st_size);
-    for (const timespec& time : {file.st_mtim, file.st_ctim}) {
-      add(time.tv_sec);
-      add(time.tv_nsec);
-    }
+  facts.AddIfSet("rename", options.rename);
+  facts.AddIfSet("codes", options.codes);
+  facts.AddIfSet("dates", options.dates);
+  facts.AddIfSet("types", options.types);
+  facts.AddIfSet("units", options.units);
+  std::error_code is_absent;
+  if (std::filesystem::is_directory(options.path, is_absent)) {
+    facts.AddFolder(options.path);
+  } else {
+    facts.AddFile(options.path);
   }
-  return Sha256Hex(facts);
+  return facts.Hash();
 }
 
 }  // namespace insitu

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,10 +15,21 @@
 
 namespace insitu {
 
+inline constexpr int64_t kMaxUnitRows = 10;
+
+// What each of a site's codes stands for; nothing means a missing cell.
+using Codes = std::map<std::string, std::optional<std::string>>;
+
+// The study's value is the site's times `scale`, plus `offset`.
+struct Unit {
+  double scale = 1;
+  double offset = 0;
+};
+
 // How to read a file. An empty text means "work it out, or say why not".
 struct DatasetOptions {
   std::filesystem::path path;
-  // "csv" or "parquet".
+  // "csv", "parquet" or "arrow".
   std::string format;
   // The names of a CSV file's columns. If given, the file has no header row.
   std::vector<std::string> columns;
@@ -33,9 +45,18 @@ struct DatasetOptions {
   // Columns that the dataset is without, and that no error names. The file must
   // have each of them.
   std::vector<std::string> hidden_columns;
+  // Rows to drop between the header and the data.
+  int64_t unit_rows = 0;
+  // From the file's names to the study's, which all other options use.
+  std::map<std::string, std::string> rename;
+  // These apply by column, in this order, after `missing`.
+  std::map<std::string, Codes> codes;
+  std::map<std::string, std::string> dates;
+  std::map<std::string, ColumnKind> types;
+  std::map<std::string, Unit> units;
 };
 
-// One version of a file. Thread-safe.
+// One version of a file or folder. Thread-safe.
 //
 // Every status from this folder may be sent to an analyst, so it holds no
 // cell's value, no path, and no count or position of rows. What the operator

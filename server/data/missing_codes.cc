@@ -1,6 +1,7 @@
 #include "server/data/missing_codes.h"
 
 #include "common/base/errors.h"
+#include "server/data/column_settings.h"
 
 namespace insitu {
 namespace {
@@ -41,12 +42,13 @@ absl::StatusOr<std::vector<MissingCodes>> MissingCodes::ForColumns(
     const DatasetOptions& options, const std::vector<std::string>& names) {
   std::vector<MissingCodes> codes(names.size());
   for (const auto& [key, spellings] : options.missing) {
-    if (key != "*" && std::ranges::find(names, key) == names.end()) {
-      return DataError("`missing` names the column `", key,
-                       "`, which the file does not have");
+    size_t first = 0;
+    size_t end = names.size();
+    if (key != "*") {
+      ASSIGN_OR_RETURN(first, NamedColumn(names, "missing", key));
+      end = first + 1;
     }
-    for (size_t i = 0; i < names.size(); ++i) {
-      if (key != "*" && key != names[i]) continue;
+    for (size_t i = first; i < end; ++i) {
       for (const std::string& spelling : spellings) codes[i].Add(spelling);
     }
   }
@@ -62,6 +64,16 @@ void MissingCodes::Add(const std::string& spelling) {
   values_.push_back(value);
   if (value.type == CellType::kDate) {
     values_.push_back({CellType::kTimestamp, value.integer * kMicrosPerDay});
+  }
+}
+
+void MissingCodes::RoundTo(const ColumnSchema& column) {
+  for (CellValue& value : values_) {
+    if (column.arrow_type == "float") {
+      value.number = static_cast<float>(value.number);
+    } else if (column.arrow_type == "halffloat") {
+      value.number = static_cast<double>(static_cast<_Float16>(value.number));
+    }
   }
 }
 

@@ -28,12 +28,7 @@ class MissingCodes {
 
   // For a column stored in less than double precision, where -99.9 is not
   // quite -99.9.
-  template <typename Float>
-  void RoundTo() {
-    for (CellValue& value : values_) {
-      value.number = static_cast<double>(static_cast<Float>(value.number));
-    }
-  }
+  void RoundTo(const ColumnSchema& column);
 
   // Makes the covered cells missing.
   void Apply(ColumnKind kind, Cells& cells) const;

@@ -16,6 +16,7 @@
 #include "parquet/file_reader.h"
 #include "parquet/metadata.h"
 #include "parquet/schema.h"
+#include "server/data/column_settings.h"
 #include "server/data/missing_codes.h"
 #include "server/data/parquet_column.h"
 #include "server/data/parquet_scan.h"
@@ -111,6 +112,7 @@ class ParquetFile final : public TableFile {
   const std::vector<ColumnSchema>& columns() const override { return columns_; }
   int64_t rows() const override { return metadata_->num_rows(); }
   std::vector<RowGroup> groups() const override { return groups_; }
+  std::string layout() const override { return "Parquet"; }
 
   absl::StatusOr<std::unique_ptr<BatchReader>> Scan(
       std::vector<int> columns, const ScanOptions& options) const override {
@@ -156,12 +158,11 @@ class ParquetFile final : public TableFile {
       leaves_.push_back(field.column_index);
     }
     RETURN_IF_ERROR(CheckStoredNames(names));
+    ASSIGN_OR_RETURN(names, Renamed(options, std::move(names)));
     ASSIGN_OR_RETURN(missing_, MissingCodes::ForColumns(options, names));
     for (size_t i = 0; i < names.size(); ++i) {
-      const arrow::Type::type id =
-          manifest.schema_fields[i].field->type()->id();
-      if (id == arrow::Type::FLOAT) missing_[i].RoundTo<float>();
-      if (id == arrow::Type::HALF_FLOAT) missing_[i].RoundTo<_Float16>();
+      columns_[i].name = names[i];
+      missing_[i].RoundTo(columns_[i]);
     }
     return absl::OkStatus();
   }

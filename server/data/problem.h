@@ -13,8 +13,32 @@
 
 namespace insitu {
 
-// Attaches a line number for Report() to log.
+// Where in a dataset something is. What is not known is empty or 0.
+struct Place {
+  // Relative to the dataset's folder.
+  std::filesystem::path file;
+  // These count from 1. Formats without lines have rows.
+  int64_t line = 0;
+  int64_t row = 0;
+};
+
+struct Finding {
+  Place place;
+  std::string text;
+};
+
+// Attaches what is known of the place, for Report() to log.
+absl::Status At(const Place& place, absl::Status problem);
 absl::Status AtLine(int64_t line, absl::Status problem);
+Place PlaceOf(const absl::Status& problem);
+
+// Attaches other lines with the same fault, for the operator's report.
+absl::Status AlsoAtLines(const std::vector<int64_t>& lines,
+                         absl::Status problem);
+std::vector<int64_t> FurtherLinesOf(const absl::Status& problem);
+
+// As in "visits.csv:12" or "visits/part-0.parquet, row 12".
+std::string PlaceText(const std::filesystem::path& path, const Place& place);
 
 // What AtLine() attached, as in ":12", or nothing.
 std::string LineSuffix(const absl::Status& problem);
@@ -23,9 +47,8 @@ std::string LineSuffix(const absl::Status& problem);
 absl::Status Report(const std::filesystem::path& path,
                     const absl::Status& problem);
 
-// Logs what does not stop the file from being read. `line` may be 0.
-void Warn(const std::filesystem::path& path, int64_t line,
-          std::string_view warning);
+// Logs what does not stop the file from being read.
+void Warn(const std::filesystem::path& path, const Finding& warning);
 
 // Fails if two names are equal. It quotes none, since they could be cells.
 absl::Status CheckDistinct(const std::vector<std::string>& names,

@@ -7,6 +7,7 @@
 #include <limits>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -14,6 +15,7 @@
 #include "common/types/column.h"
 #include "server/data/dataset.h"
 #include "server/data/file_bytes.h"
+#include "server/data/problem.h"
 
 namespace insitu {
 
@@ -95,6 +97,18 @@ class TableFile {
   virtual int64_t rows() const = 0;
   virtual std::vector<RowGroup> groups() const { return {{.rows = rows()}}; }
 
+  // For the operator: how the file was taken to be laid out, and what is
+  // doubtful about it.
+  virtual std::string layout() const { return ""; }
+  virtual std::vector<Finding> warnings() const { return {}; }
+  // The places of some rows, which count from 0 and do not fall. Slow.
+  virtual std::vector<Place> Locate(const std::vector<int64_t>& rows) const {
+    std::vector<Place> places;
+    places.reserve(rows.size());
+    for (const int64_t row : rows) places.push_back({.row = row + 1});
+    return places;
+  }
+
   // Empty unless the file spells its numbers, and they depend on the mark.
   virtual std::string decimal_mark() const { return ""; }
   // The same file as one of a table's several: its cells are read as the text
@@ -113,12 +127,25 @@ class TableFile {
 // The Arrow type to report for INT96, in which Spark stores its timestamps.
 enum class Int96Type : uint8_t { kNanoseconds, kMicroseconds };
 
-// These use `options.path` only in the log.
+// What pandas and Dask store of an unnamed index, as after a filter.
+inline bool HoldsRowLabels(const ColumnSchema& column) {
+  return column.kind == ColumnKind::kInteger &&
+         (column.name.starts_with("__index_level_") ||
+          column.name == "__null_dask_index__");
+}
+
+inline constexpr std::string_view kArrowStreamStart = "\xff\xff\xff\xff";
+
+// These apply `rename` and `missing`, and do not use `options.path`. A CSV file
+// gives the columns in `codes`, `dates` and `types` as text, for Harmonise().
 absl::StatusOr<std::unique_ptr<TableFile>> OpenCsv(
     const DatasetOptions& options, FileOpener opener, const StopToken& stop);
 absl::StatusOr<std::unique_ptr<TableFile>> OpenParquet(
     const DatasetOptions& options, FileOpener opener,
     Int96Type int96 = Int96Type::kNanoseconds);
+// Arrow's IPC file or stream format. A scan holds one record batch at a time.
+absl::StatusOr<std::unique_ptr<TableFile>> OpenArrow(
+    const DatasetOptions& options, FileOpener opener);
 
 }  // namespace insitu
 

@@ -9,6 +9,7 @@ insitu_library(
           compiled_stage.cc
           config.cc
           coordinator_dialer.cc
+          dataset_config.cc
           dataset_registry.cc
           link_dialer.cc
           link_server.cc
@@ -33,5 +34,6 @@ insitu_library(
 add_subdirectory(inference)
 add_subdirectory(pool)
 
-insitu_program(insitu-worker SOURCES main.cc PRIVATE insitu_inference insitu_pool_worker)
+insitu_program(insitu-worker SOURCES data_check.cc main.cc
+               PRIVATE insitu_inference insitu_pool_worker utf8_range::utf8_validity)
 add_dependencies(insitu-worker insitu-runtime)

@@ -10,6 +10,7 @@
 #include "common/program/id_table.h"
 #include "common/program/instruction.h"
 #include "common/program/type_proto.h"
+#include "common/types/column_spelling.h"
 
 namespace insitu {
 namespace {
@@ -31,8 +32,10 @@ class SiteRows final : public StageRows {
     }
     ASSIGN_OR_RETURN(const ReadForm form,
                      ReadFormFromName(attributes.Get<std::string>("form")));
-    return graph.AddRead(graph.AddSource({dataset, {{site_, schema->second}}}),
-                         {form, attributes.Get<Strings>("columns")});
+    return graph.AddRead(
+        graph.AddSource({dataset, {{site_, schema->second}}}),
+        AsSpelledIn(schema->second,
+                    {form, attributes.Get<Strings>("columns")}));
   }
 
  private:

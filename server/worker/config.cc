@@ -5,6 +5,7 @@
 #include "common/config/config_file.h"
 #include "common/config/state_folder.h"
 #include "server/daemon/runtime_config.h"
+#include "server/worker/dataset_config.h"
 #include "server/worker/policy_config.h"
 
 namespace insitu {
@@ -14,34 +15,6 @@ constexpr int64_t kMegabyte = 1 << 20;
 constexpr int64_t kDefaultModelStoreMegabytes = 10 << 10;
 constexpr int64_t kMaxThreads = 1024;
 constexpr int64_t kMaxCount = 1'000'000'000;
-
-absl::Status ReadMissing(const ConfigNode& node, DatasetOptions& options) {
-  if (!node.present()) return absl::OkStatus();
-  if (!node.IsMap()) return node.Read(options.missing["*"]);
-  ASSIGN_OR_RETURN(const std::vector<ConfigNode> columns, node.Entries());
-  for (const ConfigNode& column : columns) {
-    RETURN_IF_ERROR(column.Read(options.missing[column.key()]));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ReadDataset(const ConfigNode& node, DatasetOptions& options) {
-  RETURN_IF_ERROR(node.CheckName(node.key()));
-  RETURN_IF_ERROR(node.Require());
-  if (!node.IsMap()) return node.Read(options.path);
-  RETURN_IF_ERROR(
-      node.CheckKeys({"path", "format", "columns", "missing", "delimiter",
-                      "decimal", "encoding", "skip_rows", "policy"}));
-  RETURN_IF_ERROR(node["path"].Require());
-  RETURN_IF_ERROR(node["path"].Read(options.path));
-  RETURN_IF_ERROR(node["format"].Read(options.format));
-  RETURN_IF_ERROR(node["columns"].Read(options.columns));
-  RETURN_IF_ERROR(ReadMissing(node["missing"], options));
-  RETURN_IF_ERROR(node["delimiter"].Read(options.delimiter));
-  RETURN_IF_ERROR(node["decimal"].Read(options.decimal));
-  RETURN_IF_ERROR(node["encoding"].Read(options.encoding));
-  return node["skip_rows"].Read(options.skip_rows, 0, kMaxCount);
-}
 
 }  // namespace
 
@@ -100,15 +73,7 @@ absl::StatusOr<WorkerConfig> WorkerConfig::Load(
   ASSIGN_OR_RETURN(config.runtime, ReadRuntimeLimits(root));
 
   ASSIGN_OR_RETURN(config.policy, ReadPolicy(root, root["policy"], Policy()));
-  ASSIGN_OR_RETURN(const std::vector<ConfigNode> datasets,
-                   root["datasets"].Entries());
-  for (const ConfigNode& node : datasets) {
-    DatasetConfig& dataset = config.datasets[node.key()];
-    RETURN_IF_ERROR(ReadDataset(node, dataset.options));
-    ASSIGN_OR_RETURN(dataset.policy,
-                     ReadPolicy(root, node["policy"], config.policy));
-    dataset.options.hidden_columns = dataset.policy.hidden_columns;
-  }
+  ASSIGN_OR_RETURN(config.datasets, ReadDatasets(root, config.policy));
   return config;
 }
 

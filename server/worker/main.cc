@@ -4,6 +4,7 @@
 #include "server/daemon/daemon_main.h"
 #include "server/worker/config.h"
 #include "server/worker/coordinator_dialer.h"
+#include "server/worker/data_check.h"
 #include "server/worker/inference/service.h"
 #include "server/worker/link_service.h"
 #include "server/worker/pool/pool_worker.h"
@@ -93,6 +94,9 @@ absl::Status RunWorker(const std::filesystem::path& file,
 }  // namespace insitu
 
 int main(int argc, char** argv) {
+  if (argc > 1 && argv[1] == insitu::kDataCheckFlag) {
+    return insitu::DataCheckMain({argv + 2, argv + argc});
+  }
   return insitu::DaemonMain(
       "insitu-worker",
       "Computes beside a site's data, and releases only what the site's policy "

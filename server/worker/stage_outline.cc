@@ -4,6 +4,7 @@
 #include "common/base/errors.h"
 #include "common/program/id_table.h"
 #include "common/program/instruction.h"
+#include "common/types/column_spelling.h"
 #include "server/worker/release_gate.h"
 
 namespace insitu {
@@ -24,10 +25,11 @@ absl::StatusOr<const Policy*> PolicyOfRead(const Attributes& attributes,
   }
   ASSIGN_OR_RETURN(const ReadForm form,
                    ReadFormFromName(attributes.Get<std::string>("form")));
-  RETURN_IF_ERROR(
-      WithPrefix(CheckRead(found->second.data->columns(),
-                           {form, attributes.Get<Strings>("columns")}),
-                 absl::StrCat("`", name, "` at ", site)));
+  const std::vector<ColumnSchema>& schema = found->second.data->columns();
+  const ColumnRead read =
+      AsSpelledIn(schema, {form, attributes.Get<Strings>("columns")});
+  RETURN_IF_ERROR(WithPrefix(CheckRead(schema, read),
+                             absl::StrCat("`", name, "` at ", site)));
   return &found->second.policy;
 }
 

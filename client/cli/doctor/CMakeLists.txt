@@ -1,4 +1,5 @@
 insitu_commands(
   insitu_doctor_commands
-  SOURCES diagnosis.cc doctor_command.cc handshake.cc report.cc route.cc
+  SOURCES data_command.cc diagnosis.cc doctor_command.cc handshake.cc report.cc
+          route.cc
   PRIVATE insitu_config absl::log_globals OpenSSL::SSL)

@@ -1,8 +1,6 @@
 insitu_library(
   insitu_pool_files
-  SOURCES arrow_columns.cc
-          arrow_file.cc
-          file_reader.cc
+  SOURCES file_reader.cc
           folder_columns.cc
           listing.cc
           local_store.cc

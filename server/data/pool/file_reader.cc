@@ -6,7 +6,6 @@
 #include "absl/strings/str_replace.h"
 #include "common/base/errors.h"
 #include "server/data/partitioner.h"
-#include "server/data/pool/arrow_file.h"
 #include "server/data/pool/folder_columns.h"
 #include "server/data/pool/memory_table.h"
 #include "server/data/pool/remote_bytes.h"
@@ -28,6 +27,8 @@ absl::Status NamingFile(std::string_view path, const absl::Status& problem) {
   const std::string message = absl::StrReplaceAll(
       problem.message(), {{"the row that the site's log names", "that row"},
                           {", or set `format`", ""},
+                          {"set `unit_rows: 1`",
+                           "give the names in `columns` and set `skip_rows`"},
                           {"check `path`, or ", ""},
                           {"neither Parquet nor plain", "not plain"}});
   return {
@@ -50,13 +51,6 @@ DatasetOptions OptionsOf(const v1::FileOptions& given, std::string path) {
                                list.spellings().end()};
   }
   return options;
-}
-
-// What pandas and Dask store of an unnamed index, as after a filter.
-bool HoldsRowLabels(const ColumnSchema& column) {
-  return column.kind == ColumnKind::kInteger &&
-         (column.name.starts_with("__index_level_") ||
-          column.name == "__null_dask_index__");
 }
 
 void AddParts(const TableFile& table, const internal::FilePart& blank,
@@ -297,6 +291,9 @@ absl::StatusOr<std::shared_ptr<const TableFile>> PoolFileReader::OpenStored(
   std::shared_ptr<const TableFile> table;
   if (options.format() == "csv") {
     ASSIGN_OR_RETURN(table, OpenCsv(converted, direct, stop));
+    for (const Finding& warning : table->warnings()) {
+      Warn(converted.path, warning);
+    }
   } else if (options.format() == "arrow") {
     ASSIGN_OR_RETURN(table, OpenArrow(converted, direct));
   } else if (options.format() == "parquet") {

@@ -246,7 +246,7 @@ class LocalStore final : public Store {
         SyncFolder(std::filesystem::path(folder.target).parent_path()));
     // The result stands even if what it replaced cannot be removed.
     if (const absl::Status removed = Abort(folder); !removed.ok()) {
-      Warn(folder.staging(), 0, removed.message());
+      Warn(folder.staging(), {.text = std::string(removed.message())});
     }
     return absl::OkStatus();
   }

@@ -13,7 +13,7 @@
 #include "common/base/errors.h"
 #include "parquet/arrow/writer.h"
 #include "parquet/properties.h"
-#include "server/data/pool/arrow_columns.h"
+#include "server/data/arrow_columns.h"
 #include "server/data/pool/memory_table.h"
 #include "server/data/problem.h"
 

@@ -6,6 +6,7 @@ insitu_test(
   SOURCES csv_refusal_test.cc
           csv_test.cc
           dataset_test.cc
+          harmonising_test.cc
           input_cache_test.cc
           parquet_test.cc
           shared_data_test.cc

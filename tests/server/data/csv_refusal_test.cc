@@ -88,12 +88,24 @@ TEST_F(CsvRefusalTest, DeclaredNamesMustFitTheRows) {
               HasSubstr("`skip_rows`"));
 }
 
-TEST_F(CsvRefusalTest, TitlesPointToSkipRows) {
+TEST_F(CsvRefusalTest, TitlesInDoubtPointToSkipRows) {
   for (const std::string_view file :
-       {"Mallory\na,b\n1,2\n", "Mallory\n\na;b\n1;2\n", "Mallory;;\na;b;c\n",
-        "Mallory, 2024\na\tb\tc\n1\t2\t3\n"}) {
+       {"Mallory;;\na;b;c\n", "name\nMallory, Ann\nBob, Eve\n",
+        "Export\nMallory,73519284\nBob,2\n",
+        "Mallory,,Lab,\na,b,c,d\n1,2,3,4\n"}) {
     EXPECT_THAT(Refusal(file), HasSubstr("`skip_rows`")) << file;
   }
+}
+
+TEST_F(CsvRefusalTest, ARowOfUnitsIsNeitherCountedNorDroppedUnasked) {
+  constexpr std::string_view kFile = "id,a,b\n,years,kg\nMallory,1,2\n";
+  EXPECT_THAT(Refusal(kFile), HasSubstr("`unit_rows: 1`"));
+  EXPECT_THAT(Refusal("id,a\n,(kg)\nMallory,1\n"), HasSubstr("`unit_rows: 1`"));
+  EXPECT_EQ(ReadCsv(kFile, {.unit_rows = 1}),
+            "id:string[Mallory] a:int64[1] b:int64[2]");
+  EXPECT_EQ(ReadCsv(kFile, {.missing = {{"*", {"years", "kg"}}}}),
+            "id:string[_ Mallory] a:int64[_ 1] b:int64[_ 2]");
+  EXPECT_THAT(Refusal(kFile, {.unit_rows = 2}), HasSubstr("would drop"));
 }
 
 TEST_F(CsvRefusalTest, RowsThatAreNotRecordsAreNotCounted) {

@@ -109,6 +109,9 @@ TEST_F(CsvTest, FilesAsPeopleSaveThemReadLikeTheCleanOne) {
            "a,b\n1.5,é,\n-1200,y,\n"sv,
            "a,b,\n1.5,é\n-1200,y\n"sv,
            ",a,b\n,1.5,é\n,-1200,y\n"sv,
+           "Export\na,b\n1.5,é\n-1200,y\n"sv,
+           "Export;\nWard 7;\n;\na;b\n1,5;é\n-1200;y\n"sv,
+           "Export, 2024\n\na\tb\n1.5\té\n-1200\ty\n"sv,
        }) {
     EXPECT_EQ(ReadCsv(file), kClean) << file;
   }

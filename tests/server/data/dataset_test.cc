@@ -100,19 +100,29 @@ TEST_F(DatasetTest, VersionsTellFilesAndOptionsApart) {
   const std::filesystem::path path = Write("a\n1\n");
   EXPECT_EQ(MustOpen({path})->version(), Dataset::CurrentVersion({path}));
   std::set<std::string> versions;
-  for (const DatasetOptions& options :
-       std::vector<DatasetOptions>{{path},
-                                   {Write("a\n1\n", "twin.csv")},
-                                   {folder() / "absent.csv"},
-                                   {.path = path, .format = "csv"},
-                                   {.path = path, .columns = {"ab"}},
-                                   {.path = path, .columns = {"a", "b"}},
-                                   {.path = path, .missing = {{"a", {"0"}}}},
-                                   {.path = path, .missing = {{"a", {"1"}}}},
-                                   {.path = path, .delimiter = ","},
-                                   {.path = path, .decimal = ","},
-                                   {.path = path, .encoding = "UTF-8"},
-                                   {.path = path, .skip_rows = 1}}) {
+  for (const DatasetOptions& options : std::vector<DatasetOptions>{
+           {path},
+           {Write("a\n1\n", "twin.csv")},
+           {folder() / "absent.csv"},
+           {.path = path, .format = "csv"},
+           {.path = path, .columns = {"ab"}},
+           {.path = path, .columns = {"a", "b"}},
+           {.path = path, .missing = {{"a", {"0"}}}},
+           {.path = path, .missing = {{"a", {"1"}}}},
+           {.path = path, .delimiter = ","},
+           {.path = path, .decimal = ","},
+           {.path = path, .encoding = "UTF-8"},
+           {.path = path, .skip_rows = 1},
+           {.path = path, .unit_rows = 1},
+           {.path = path, .rename = {{"a", "b"}}},
+           {.path = path, .dates = {{"a", "b"}}},
+           {.path = path, .codes = {{"a", {{"1", "x"}}}}},
+           {.path = path, .codes = {{"a", {{"1", {}}}}}},
+           {.path = path, .types = {{"a", ColumnKind::kString}}},
+           {.path = path, .types = {{"a", ColumnKind::kFloat}}},
+           {.path = path, .units = {{"a", {1, 0}}}},
+           {.path = path, .units = {{"a", {1.0000000001, 0}}}},
+           {.path = path, .units = {{"a", {1, 1}}}}}) {
     EXPECT_TRUE(versions.insert(Dataset::CurrentVersion(options)).second);
   }
 }

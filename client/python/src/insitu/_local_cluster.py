@@ -6,6 +6,8 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from insitu._cluster import LocalCluster
 from insitu._errors import Error
 from insitu._source import located
@@ -30,7 +32,8 @@ def local_cluster(
     """Starts a coordinator, a worker for each site and a pool, and waits until all are online.
 
     Args:
-        sites: By site and then by dataset name, a file's path or the dataset's options.
+        sites: By site and then by dataset name, the path of a file or folder, or the dataset's
+            options as in a worker's configuration.
         pool: The number of pool workers, which are named "pool-0" and so on.
         policy: Every site's policy block; by default {"mode": "aggregate"}.
         tls: Mutual TLS with throwaway certificates. False is plain text, for tools without any.
@@ -81,8 +84,22 @@ def _with_absolute_paths(site: object, datasets: object) -> dict[str, object]:
         path = options.get("path")
         if not isinstance(path, str | os.PathLike):
             raise Error(located(f"dataset {name} of site {site} needs a path"), sites=[site])
+        if isinstance(codes := options.get("codes"), Mapping):
+            options["codes"] = {column: _plain_codes(each) for column, each in codes.items()}
         resolved[name] = {**options, "path": os.path.join(os.getcwd(), os.path.expanduser(path))}
     return resolved
+
+
+def _plain_codes(codes: object) -> object:
+    """JSON takes no NumPy scalar for a key, and a NaN would arrive as a word."""
+    if not isinstance(codes, Mapping):
+        return codes
+    return {
+        code.item() if isinstance(code, np.generic) else code: (
+            None if isinstance(meaning, float | np.floating) and np.isnan(meaning) else meaning
+        )
+        for code, meaning in codes.items()
+    }
 
 
 def _absolute_roots(roots: object) -> list[dict[str, Any]]:

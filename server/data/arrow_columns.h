@@ -1,5 +1,5 @@
-#ifndef SERVER_DATA_POOL_ARROW_COLUMNS_H_
-#define SERVER_DATA_POOL_ARROW_COLUMNS_H_
+#ifndef SERVER_DATA_ARROW_COLUMNS_H_
+#define SERVER_DATA_ARROW_COLUMNS_H_
 
 #include <cstdint>
 #include <memory>
@@ -29,4 +29,4 @@ absl::Status AppendToBuilder(const Column& column, int64_t first, int64_t rows,
 
 }  // namespace insitu
 
-#endif  // SERVER_DATA_POOL_ARROW_COLUMNS_H_
+#endif  // SERVER_DATA_ARROW_COLUMNS_H_

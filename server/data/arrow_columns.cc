@@ -1,4 +1,4 @@
-#include "server/data/pool/arrow_columns.h"
+#include "server/data/arrow_columns.h"
 
 #include <algorithm>
 #include <bit>
@@ -49,38 +49,39 @@ bool WithIntegerType(const arrow::DataType& type, auto use) {
                                                                            use);
 }
 
-// Stores the cell of a row that is not null.
+// Stores an element that is not null in a row of `cells`.
 template <typename Type, typename Array>
-bool StoreArrowCell(const Type& type, const Array& array, int64_t row,
-                    Cells& cells) {
+bool StoreArrowCell(const Type& type, const Array& array, int64_t from,
+                    Cells& cells, int64_t row) {
   if constexpr (arrow::is_decimal_type<Type>::value) {
     // Rounds as the same digits in a CSV file would.
-    const typename arrow::TypeTraits<Type>::CType unscaled(array.GetValue(row));
+    const typename arrow::TypeTraits<Type>::CType unscaled(
+        array.GetValue(from));
     const std::string text =
         absl::StrCat(unscaled.ToIntegerString(), "e", -int64_t{type.scale()});
     return std::from_chars(text.data(), text.data() + text.size(),
                            cells.numbers[row])
                .ec == std::errc();
   } else if constexpr (arrow::has_string_view<Type>::value) {
-    cells.texts[row] = array.GetView(row);
+    cells.texts[row] = array.GetView(from);
   } else if constexpr (Type::type_id == TypeId::TIMESTAMP) {
     if (type.unit() != arrow::TimeUnit::NANO) {
-      return !__builtin_mul_overflow(array.Value(row), MicrosPer(type.unit()),
+      return !__builtin_mul_overflow(array.Value(from), MicrosPer(type.unit()),
                                      &cells.integers[row]);
     }
-    cells.integers[row] = FloorDivide(array.Value(row), 1000);
+    cells.integers[row] = FloorDivide(array.Value(from), 1000);
   } else if constexpr (Type::type_id == TypeId::DATE64) {
-    cells.integers[row] = FloorDivide(array.Value(row), kMicrosPerDay / 1000);
+    cells.integers[row] = FloorDivide(array.Value(from), kMicrosPerDay / 1000);
   } else if constexpr (Type::type_id == TypeId::DATE32) {
-    cells.integers[row] = array.Value(row);
+    cells.integers[row] = array.Value(from);
   } else if constexpr (Type::type_id == TypeId::HALF_FLOAT) {
     cells.numbers[row] =
-        static_cast<double>(std::bit_cast<_Float16>(array.Value(row)));
+        static_cast<double>(std::bit_cast<_Float16>(array.Value(from)));
   } else {
-    cells.numbers[row] = static_cast<double>(array.Value(row));
+    cells.numbers[row] = static_cast<double>(array.Value(from));
     if constexpr (!arrow::is_floating_type<Type>::value) {
       // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number.
-      cells.integers[row] = static_cast<int64_t>(array.Value(row));
+      cells.integers[row] = static_cast<int64_t>(array.Value(from));
     }
   }
   return true;
@@ -139,6 +140,12 @@ TypePointer TimestampTypeOf(std::string_view name) {
 ColumnKind KindOf(const arrow::DataType& type) {
   const TypeId::type id = type.id();
   if (id == TypeId::NA) return ColumnKind::kNull;
+  if (id == TypeId::DICTIONARY) {
+    const arrow::DataType& values =
+        *static_cast<const arrow::DictionaryType&>(type).value_type();
+    return values.id() == TypeId::DICTIONARY ? ColumnKind::kUnsupported
+                                             : KindOf(values);
+  }
   if (id == TypeId::BOOL) return ColumnKind::kBool;
   if (id == TypeId::TIMESTAMP) return ColumnKind::kTimestamp;
   if (id == TypeId::DATE32 || id == TypeId::DATE64) return ColumnKind::kDate;
@@ -153,26 +160,32 @@ ColumnKind KindOf(const arrow::DataType& type) {
 
 bool CellsFromArray(const arrow::Array& array, Cells& cells) {
   cells.Reset(KindOf(*array.type()), array.length());
+  // As pandas stores categories, and R factors.
+  const auto* coded = array.type_id() == TypeId::DICTIONARY
+                          ? &static_cast<const arrow::DictionaryArray&>(array)
+                          : nullptr;
+  const arrow::Array& values = coded != nullptr ? *coded->dictionary() : array;
   const auto convert = [&]<typename Type>(const Type& type) {
     const auto& typed =
-        static_cast<const arrow::TypeTraits<Type>::ArrayType&>(array);
-    const bool has_nulls = typed.null_count() > 0;
-    for (int64_t row = 0; row < typed.length(); ++row) {
-      if (has_nulls && typed.IsNull(row)) {
+        static_cast<const arrow::TypeTraits<Type>::ArrayType&>(values);
+    const bool has_nulls = array.null_count() > 0 || typed.null_count() > 0;
+    for (int64_t row = 0; row < array.length(); ++row) {
+      const int64_t from = coded != nullptr ? coded->GetValueIndex(row) : row;
+      if (has_nulls && (array.IsNull(row) || typed.IsNull(from))) {
         cells.SetMissing(row);
-      } else if (!StoreArrowCell(type, typed, row, cells)) {
+      } else if (!StoreArrowCell(type, typed, from, cells, row)) {
         return false;
       }
     }
     return true;
   };
-  return WithIntegerType(*array.type(), convert) ||
+  return WithIntegerType(*values.type(), convert) ||
          WithType<arrow::BooleanType, arrow::HalfFloatType, arrow::FloatType,
                   arrow::DoubleType, arrow::Decimal32Type, arrow::Decimal64Type,
                   arrow::Decimal128Type, arrow::Decimal256Type,
                   arrow::StringType, arrow::LargeStringType,
                   arrow::StringViewType, arrow::Date64Type,
-                  arrow::TimestampType>(*array.type(), convert);
+                  arrow::TimestampType>(*values.type(), convert);
 }
 
 absl::StatusOr<TypePointer> ArrowTypeOf(const ColumnSchema& column) {

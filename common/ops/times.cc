@@ -170,6 +170,11 @@ absl::StatusOr<Operands> ApplyToTimes(Lowering& lowering, const OpDef& op,
     ASSIGN_OR_RETURN(input, lowering.Call("time.parse", {input}));
   }
   const std::optional<char> letter = ResultLetter(op.name, inputs);
+  if (!letter && op.name.ends_with("divide") && LetterOf(inputs[0]) == 'n') {
+    return PlanError(
+        "needs a duration, such as the difference of two dates, and not a "
+        "number");
+  }
   if (!letter) return NotANumberError(first);
   ColumnKind instant = ColumnKind::kDate;
   for (Operand& input : inputs) {

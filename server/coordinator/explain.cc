@@ -115,6 +115,10 @@ class PlanWriter {
   // A combiner's state, which can be more than the op's result.
   std::string StateText(const Node& node, bool is_secure) const {
     if (node.disclosure && node.disclosure->cells) {
+      if (node.disclosure->additive != AdditiveForm::kNone) {
+        return "the statistics and row count of each cell that is large "
+               "enough, and a flag for each other";
+      }
       return "the key, sums and row count of each group that is large enough";
     }
     auto combiner = MakeCombiner(graph_, node);

@@ -81,6 +81,7 @@ RECODINGS = {
     "fill number": lambda t, _: t["bmi"].fillna(0),
     "fill mean": lambda t, _: t["children"].fillna(np.nanmax(t["children"]) + 1),
     "fill text": lambda t, _: t["ward"].fillna("unknown"),
+    "members": lambda t, _: t["ward"].isin(["eye", None, pd.NA]),
     "drop": lambda t, _: t["ward"].dropna(),
     "replace one": lambda t, _: t["children"].replace(1, np.nan),
     "replace at once": lambda t, _: t["children"].replace({1: 2, 2: 1, np.nan: -1}),
@@ -274,6 +275,16 @@ def test_partial_statistics_are_those_of_the_released_rows(declared, sparse):
 
 
 @ignore_withheld
+@pytest.mark.parametrize("has_levels", [False, True])
+def test_a_count_stays_exact_beside_a_withheld_sum(session, has_levels):
+    t = session.table("t")
+    t = t.assign(key="a", some=lambda t: np.where(t["x"] > 1, 1, np.nan), zero=0)
+    t = t.categorize("key", ["a"]) if has_levels else t
+    actual = t.groupby("key").agg({"some": "count", "zero": "sum", "rare": "sum"}).compute()
+    assert actual.loc["a"].tolist() == [40, 0, 30, 43, 43, True]
+
+
+@ignore_withheld
 def test_without_levels_a_withheld_key_stays_at_its_site(session):
     t = session.table("t")
     counts, means = insitu.compute(t["key"].value_counts(), t.groupby("key")["rare"].mean())
@@ -382,6 +393,8 @@ def test_a_table_shows_its_columns_and_levels_in_a_notebook(session):
         (lambda t: t["x"].replace([1, 2], [3]), "one new value"),
         (lambda t: t["x"].map(str), "mapping"),
         (lambda t: t["x"].dt.year, "dates"),
+        (lambda t: t["x"].dt.days, "difference of two dates"),
+        (lambda t: insitu.crosstab(t["x"], "key"), "lazy columns"),
         (lambda t: insitu.cut(t["x"], 3), "edges"),
         (lambda t: insitu.cut(t["x"], [1, 1, 2]), "rise"),
         (lambda t: insitu.cut(t["x"], [1, 2], labels=["a", "b"]), "label"),

@@ -13,8 +13,8 @@ from insitu import _indexing
 from insitu._errors import plan_error
 from insitu._graph import Output
 from insitu._lazy import Lazy, PoolPath, record, to_names
-from insitu._recoding import OMITTED, level_attributes, to_pairs
-from insitu._tensors import is_missing, to_dtype
+from insitu._recoding import OMITTED, is_absent, level_attributes, to_pairs
+from insitu._tensors import to_dtype
 from insitu.v1.value_pb2 import COLUMN_KIND_DATE, Value
 
 if TYPE_CHECKING:
@@ -184,7 +184,7 @@ class Array(Lazy):
         if isinstance(values, str) or not isinstance(values, Iterable):
             raise plan_error("isin takes a list of values")
         listed = list(values)
-        present = [value for value in listed if not is_missing(value)]
+        present = [value for value in listed if not is_absent(value)]
         found: Array = _dispatch(np.isin, "isin", (self, present), {})
         return found if len(present) == len(listed) else found | self.isna()
 

@@ -142,9 +142,10 @@ def count_pairs(
         most_withheld = low.sum()
         is_open = [unlisted > 0 and each is None for each in levels]
         low, high, partial = _with_margins(low), _with_margins(high), _with_margins(partial) > 0
-        for margin, open_ended in zip((np.s_[-1, :], np.s_[:, -1]), is_open, strict=True):
-            if open_ended:
-                high[margin], partial[margin] = low[margin] + most_withheld, True
+        if is_open[0]:
+            high[-1, :], partial[-1, :] = low[-1, :] + most_withheld, True
+        if is_open[1]:
+            high[:, -1], partial[:, -1] = low[:, -1] + most_withheld, True
         index, columns = (pd.Index([*axis, _MARGIN], name=axis.name) for axis in (index, columns))
     low_frame, high_frame, flags = (pd.DataFrame(x, index, columns) for x in (low, high, partial))
     return Counts(low_frame, high_frame, flags, run, unlisted)

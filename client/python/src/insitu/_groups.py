@@ -191,12 +191,14 @@ def _statistic(parts: pd.DataFrame, wanted: _Wanted) -> pd.Series[Any]:
     total, count, deviations = (
         parts[f"{wanted.column}.{name}"] for name in ("sum", "count", "deviations")
     )
+    # A row is partial if any of its columns is; this one may have all its rows even so.
+    is_short = partial & (count != high)
     variance = (deviations / (count - 1)).where(count > 1)
     match wanted.statistic:
         case "count":
-            return total.astype("Int64").mask(partial & (total != high))
+            return total.astype("Int64").mask(is_short)
         case "sum":
-            return total.mask(partial & (total == 0))
+            return total.mask(is_short & (total == 0))
         case "mean":
             return total / count
         case "var":

@@ -38,14 +38,15 @@ def to_pairs(to_replace: Any, value: Any) -> tuple[NDArray[Any], NDArray[Any]]:
     return _to_vector(old, "old", like=new), _to_vector(new, "new", like=old)
 
 
-def _is_absent(value: object) -> bool:
+def is_absent(value: object) -> bool:
+    """None, NaN, or pandas' NA."""
     pandas = sys.modules.get("pandas")
     return is_missing(value) or (pandas is not None and value is pandas.NA)
 
 
 def _to_vector(values: list[Any], what: str, like: list[Any]) -> NDArray[Any]:
     """If all are missing, they are text or numbers as `like` is."""
-    cells: list[Any] = [None if _is_absent(value) else value for value in values]
+    cells: list[Any] = [None if is_absent(value) else value for value in values]
     present = [cell for cell in cells if cell is not None]
     if all(isinstance(cell, str) for cell in present or like):
         return np.array(cells, dtype=object)

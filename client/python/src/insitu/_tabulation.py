@@ -55,6 +55,7 @@ def cut(
 
     Without `labels` they are texts such as "(30, 40]"; with False the result is the positions.
     """
+    _check_lazy("cut", x)
     edges, right = to_edges(bins), bool(right)
     if labels is False:
         closed_ends = right and bool(include_lowest)
@@ -81,8 +82,7 @@ def value_counts(x: Array, sort: bool) -> Tabulation:
 
 def crosstab(index: Array, columns: Array, *, margins: bool = False) -> Tabulation:
     """As pandas.crosstab of two lazy vectors. Rows where either is missing are in no cell."""
-    if not isinstance(index, Array) or not isinstance(columns, Array):
-        raise plan_error('crosstab takes two lazy columns, as in crosstab(t["a"], t["b"])')
+    _check_lazy("crosstab", index, columns)
     groups = apply("column.counts", index, columns)
 
     def make(frame: Any, run: Run) -> Counts:
@@ -102,6 +102,7 @@ def histogram(
 
     Missing values, and those beyond the edges, are in no bin.
     """
+    _check_lazy("histogram", x)
     edges = _histogram_edges(bins, range)
     cells = apply("cells.bin", x, edges, closed_ends=True)
     counts = apply("stack", *apply_many("cells.count", 3, cells, cells=len(edges) - 1))
@@ -120,6 +121,13 @@ def _histogram(
 ) -> tuple[Tabulation, NDArray[np.float64]]:
     edges = _histogram_edges(bins, range)
     return histogram(a, edges), edges
+
+
+def _check_lazy(function: str, *columns: object) -> None:
+    for column in columns:
+        if not isinstance(column, Array):
+            kind = type(column).__name__
+            raise plan_error(f'{function} takes lazy columns, such as t["age"], and not a {kind}')
 
 
 def _histogram_edges(bins: object, limits: Sequence[float] | None) -> NDArray[np.float64]:

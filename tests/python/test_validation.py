@@ -218,6 +218,11 @@ def test_rows_on_the_pool(cohort, tmp_path):
         assert_exact(validate(fit, t), expected.model.endog, expected.predict(), rtol=1e-7)
 
 
+def test_a_comparison_with_a_missing_cell_is_no_outcome(session, cohort):
+    t, rows = session.table("open"), cohort.dropna(subset="bmi")
+    assert_exact(validate("risk", t, t["bmi"] > 27), rows["bmi"] > 27, rows["risk"])
+
+
 def test_bad_input_is_named(session):
     t = session.table("cohort")
     with raises_at_next_line(insitu.DataError, "`grade` holds a value other than 0 and 1"):

@@ -77,17 +77,8 @@ absl::StatusOr<Tensor> ReadCoefficients(const Option& option,
   return Tensor::Vector<double>(values);
 }
 
-Lazy InverseLink(std::string_view link, Lazy eta) {
-  if (link == "logit") return 1.0 / (1.0 + Call("exp", {-eta}));
-  if (link == "cloglog") return -Call("expm1", {-Call("exp", {eta})});
-  return link == "log" ? Call("exp", {eta}) : eta;
-}
-
 absl::Status PredictFromCoefficients(ProcedureCall& call, Scores& scores) {
   const Option options = call.options();
-  ASSIGN_OR_RETURN(
-      const std::string link,
-      options["link"].Choice({"logit", "cloglog", "log", "identity"}));
   Strings needed = {scores.outcome_name};
   if (options["offset"].given()) {
     ASSIGN_OR_RETURN(needed.emplace_back(), NumericColumn(call, "offset"));
@@ -101,12 +92,12 @@ absl::Status PredictFromCoefficients(ProcedureCall& call, Scores& scores) {
       Call("matmul", {design.matrix, Literal(design.rows, coefficients)});
   if (needed.size() > 1) eta = eta + ColumnOf(design.rows, needed[1]);
   scores.rows = design.rows;
-  scores.probability = CheckedProbability(InverseLink(link, eta));
+  scores.probability = CheckedProbability(1.0 / (1.0 + Call("exp", {-eta})));
   return absl::OkStatus();
 }
 
 absl::Status TakeScoreColumn(const ProcedureCall& call, Scores& scores) {
-  for (const char* key : {"terms", "intercept", "offset", "link"}) {
+  for (const char* key : {"terms", "intercept", "offset"}) {
     const Option option = call.options()[key];
     if (option.given()) return option.Error("goes with `coefficients`");
   }

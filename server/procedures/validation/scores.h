@@ -19,8 +19,8 @@ struct Scores {
   std::string outcome_name;
 };
 
-// Reads the options `outcome`, and either `score`, or `coefficients`, `terms`,
-// `intercept`, `offset` and `link`. Runs no step.
+// Reads the options `outcome`, and either `score`, or a logistic model's
+// `coefficients`, `terms`, `intercept` and `offset`. Runs no step.
 absl::StatusOr<Scores> ReadScores(ProcedureCall& call);
 
 // Rewords a step's error if a value was out of range.

@@ -254,7 +254,7 @@ void DeclareValidation(std::vector<ProcedureDef>& procedures) {
   procedures.push_back(
       {.name = "validate",
        .options = {"outcome", "score", "terms", "intercept", "coefficients",
-                   "offset", "link", "bins", "calibration_bins"},
+                   "offset", "bins", "calibration_bins"},
        .run = Validate});
 }
 

@@ -104,5 +104,5 @@ def _respace(code: str) -> str:
         is_binary = word in _SPACED and (last_is_word or last in (")", "]"))
         has_space = wants_space or is_binary or (is_word and last_is_word) or word == "~"
         text += " " * has_space + word
-        last, last_is_word, wants_space = word, is_word, is_binary or word == ","
+        last, last_is_word, wants_space = word, is_word, is_binary or word in (",", ":")
     return text[1:-1].strip()

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import onnx
@@ -136,7 +136,7 @@ class Exporter:
         return self._values[result]
 
     def _read(self, node: Output) -> _Value:
-        texts = [x.stringValue.decode() for x in _arguments(node)]
+        texts = [x.stringValue for x in _arguments(node)]
         if op_of(node) not in ("table.column", "table.codes"):
             raise _cannot_export(f"`{op_of(node)}`")
         name, table = texts[0], node.call.inputs[0]
@@ -172,7 +172,7 @@ class Exporter:
         flags = {each.name for each in _arguments(node) if each.boolValue}
         levels = Expression(self._table, Array(self._table._coordinator, node)).levels()
         is_text = levels is not None and "numeric" not in flags
-        labels = range(len(edges) - 1) if levels is None else levels.names
+        labels: Iterable[Any] = range(len(edges) - 1) if levels is None else levels.names
         above, below = (
             ("Greater", "LessOrEqual") if "right" in flags else ("GreaterOrEqual", "Less")
         )

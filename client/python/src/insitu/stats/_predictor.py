@@ -23,7 +23,6 @@ _INVERSE_LINKS: dict[str, Callable[[Any], Any]] = {
     "identity": lambda eta: eta,
     "log": np.exp,
     "logit": lambda eta: 1 / (1 + np.exp(-eta)),
-    "cloglog": lambda eta: -np.expm1(-np.exp(eta)),
     "inverse": lambda eta: 1 / eta,
 }
 

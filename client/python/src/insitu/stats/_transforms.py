@@ -67,7 +67,7 @@ class Evaluator:
             **{name: getattr(np, name) for name in ("log", "log2", "log10", "exp", "exp2", "sqrt")},
             "np": np,
             "abs": np.absolute,
-            "cut": lambda *args, **kwargs: insitu.cut(*args, **kwargs),
+            "cut": insitu.cut,
             "range": _bounded_range,
             "list": list,
             "float": float,
@@ -135,12 +135,12 @@ class Evaluator:
     def _quoted(self, name: str) -> Array:
         values: Array = self._column(str(name))
         if name not in self._columns:
-            values._type()  # The coordinator's error suggests a name.
+            values._type()  # The coordinator's error lists the columns.
         self._names[id(values)] = name
         return values
 
     def _pooled_sums(self, *addends: Array) -> list[Array]:
-        present = (Expression(self._table, each).guarded(np.inf) for each in addends)
+        present: list[Any] = [Expression(self._table, each).guarded(np.inf) for each in addends]
         return self._moments.pool(*map(np.nansum, present))
 
     def _standardize(
@@ -152,7 +152,7 @@ class Evaluator:
         """As R's: each of `center` and `scale` is a flag, or the number to use."""
         if not isinstance(x, Array):
             raise plan_error("center, scale and standardize take a column of numbers")
-        present = Expression(self._table, x).guarded(np.inf)
+        present: Any = Expression(self._table, x).guarded(np.inf)
         if center is True and scale is True:
             center, scale = self._moments.pool(np.nanmean(present), np.nanstd(present, ddof=ddof))
         elif center is True:

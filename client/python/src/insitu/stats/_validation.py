@@ -12,6 +12,7 @@ from insitu._errors import plan_error
 from insitu._model import Model
 from insitu._plots import axes
 from insitu._table import Table
+from insitu.stats._expression import Expression
 from insitu.stats._formula import check_table
 from insitu.stats._model_scores import model_scores
 from insitu.stats._predictor import Predictor
@@ -150,7 +151,7 @@ def validate(
     if isinstance(outcome, str):
         label, events = outcome, data[outcome]
     elif isinstance(outcome, Array):
-        label, events = "outcome", outcome
+        label, events = "outcome", Expression(data, outcome).guarded(np.inf)
     elif outcome is None and isinstance(predictor, Predictor):
         label, events = predictor.outcome(data)
     else:

@@ -96,6 +96,7 @@ def run_export(fit, frame):
         "y ~ bmi.fillna(25) + arm.isin(['a', 'b']) + C(np.where(age < 45, 'young', 'old'))",
         "y ~ bs(age, knots=[60, 40], lower_bound=20, upper_bound=89) * arm + dose",
         "y ~ 0 + bs(bmi, None, [25], 1, include_intercept=True, lower_bound=0, upper_bound=50)",
+        "y ~ I(~smoker) + I(smoker & (age > 50)) + C(np.where(age > 70, '(70, 90]', '}'))",
         "y ~ C(grade.replace({10: 2})) + arm.map({'a': 1.5, 'b': 0, 'c': 4})",
     ],
 )

@@ -19,10 +19,11 @@ from approval_support import Operator
 from cli_support import cli, to
 from insitu.stats import glm, validate
 from study_support import COHORT_ROWS, cohort_sites, make_cohort
-from support import PUBLIC, merge_sites, raises_at_next_line
+from support import PUBLIC, ROOT, merge_sites, raises_at_next_line
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*withheld")
 
+HEART = ROOT.parent / "shared/data/heart"
 FORMULA = "event ~ center(age) + np.log(dose) + C(arm, levels=['a', 'b', 'c']) + bmi"
 
 
@@ -157,6 +158,7 @@ def test_a_fit_is_validated_on_another_site(session, cohort):
     t = session.table("open", sites=["east"])
     for result in validate(fit, t), validate(session.load_model(fit.to_onnx()), t, "event"):
         assert_exact(result, east["event"], p, rtol=1e-7)
+        assert result.rows == {"east": len(east)}
         assert result.dropped == COHORT_ROWS["east"] - len(east) > 0
     with pytest.raises(insitu.DataError, match="at east is not a probability"):
         validate(fit, t.assign(dose=t["dose"] - 2))
@@ -243,6 +245,29 @@ def test_bad_input_is_named(session):
         validate("risk", t)
     with raises_at_next_line(insitu.PolicyError, "`outcome` covers fewer than 3 rows"):
         validate("risk", t, t["risk"] > 0.97)
+
+
+@pytest.mark.skipif(not HEART.is_dir(), reason="../shared/data is absent")
+def test_the_heart_study_under_the_default_policy():
+    names = "age sex cp trestbps chol fbs restecg thalach exang oldpeak slope ca thal num".split()
+    paths = {path.name.split(".")[1]: path for path in HEART.glob("*.data")}
+    sites = {
+        site: {"heart": {"path": path, "columns": names, "missing": ["?"]}}
+        for site, path in paths.items()
+    }
+    formula = "I(1 * (num > 0)) ~ age + sex + C(cp) + trestbps + thalach + exang + oldpeak"
+    rows = pd.concat(
+        [pd.read_csv(path, names=names, na_values="?") for path in paths.values()],
+        ignore_index=True,
+    )
+    expected = smf.logit(formula, rows.query("age >= 30 and trestbps > 0")).fit(disp=0)
+    with insitu.local_cluster(sites) as cluster, cluster.connect() as session:
+        t = session.table("heart")
+        t = t[(t["age"] >= 30) & (t["trestbps"] > 0)]
+        result = validate(glm(formula, t, family="binomial"), t)
+    assert_bounded(result, expected.model.endog, expected.predict())
+    assert result.nobs == result.run.total_rows == 849
+    assert result.auc_bounds == pytest.approx((0.863, 0.909), abs=1e-3)
 
 
 def test_the_plotted_band_holds_the_pooled_curve(session, cohort):

@@ -99,7 +99,10 @@ absl::StatusOr<std::vector<ScoreBin>> Binning::CountWith(
     cell.released = result.tensor(0).data<double>()[2 * i];
     cell.sum = result.tensor(0).data<double>()[2 * i + 1];
   }
-  for (const std::string& warning : result.warnings) call_->Warn(warning);
+  // They speak of rows marked `partial`, which only the calibration has.
+  for (const std::string& warning : result.warnings) {
+    if (has_sums) call_->Warn(warning);
+  }
   return bins;
 }
 

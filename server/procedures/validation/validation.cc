@@ -22,7 +22,6 @@ constexpr double kMostRowsRankedExactly = 1'000'000;
 constexpr double kLeastProbability = 1e-9;
 
 struct ScoreTotals {
-  double input_rows = 0;
   double rows = 0;
   double events = 0;
   double expected = 0;
@@ -44,8 +43,7 @@ Step DeclareScoreTotals(ProcedureCall& call, const Scores& scores) {
       {"squared error", Call("square", {p - scores.outcome})},
       {"log odds", log_odds},
       {"squared log odds", Call("square", {log_odds})}};
-  std::vector<Lazy> outputs = {Call("table.count", {call.input().value}),
-                               Call("table.count", {scores.rows})};
+  std::vector<Lazy> outputs = {Call("table.count", {scores.rows})};
   for (const auto& [name, values] : addends) {
     outputs.push_back(
         SumOverRows(ColumnOf(WithColumn(scores.rows, name, values), name)));
@@ -55,23 +53,22 @@ Step DeclareScoreTotals(ProcedureCall& call, const Scores& scores) {
 
 absl::StatusOr<ScoreTotals> ReadScoreTotals(const StepResult& sums,
                                             const Scores& scores) {
-  const double rows = sums.Number(1);
+  const double rows = sums.Number(0);
   if (rows == 0) return DataError("no row has a prediction and an outcome");
-  const double events = sums.Number(2);
+  const double events = sums.Number(1);
   if (!(events > 0 && events < rows)) {
     return DataError("the outcome `", scores.outcome_name,
                      "` is the same in every row, so there is nothing to tell "
                      "apart");
   }
-  const double centre = sums.Number(5) / rows;
-  return ScoreTotals{.input_rows = sums.Number(0),
-                     .rows = rows,
+  const double centre = sums.Number(4) / rows;
+  return ScoreTotals{.rows = rows,
                      .events = events,
-                     .expected = sums.Number(3),
-                     .brier = sums.Number(4) / rows,
+                     .expected = sums.Number(2),
+                     .brier = sums.Number(3) / rows,
                      .centre = centre,
                      .spread = std::sqrt(std::max(
-                         0.0, sums.Number(6) / rows - centre * centre))};
+                         0.0, sums.Number(5) / rows - centre * centre))};
 }
 
 bool WithholdsNothing(const Input& input) {
@@ -193,13 +190,13 @@ ResultTable CalibrationTable(const std::vector<ScoreBin>& bins) {
   return table;
 }
 
-ResultTable ValidationSummary(const ScoreTotals& totals,
+ResultTable ValidationSummary(const ScoreTotals& totals, double input_rows,
                               const RankedCounts& counts,
                               const Discrimination& ranking) {
   auto whole = [](double count) { return Ints{std::llround(count)}; };
   ResultTable table("summary");
   table.Integers("nobs", whole(totals.rows))
-      .Integers("dropped", whole(totals.input_rows - totals.rows))
+      .Integers("dropped", whole(input_rows - totals.rows))
       .Integers("events", whole(totals.events))
       .Numbers("expected", {totals.expected})
       .Numbers("brier", {totals.brier})
@@ -224,7 +221,11 @@ absl::StatusOr<Results> Validate(ProcedureCall& call) {
       const Binning calibration_bins,
       Binning::Declare(call, scores, BinUse::kCalibration, "calibration_bins",
                        is_open ? Ints{10} : Ints{10, 5, 2}));
-  call.ExpectRuns(3);
+  // Apart from the totals, since the result does not rest on all these rows.
+  const Step input_step =
+      call.Declare("input rows", {Call("table.count", {call.input().value})},
+                   StepRows::kAuxiliary);
+  call.ExpectRuns(4);
 
   const absl::StatusOr<StepResult> sums = call.Run(totals_step);
   RETURN_IF_ERROR(ExplainBadScores(scores, sums.status()));
@@ -244,7 +245,8 @@ absl::StatusOr<Results> Validate(ProcedureCall& call) {
       calibration_bins.Count(totals.rows, [](double position, double count) {
         return position * (1 / count);
       }));
-  return Results{ValidationSummary(totals, counts, ranking),
+  ASSIGN_OR_RETURN(const StepResult input, call.Run(input_step));
+  return Results{ValidationSummary(totals, input.Number(0), counts, ranking),
                  CalibrationTable(bins), std::move(ranking.curve)};
 }
 

@@ -17,6 +17,10 @@ from insitu._errors import plan_error
 _SPACED = frozenset("+ - * / % & ^ | < > == != <= >= << >> ** //".split())
 _WORDS = (tokenize.NAME, tokenize.NUMBER, tokenize.STRING)
 _MOST_FACTORS_IN_TERM = 8
+_QUOTED = re.compile("|".join(rf"{mark}(?:[^{mark}\\]|\\.)*{mark}" for mark in "`'\""))
+# The parser pairs brackets even within quotes, as in Treatment('(30, 40]'), so it gets these.
+_STAND_INS = "\u2985\u2986\u27e6\u27e7\u2983\u2984"
+_HIDE, _SHOW = str.maketrans("()[]{}", _STAND_INS), str.maketrans(_STAND_INS, "()[]{}")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -37,17 +41,24 @@ def parse(formula: str, columns: Sequence[str]) -> Syntax:
     """`columns` are what `.` stands for."""
     if not isinstance(formula, str) or not formula.strip():
         raise plan_error("a formula is a text such as 'y ~ age + C(ward)'")
+    if used := set(formula) & set(_STAND_INS):
+        raise plan_error(f"a formula cannot hold the character {min(used)}")
+    hidden = _QUOTED.sub(
+        lambda quoted: quoted[0] if quoted[0][0] == "`" else quoted[0].translate(_HIDE), formula
+    )
     parser = DefaultFormulaParser()
     try:
-        tokens = list(parser.get_tokens(formula))
+        tokens = list(parser.get_tokens(hidden))
         _check_quoted_names(tokens)
         _check_powers(tokens)
         parts: Any = parser.get_terms(
-            formula, context={"__formulaic_variables_available__": list(columns)}
+            hidden, context={"__formulaic_variables_available__": list(columns)}
         )
     except (FormulaicError, SyntaxError, ValueError, IndexError) as error:
         reason = _COLOURS.sub("", error.msg if isinstance(error, SyntaxError) else str(error))
-        raise plan_error(f"cannot read the formula {formula!r}: {reason}") from None
+        raise plan_error(
+            f"cannot read the formula {formula!r}: {reason.translate(_SHOW)}"
+        ) from None
     left, right = getattr(parts, "lhs", None), parts.rhs if hasattr(parts, "rhs") else parts.root
     if isinstance(left, tuple) or isinstance(right, tuple):
         raise plan_error("a formula cannot have parts joined by `|`; for `or`, write I(a | b)")
@@ -91,7 +102,8 @@ def _source(factor: Any) -> Source:
         return Source(factor.expr, is_code=False)
     token = factor.token
     written = token.source[token.source_start : token.source_end + 1].removeprefix("{")
-    return Source(factor.expr if "`" in written else _respace(written), is_code=True)
+    code: str = factor.expr if "`" in written else _respace(written)
+    return Source(code.translate(_SHOW), is_code=True)
 
 
 def _respace(code: str) -> str:

@@ -55,6 +55,9 @@ class Names(Protocol):
     def function(self, name: str) -> Callable[..., object]:
         """What a name stands for where it is called."""
 
+    def as_flags(self, values: object) -> object:
+        """Booleans for a column of them, which is held as 0, 1 or NaN. Else the same values."""
+
 
 def evaluate(node: ast.expr, names: Names) -> Any:
     """`names` gives no function that a formula may not call, and `value` none at all."""
@@ -69,9 +72,9 @@ def evaluate(node: ast.expr, names: Names) -> Any:
             keys = [evaluate(key, names) for key in node.keys if key is not None]
             return dict(zip(keys, (evaluate(each, names) for each in node.values), strict=True))
         case ast.UnaryOp() if type(node.op) in _OPERATORS:
-            return _calculate(node, node.op, evaluate(node.operand, names))
+            return _calculate(node, node.op, [node.operand], names)
         case ast.BinOp() if type(node.op) in _OPERATORS:
-            return _calculate(node, node.op, *(evaluate(x, names) for x in (node.left, node.right)))
+            return _calculate(node, node.op, [node.left, node.right], names)
         case ast.Compare(ops=[op], comparators=[right]) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)](evaluate(node.left, names), evaluate(right, names))
         case ast.Compare() | ast.BoolOp() | ast.UnaryOp() | ast.IfExp():
@@ -97,7 +100,10 @@ def is_numpy_function(value: object) -> bool:
     return any(value is each for each in _IMPLEMENTATIONS)
 
 
-def _calculate(node: ast.expr, op: ast.AST, *operands: Any) -> object:
+def _calculate(node: ast.expr, op: ast.AST, inputs: list[ast.expr], names: Names) -> object:
+    operands: list[Any] = [evaluate(each, names) for each in inputs]
+    if isinstance(op, ast.BitAnd | ast.BitOr | ast.BitXor | ast.Invert):
+        operands = [names.as_flags(each) for each in operands]
     if not any(isinstance(each, Array) for each in operands):
         if not all(isinstance(each, _NUMBERS) for each in operands):
             raise _not_allowed(node)

@@ -21,6 +21,7 @@ from insitu.stats._bases import b_splines, polynomials
 from insitu.stats._expression import Expression
 from insitu.stats._interpreter import evaluate, is_data, is_numpy_function
 from insitu.stats._moments import Moments
+from insitu.v1.value_pb2 import COLUMN_KIND_BOOL
 
 _ONLY_TREATMENT = "only treatment coding is; name its reference with C(x, Treatment(level))"
 _NO_SPLINES = "use bs(), or write the basis out, as in x + np.maximum(x - 50, 0)"
@@ -131,6 +132,11 @@ class Evaluator:
                 "functions, and those defined in the module that gives the formula"
             )
         return cast("Callable[..., object]", function)
+
+    def as_flags(self, values: object) -> object:
+        kinds = {column.name: column.kind for column in self._table._type().columns}
+        name = self.name_of(values)
+        return values == 1 if name is not None and kinds[name] == COLUMN_KIND_BOOL else values
 
     def _quoted(self, name: str) -> Array:
         values: Array = self._column(str(name))

@@ -74,7 +74,9 @@ class Validation(Result):
         (line,) = ax.plot(places, bins["observed"], "o-")
         vague = bins["observed"].isna()
         low, high = bins["observed_low"][vague], bins["observed_high"][vague]
-        ax.vlines(places[vague], low, high, color=line.get_color(), linewidth=3)
+        ax.vlines(places[vague], low, high, color=line.get_color())
+        for ends in (low, high):
+            ax.plot(places[vague], ends, "_", color=line.get_color(), markersize=12)
         return ax
 
     def _auc_text(self) -> str:

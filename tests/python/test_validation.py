@@ -125,8 +125,7 @@ def test_bounds_hold_the_pooled_figures(session, cohort, dataset, shape):
 @pytest.mark.parametrize("scale", [1, 1e-3])
 def test_bounds_are_narrow_wherever_the_predictions_lie(session, cohort, scale):
     t = session.table("cohort")
-    with pytest.warns(UserWarning, match="withheld"):
-        result = validate(t["risk"] * scale, t, "event")
+    result = validate(t["risk"] * scale, t, "event")
     assert np.ptp(result.auc_bounds) < 0.12
     assert result.auc == pytest.approx(roc_auc_score(cohort["event"], cohort["risk"]), abs=0.01)
     assert result.rows == COHORT_ROWS
@@ -271,7 +270,8 @@ def test_the_heart_study_under_the_default_policy():
 
 
 def test_the_plotted_band_holds_the_pooled_curve(session, cohort):
-    result = validate("risk", session.table("cohort"), "event")
+    with pytest.warns(UserWarning, match="withheld"):
+        result = validate("risk", session.table("cohort"), "event")
     ax = result.plot_roc(Figure().subplots())
     band = Path(ax.patches[0].get_xy())
     pooled = np.column_stack(roc_curve(cohort["event"], cohort["risk"])[:2])

@@ -147,7 +147,8 @@ class Evaluator:
 
     def _pooled_sums(self, *addends: Array) -> list[Array]:
         present: list[Any] = [Expression(self._table, each).guarded(np.inf) for each in addends]
-        return self._moments.pool(*map(np.nansum, present))
+        sums: list[Any] = [np.nansum(each) for each in present]
+        return self._moments.pool(*sums)
 
     def _standardize(
         self, x: object, center: Any = True, rescale: Any = True, ddof: int = 0

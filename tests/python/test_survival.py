@@ -13,7 +13,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 
 import insitu
 from approval_support import APPROVED, Operator
-from cli_support import results, to
+from cli_support import results, run_locally, to
 from foreign_ops import record
 from insitu.stats import cox, kaplan_meier
 from support import PUBLIC, ROOT, merge_sites, split, write_sites
@@ -276,10 +276,19 @@ def among(t, ids):
             "sets apart fewer than 3",
         ),
         (lambda t, ids: {"event": among(t, ids), "time": among(t, ids)}, "min_rows", "at risk"),
-        # The oldest, or two chosen rows, outweigh all others in every risk set.
+        # The last row, or two chosen rows, outweigh all others in every risk set.
         (lambda t, _: {"eta": 50 * t["id"], "time": t["id"]}, "min_cell", "in effect"),
         (
             lambda t, ids: {"eta": 1 + 9 * among(t, ids[:2]), "time": 1 + among(t, ids[:2])},
+            "min_cell",
+            "in effect",
+        ),
+        # One row outweighs the others while it is at risk, which is for only part of the events.
+        (
+            lambda t, _: {
+                "eta": 1 + 30 * (t["id"] == 0),
+                "time": np.where(t["id"] == 0, 4, t["time"]),
+            },
             "min_cell",
             "in effect",
         ),
@@ -492,6 +501,10 @@ def test_reports_plots_and_predictions(session, frame):
     assert ax.get_lines()[-1].get_xdata().tolist() == np.exp(fit.params).tolist()
     eta = patsy.dmatrix("age + arm", frame, return_type="dataframe").iloc[:, 1:] @ fit.params
     np.testing.assert_allclose(fit.predict(t).sum().compute(), np.exp(eta).sum())
+    scores = run_locally(
+        fit.to_onnx(), age=frame["age"].to_numpy(), arm=frame["arm"].to_numpy(object)
+    )
+    np.testing.assert_allclose(scores[0].ravel(), np.exp(eta))
 
     for dataset, hatched in (("public", 0), ("guarded", 3)):
         result = kaplan_meier(session.table(dataset), "time", "died", grid=GRID[1::2], by="arm")

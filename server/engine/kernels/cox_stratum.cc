@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <utility>
 
@@ -94,7 +95,7 @@ class CoxStratum {
     AddUpHazards();
     RETURN_IF_ERROR(AddDerivatives(sums, stop));
     return CoxSupport{events_, std::ssize(entries_), CountDiffering(),
-                      std::min(EffectiveRows(1), EffectiveRows(-1))};
+                      Residuals()};
   }
 
  private:
@@ -275,24 +276,13 @@ class CoxStratum {
     return counts;
   }
 
-  // Among the residuals of this sign.
-  double EffectiveRows(double sign) const {
-    auto size_of = [&](const Entry& entry) {
-      return std::max(0.0, sign * (Event(entry) - entry.expected));
-    };
-    double largest = 0;
+  std::vector<double> Residuals() const {
+    std::vector<double> residuals;
+    residuals.reserve(entries_.size());
     for (const Entry& entry : entries_) {
-      largest = std::max(largest, size_of(entry));
+      residuals.push_back(Event(entry) - entry.expected);
     }
-    if (largest == 0) return 0;
-    double sum = 0;
-    double squares = 0;
-    for (const Entry& entry : entries_) {
-      const double size = size_of(entry) / largest;
-      sum += size;
-      squares += size * size;
-    }
-    return sum * sum / squares;
+    return residuals;
   }
 
   const CoxRows& rows_;
@@ -302,6 +292,22 @@ class CoxStratum {
 };
 
 }  // namespace
+
+double CoxSupport::ShareOfLargest(int64_t rows) const {
+  double scale = 0;
+  for (const double r : residuals) scale = std::max(scale, std::abs(r));
+  if (scale == 0) return 1;
+  auto square = [scale](double r) { return (r / scale) * (r / scale); };
+  std::vector<double> largest(std::min(rows, std::ssize(residuals)));
+  std::ranges::partial_sort_copy(residuals, largest, std::greater(), square,
+                                 square);
+  auto sum = [&](const std::vector<double>& part) {
+    double total = 0;
+    for (const double r : part) total += square(r);
+    return total;
+  };
+  return sum(largest) / sum(residuals);
+}
 
 absl::StatusOr<CoxSupport> SumCoxStratum(const CoxRows& rows,
                                          const CoxSums& sums,

@@ -35,10 +35,13 @@ struct CoxSupport {
   // For each column, the rows that differ from a value that most rows share,
   // or else at least half of the rows. Adding a constant changes no sum.
   std::vector<int64_t> differing;
-  // The score is the sum of x times each row's residual, its events less those
-  // expected. This is Kish's effective number of rows among the positive
-  // residuals or the negative ones, whichever is lower.
-  double effective_rows = 0;
+  // Each row's events less those expected, which is its weight in the score.
+  std::vector<double> residuals;
+
+  // The share of the residuals' sum of squares that the largest `rows` hold; 1
+  // if all are zero. Near 1, the other rows do not blur those rows' part of the
+  // score.
+  double ShareOfLargest(int64_t rows) const;
 };
 
 // Takes O(rows * (log(rows) + columns^2)). `stop` may be null.

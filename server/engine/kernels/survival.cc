@@ -148,10 +148,9 @@ class CoxCombiner : public SiteCombiner {
                  " rows at risk (min_cell). Merge levels, drop the term"),
           {.operand = 0, .column = column});
     }
-    // So that rounding does not refuse just enough equal rows.
-    constexpr double kSlack = 1e-9;
-    if (min_cell <= 1 ||
-        support_.effective_rows + kSlack >= static_cast<double>(min_cell)) {
+    // At this share, the other rows blur those few by half of their size.
+    constexpr double kMostShare = 0.8;
+    if (min_cell <= 1 || support_.ShareOfLargest(min_cell - 1) <= kMostShare) {
       return absl::OkStatus();
     }
     return Refuse("min_cell", "the score rests in effect on fewer than ",

@@ -1,4 +1,4 @@
-"""Times a logistic regression over two one-thread workers, beside scikit-learn on the pooled array."""
+"""Times a logistic regression over two one-thread workers, beside pooled scikit-learn."""
 
 import argparse
 import statistics

@@ -1,5 +1,5 @@
-// Least squares over a site's rows: the triangular factor, and products in
-// extended precision.
+// Least squares over a site's rows: the triangular factor, the weighted Gram
+// matrix, and products in extended precision.
 #include "common/base/errors.h"
 #include "common/ops/catalogue.h"
 #include "common/ops/glm_ops.h"
@@ -84,6 +84,21 @@ absl::StatusOr<TensorTypes> InferExtendedProduct(const OpCall& call) {
   return TensorTypes{{DType::kFloat64, {a.shape[1]}}};
 }
 
+absl::StatusOr<TensorTypes> InferScaledGram(const OpCall& call) {
+  ASSIGN_OR_RETURN(const TensorTypes product, InferExtendedProduct(call));
+  const int64_t columns =
+      product[0].shape[0] + (call.attributes.Get<bool>("intercept") ? 1 : 0);
+  return TensorTypes{{DType::kFloat64, {columns, columns}}};
+}
+
+AxisRule ReduceBothOperands(const OpCall&, int, int) {
+  return {AxisRule::Kind::kReduce, {0, 0}};
+}
+
+Disclosure AsMatrixProduct(const OpCall&) {
+  return {.support = true, .product = true, .additive = AdditiveForm::kSums};
+}
+
 }  // namespace
 
 void DeclareQrOps(std::vector<OpDef>& ops) {
@@ -110,14 +125,16 @@ void DeclareQrOps(std::vector<OpDef>& ops) {
       .name = "linalg.extended_product",
       .inputs = {"a", "b"},
       .infer = InferExtendedProduct,
-      .axis_rule = [](const OpCall&, int,
-                      int) { return AxisRule{Kind::kReduce, {0, 0}}; },
-      .disclosure =
-          [](const OpCall&) {
-            return Disclosure{.support = true,
-                              .product = true,
-                              .additive = AdditiveForm::kSums};
-          },
+      .axis_rule = ReduceBothOperands,
+      .disclosure = AsMatrixProduct,
+  });
+  ops.push_back({
+      .name = "linalg.scaled_gram",
+      .inputs = {"a", "factors"},
+      .attributes = {{"intercept", AttributeType::kBool}},
+      .infer = InferScaledGram,
+      .axis_rule = ReduceBothOperands,
+      .disclosure = AsMatrixProduct,
   });
   DeclareGlmOps(ops);
 }

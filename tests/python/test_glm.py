@@ -166,6 +166,12 @@ def test_too_few_iterations_are_reported(table, most):
     assert f"did not converge in {most} iterations" in str(fit.summary())
 
 
+def test_a_wide_fit_equals_statsmodels(table, complete):
+    formula = "event ~ " + " + ".join(f"np.sin({k} * z)" for k in range(1, 20))
+    expected = reference(formula, complete, sm.families.Binomial())
+    assert_equal_fits(glm(formula, table.dropna(), "binomial"), expected)
+
+
 def test_a_ridge_equals_scikit_learn(table, complete):
     X = complete[["x", "z"]]
     logistic = LogisticRegression(C=1 / 30, solver="newton-cholesky", tol=1e-14)
@@ -319,6 +325,12 @@ def test_a_refusal_names_the_thin_column(table, family):
         glm("visits ~ x + rare", rare, family)
     with pytest.raises(insitu.PolicyError, match=r"east refused .*`rare`.* covers fewer than 3"):
         glm("rare ~ x", rare, family)
+
+
+def test_rows_without_weight_do_not_count_towards_a_cell(table):
+    halves = table.assign(high=1.0 * (table["z"] > 50), kept=1.0 * (abs(table["z"] - 60) > 10))
+    with pytest.raises(insitu.PolicyError, match=r"east refused .*`high`.* covers fewer than 3"):
+        glm("visits ~ x + high", halves, "poisson", freq_weights="kept")
 
 
 def test_the_stages_of_a_dry_run_are_all_that_a_fit_needs(files):

@@ -8,6 +8,7 @@ import scipy.stats
 import statsmodels.api as sm
 
 import insitu
+from foreign_ops import record
 from support import lift, shard
 
 FAMILIES = [
@@ -74,6 +75,33 @@ def test_secure_aggregation_refuses_a_triangle(default_cluster):
         rows = session.table("visits")[["age", "event"]].to_array()
         with pytest.raises(insitu.Error, match=r"linalg\.triangle"):
             np.linalg.qr(rows, mode="r").compute()
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("shape", [(0, 2), (9, 1), (1000, 15), (333, 50), (200, 128)])
+def test_the_scaled_gram_matrix_equals_numpy(public, worker, shape, intercept):
+    random = np.random.default_rng(6)
+    a, factors = random.standard_normal(shape), random.standard_normal(shape[0])
+    scaled = (np.c_[np.ones(len(a)), a] if intercept else a) * factors[:, None]
+    op = "linalg.scaled_gram"
+    [whole] = worker.execute(op, a, factors, intercept=intercept)
+    operands = shard(public, a), shard(public, factors)
+    [pooled] = record(public, op, *operands, domain="insitu", intercept=intercept)
+    for result in (whole, pooled.compute()):
+        np.testing.assert_allclose(result, scaled.T @ scaled, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("op", ["linalg.scaled_gram", "linalg.extended_product"])
+def test_a_site_checks_both_operands_of_a_product(guarded, op):
+    visits = guarded.table("visits")
+    for rule, a, b in [
+        ("min_cell", visits[["age", "rare"]].to_array(), visits["age"]),
+        ("min_cell", visits[["age", "id"]].to_array(), visits["rare"]),
+        ("width", visits[["age"]].to_array() * np.ones(24), visits["age"]),
+    ]:
+        with pytest.raises(insitu.PolicyError) as caught:
+            record(guarded, op, a, b, domain="insitu")[0].compute()
+        assert caught.value.rule == rule
 
 
 def test_extended_products_keep_digits_that_float64_loses(worker):

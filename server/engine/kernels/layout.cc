@@ -68,6 +68,10 @@ absl::StatusOr<Tensors> Take(const KernelCall& call) {
 absl::StatusOr<Tensors> Compress(const KernelCall& call) {
   const Tensor& x = call.inputs[0];
   const Tensor& mask = call.inputs[1];
+  if (mask.size() > 0 && mask.IsContiguous() &&
+      std::memchr(mask.data<bool>(), 0, mask.size()) == nullptr) {
+    return Tensors{x};
+  }
   std::vector<int64_t> kept(mask.size());
   size_t count = 0;
   for (int64_t row = 0; row < mask.dim(0); ++row) {

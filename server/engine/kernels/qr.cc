@@ -167,6 +167,7 @@ absl::StatusOr<std::unique_ptr<Combiner>> MakeTriangle(
 void AddQrKernels(KernelTable& kernels) {
   kernels["linalg.triangle"].combiner = MakeTriangle;
   AddExtendedKernels(kernels);
+  AddScaledGramKernel(kernels);
   AddGlmKernels(kernels);
 }
 

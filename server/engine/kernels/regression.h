@@ -7,6 +7,7 @@ namespace insitu {
 
 // AddQrKernels adds these too.
 void AddExtendedKernels(KernelTable& kernels);
+void AddScaledGramKernel(KernelTable& kernels);
 void AddGlmKernels(KernelTable& kernels);
 
 }  // namespace insitu

@@ -140,7 +140,22 @@ void AddStrip(Strip strip, size_t columns, double* sums) {
   }
 }
 
-bool Gram(const double* x, size_t rows, size_t columns, double* out) {
+HWY_INLINE void CopyScaled(const double* x, size_t count, double factor,
+                           double* out) {
+  const Doubles d;
+  const auto factors = hn::Set(d, factor);
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    hn::StoreU(hn::Mul(hn::LoadU(d, x + i), factors), d, out + i);
+  }
+  for (; i < count; ++i) out[i] = x[i] * factor;
+}
+
+// `factors` may be null.
+bool Gram(const double* x, size_t rows, size_t x_columns, const double* factors,
+          bool intercept, double* out) {
+  const size_t first = intercept ? 1 : 0;
+  const size_t columns = first + x_columns;
   if (!HWY_NATIVE_FMA || hn::Lanes(Doubles()) < 4 || rows < kStripRows ||
       columns < 16 || columns > 128) {
     return false;
@@ -156,10 +171,21 @@ bool Gram(const double* x, size_t rows, size_t columns, double* out) {
   std::fill_n(copy, elements, 0);
   for (size_t start = 0; start < rows; start += kStripRows) {
     const size_t count = std::min(kStripRows, rows - start);
-    for (size_t row = 0; row < count; ++row, x += columns) {
-      std::copy_n(x, columns, copy + row * stride);
+    // Factors are computed from the rows, so this block is in the cache
+    // already, and the time is better used to fetch the next one.
+    const double* const ahead =
+        x + (factors == nullptr ? count : rows) * x_columns;
+    for (size_t row = 0; row < count; ++row, x += x_columns) {
+      double* const to = copy + row * stride;
+      if (factors == nullptr) {
+        std::copy_n(x, x_columns, to);
+        continue;
+      }
+      to[0] = factors[start + row];
+      CopyScaled(x, x_columns, factors[start + row], to + first);
     }
-    AddStrip({copy, count, stride, x, x + kStripRows * columns}, columns, sums);
+    AddStrip({copy, count, stride, ahead, ahead + kStripRows * x_columns},
+             columns, sums);
   }
   for (size_t i = 0; i < columns; ++i) {
     for (size_t j = i; j < columns; ++j) {
@@ -185,7 +211,12 @@ void AddDeviations(const double* x, int64_t rows, int64_t columns,
 }
 
 bool TryAddGram(const double* x, int64_t rows, int64_t columns, double* out) {
-  return HWY_DYNAMIC_DISPATCH(Gram)(x, rows, columns, out);
+  return HWY_DYNAMIC_DISPATCH(Gram)(x, rows, columns, nullptr, false, out);
+}
+
+bool TryAddScaledGram(const double* x, int64_t rows, int64_t columns,
+                      const double* factors, bool intercept, double* out) {
+  return HWY_DYNAMIC_DISPATCH(Gram)(x, rows, columns, factors, intercept, out);
 }
 
 }  // namespace insitu::simd

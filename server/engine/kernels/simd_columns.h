@@ -17,6 +17,11 @@ void AddDeviations(const double* x, int64_t rows, int64_t columns,
 // done nothing, for a size or a CPU on which BLAS is the better choice.
 bool TryAddGram(const double* x, int64_t rows, int64_t columns, double* out);
 
+// Likewise with each row multiplied by its entry of `factors`, which with
+// `intercept` also come before the columns of x.
+bool TryAddScaledGram(const double* x, int64_t rows, int64_t columns,
+                      const double* factors, bool intercept, double* out);
+
 }  // namespace insitu::simd
 
 #endif  // SERVER_ENGINE_KERNELS_SIMD_COLUMNS_H_

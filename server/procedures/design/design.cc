@@ -153,7 +153,12 @@ absl::StatusOr<Design> BuildDesign(ProcedureCall& call,
   for (const DesignColumn& column : columns) {
     design.names.push_back(column.name);
   }
-  design.matrix = MatrixBuilder(design.rows, terms.factors).Build(columns);
+  MatrixBuilder builder(design.rows, terms.factors);
+  design.matrix = builder.Build(columns);
+  if (design.has_intercept && columns.size() > 1) {
+    design.without_intercept =
+        builder.Build({columns.begin() + 1, columns.end()});
+  }
   design.coding = CodingTable(terms.factors, columns);
   return design;
 }

@@ -3,6 +3,7 @@
 #define SERVER_PROCEDURES_DESIGN_DESIGN_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "server/procedures/procedure.h"
@@ -22,6 +23,9 @@ struct Design {
   Strings names;
   // Then it is the first column.
   bool has_intercept = false;
+  // Set if there is an intercept and another column: those other columns. They
+  // can often be read where they lie, while `matrix` is a copy.
+  std::optional<Lazy> without_intercept;
   // The number of the input's rows, those with a missing cell included.
   Lazy input_rows;
   // The table "design", from which a client can build the same columns again.

@@ -61,7 +61,7 @@ Programs::Working Programs::AtCoefficients(Method method) const {
               Literal(x_, Tensor::Scalar(0.0)));
   }
   if (method == Method::kCholesky) {
-    const Lazy eta = Call("matmul", {x_, coefficients_});
+    const Lazy eta = Combination();
     return At(y_, offset_ ? eta + *offset_ : eta);
   }
   const Lazy base =
@@ -102,10 +102,32 @@ Lazy Programs::ResponseInRange() const {
 
 Lazy Programs::Weighted(Lazy values) const { return Times(values, weights_); }
 
+Lazy Programs::Combination() const {
+  const std::optional<Lazy>& others = model_.design.without_intercept;
+  if (!others) return Call("matmul", {x_, coefficients_});
+  auto slice = [&](const char* bound) {
+    return Call("slice", {coefficients_},
+                {{"axis", int64_t{0}}, {bound, int64_t{1}}});
+  };
+  return Call("matmul", {*others, slice("start")}) + slice("stop");
+}
+
+Lazy Programs::Products(Lazy values) const {
+  const std::optional<Lazy>& others = model_.design.without_intercept;
+  if (!others) return CrossProduct(x_, values);
+  return Call("hstack", {SumOverRows(values), CrossProduct(*others, values)});
+}
+
 Lazy Programs::Information(Method method, const Working& rows) const {
   std::optional<Lazy> root;
   if (weights_) root = Call("sqrt", {*weights_});
   if (!model_.is_gaussian()) root = Times(rows.root_weight, root);
+  // Frequencies can be 0, so a site must check the columns with them applied.
+  if (method == Method::kCholesky && root && !freq_weights_) {
+    const std::optional<Lazy>& others = model_.design.without_intercept;
+    return Call("linalg.scaled_gram", {others.value_or(x_), *root},
+                {{"intercept", others.has_value()}});
+  }
   const Lazy weighted = root ? x_ * AsColumn(*root) : x_;
   return method == Method::kQr ? Call("linalg.triangle", {weighted})
                                : CrossProduct(weighted, weighted);
@@ -161,7 +183,7 @@ NamedOutputs Programs::Iteration(Method method) const {
   const Lazy score = Weighted(rows.score);
   NamedOutputs outputs = {
       {"score", is_extended ? Call("linalg.extended_product", {x_, score})
-                            : CrossProduct(x_, score)},
+                            : Products(score)},
       {"deviance", Total(rows.deviance)},
   };
   if (model_.is_gaussian()) return outputs;

@@ -42,6 +42,9 @@ class Programs {
 
   Lazy Weighted(Lazy values) const;
   Lazy Total(Lazy values) const { return SumOverRows(Weighted(values)); }
+  // x @ coefficients, and x.T @ values.
+  Lazy Combination() const;
+  Lazy Products(Lazy values) const;
   Lazy Information(Method method, const Working& rows) const;
   Lazy Pearson(const Working& rows) const;
 

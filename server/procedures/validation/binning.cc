@@ -1,5 +1,7 @@
 #include "server/procedures/validation/binning.h"
 
+#include <cmath>
+
 #include "common/base/errors.h"
 
 namespace insitu::procedures {
@@ -79,7 +81,7 @@ absl::StatusOr<std::vector<ScoreBin>> Binning::CountWith(
   for (int64_t i = 1; i < choice.bins; ++i) {
     const double edge =
         edge_at(static_cast<double>(i), static_cast<double>(choice.bins));
-    if (!(edge > edges.back() && edge < 1)) continue;
+    if (std::isnan(edge) || edge <= edges.back() || edge >= 1) continue;
     edges.push_back(edge);
     bins.back().to = edge;
     bins.push_back({.from = edge, .to = 1});

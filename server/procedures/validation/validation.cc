@@ -56,7 +56,7 @@ absl::StatusOr<ScoreTotals> ReadScoreTotals(const StepResult& sums,
   const double rows = sums.Number(0);
   if (rows == 0) return DataError("no row has a prediction and an outcome");
   const double events = sums.Number(1);
-  if (!(events > 0 && events < rows)) {
+  if (std::isnan(events) || events <= 0 || events >= rows) {
     return DataError("the outcome `", scores.outcome_name,
                      "` is the same in every row, so there is nothing to tell "
                      "apart");

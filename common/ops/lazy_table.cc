@@ -53,6 +53,7 @@ Strings LazyTable::ColumnNames() const {
 
 std::vector<ColumnValues> LazyTable::Outline() const {
   std::vector<ColumnValues> columns;
+  columns.reserve(schema_.size());
   for (size_t i = 0; i < schema_.size(); ++i) {
     columns.push_back({.schema = schema_[i],
                        .levels = finished() ? finished_columns_[i].levels

@@ -2,6 +2,8 @@
 
 import contextlib
 import inspect
+import subprocess
+import sys
 import time
 import warnings
 from pathlib import Path
@@ -18,6 +20,13 @@ ROOT = Path(__file__).resolve().parents[2]
 PUBLIC = {"mode": "public"}
 # What NumPy raises for a call that insitu must refuse too.
 NUMPY_ERRORS = (TypeError, ValueError, OverflowError, IndexError, np.linalg.LinAlgError)
+
+
+def run_python(*arguments, cwd=None):
+    command = [sys.executable, *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=cwd, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
 
 
 def write_sites(folder, dataset, frames, suffix=".csv"):

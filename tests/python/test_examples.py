@@ -1,17 +1,8 @@
 """The demo, the benchmark and the manual's examples run as they are."""
 
 import re
-import subprocess
-import sys
 
-from support import ROOT
-
-
-def run_python(*arguments, cwd=None):
-    command = [sys.executable, *arguments]
-    result = subprocess.run(command, capture_output=True, text=True, cwd=cwd, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+from support import ROOT, run_python
 
 
 def test_the_demo_equals_statsmodels_and_is_refused_the_rows():

@@ -1,7 +1,37 @@
 """Statistics on lazy tables. The coordinator computes them; see docs/procedures.md."""
 
-from insitu.stats._clusters import *  # noqa: F403
-from insitu.stats._glm import *  # noqa: F403
-from insitu.stats._summaries import *  # noqa: F403
-from insitu.stats._survival import *  # noqa: F403
-from insitu.stats._validation import *  # noqa: F403
+from insitu.stats._clusters import Clustering, Components, kmeans, pca
+from insitu.stats._glm import GLMResult, glm
+from insitu.stats._summaries import (
+    Covariance,
+    Description,
+    Quantiles,
+    corr,
+    cov,
+    describe,
+    quantile,
+)
+from insitu.stats._survival import CoxResult, KaplanMeierResult, cox, kaplan_meier
+from insitu.stats._validation import Validation, validate
+
+__all__ = [
+    "Clustering",
+    "Components",
+    "Covariance",
+    "CoxResult",
+    "Description",
+    "GLMResult",
+    "KaplanMeierResult",
+    "Quantiles",
+    "Validation",
+    "corr",
+    "cov",
+    "cox",
+    "describe",
+    "glm",
+    "kaplan_meier",
+    "kmeans",
+    "pca",
+    "quantile",
+    "validate",
+]

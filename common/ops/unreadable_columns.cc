@@ -20,7 +20,7 @@ absl::StatusOr<Operands> LowerBlankUnreadable(Lowering& lowering,
   for (const std::string& name : attributes.Get<Strings>("columns")) {
     ASSIGN_OR_RETURN(const ColumnSchema* column,
                      FindColumn(given.schema(), name));
-    const absl::Status problem = given.Exact(lowering, name).status();
+    absl::Status problem = given.Exact(lowering, name).status();
     reasons.emplace_back(problem.message());
     if (problem.ok()) continue;
     if (!absl::IsFailedPrecondition(problem)) return problem;

@@ -33,7 +33,7 @@ struct KMeansOptions {
 
 absl::StatusOr<Matrix> ReadCentres(const Option& option, int64_t k,
                                    int64_t width) {
-  const absl::Status wrong =
+  absl::Status wrong =
       option.Error(absl::StrCat("must be ", k, " centres, each a list of ",
                                 width, " numbers under 1e150 in size"));
   const std::vector<Option> items = option.Items();

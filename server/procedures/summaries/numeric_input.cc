@@ -32,7 +32,7 @@ Strings ColumnsOfNumbers(ProcedureCall& call) {
 
 absl::StatusOr<Strings> ReadColumnNames(const Input& input,
                                         const Option& option) {
-  ASSIGN_OR_RETURN(const Strings names, option.Texts());
+  ASSIGN_OR_RETURN(Strings names, option.Texts());
   std::set<std::string> seen;
   for (const std::string& name : names) {
     RETURN_IF_ERROR(input.Find(name).status());

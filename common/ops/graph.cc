@@ -8,6 +8,7 @@
 #include "common/base/errors.h"
 #include "common/base/resources.h"
 #include "common/ops/catalogue.h"
+#include "common/ops/pooled_schema.h"
 #include "common/ops/shape_rules.h"
 
 namespace insitu {
@@ -89,10 +90,14 @@ absl::StatusOr<ValueId> Graph::AddRead(int root_row_set, ColumnRead read) {
     return nodes_[known->second].outputs[0];
   }
   for (const Source::Site& site : source.sites) {
-    RETURN_IF_ERROR(WithDetail(
-        WithPrefix(CheckRead(site.columns, read),
-                   absl::StrCat("`", source.dataset, "` at ", site.name)),
-        {.sites = {site.name}}));
+    const absl::Status valid = CheckRead(site.columns, read);
+    if (valid.ok()) continue;
+    return WithDetail(
+        absl::Status(
+            valid.code(),
+            absl::StrCat("`", source.dataset, "` at ", site.name, ": ",
+                         valid.message(), HarmonisingHint(site.columns, read))),
+        {.sites = {site.name}});
   }
   TensorType type = {DTypeOf(read.form), {RowDim(root_row_set)}};
   if (read.form == ReadForm::kMatrix) {

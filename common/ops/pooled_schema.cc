@@ -22,14 +22,28 @@ std::string_view ContentOf(const ColumnSchema& column) {
 
 }  // namespace
 
+std::string HarmonisingHint(const std::vector<ColumnSchema>& schema,
+                            const ColumnRead& read) {
+  for (const std::string& name : read.columns) {
+    if (CheckRead(schema, {read.form, {name}}).ok()) continue;
+    const absl::StatusOr<const ColumnSchema*> column = FindColumn(schema, name);
+    if (!column.ok()) {
+      return ". If the site has it under another name, its operator can map "
+             "that under `rename`";
+    }
+    if ((*column)->kind != ColumnKind::kString) break;
+    return absl::StrCat(kTextHint, kDeclareHint);
+  }
+  return "";
+}
+
 std::vector<PooledColumn> PoolSchemas(const Source& source) {
   std::vector<PooledColumn> columns;
   absl::flat_hash_map<std::string_view, size_t> positions;
   Strings deciding_sites;  // The site that each column's kind comes from.
   for (const Source::Site& site : source.sites) {
     for (const ColumnSchema& column : site.columns) {
-      auto [entry, is_new] =
-          positions.try_emplace(column.name, columns.size());
+      auto [entry, is_new] = positions.try_emplace(column.name, columns.size());
       if (is_new) {
         columns.push_back({column});
         deciding_sites.push_back(site.name);
@@ -49,7 +63,7 @@ std::vector<PooledColumn> PoolSchemas(const Source& source) {
                                  ContentOf(column), " at ", site.name,
                                  column.kind == ColumnKind::kString ||
                                          pooled.kind == ColumnKind::kString
-                                     ? kTextHint
+                                     ? absl::StrCat(kTextHint, kDeclareHint)
                                      : ""),
                        {.sites = {deciding_sites[index], site.name}});
       } else if (column.kind > pooled.kind) {

@@ -1,6 +1,8 @@
 #ifndef COMMON_OPS_POOLED_SCHEMA_H_
 #define COMMON_OPS_POOLED_SCHEMA_H_
 
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -8,6 +10,16 @@
 #include "common/types/column.h"
 
 namespace insitu {
+
+// Follows kTextHint.
+inline constexpr std::string_view kDeclareHint =
+    ". Dates other than ISO's need their format under `dates`, and words for "
+    "numbers their meaning under `codes`; `insitu data check` shows the "
+    "operator the lines";
+
+// What a site can do about a read that CheckRead() refuses, or nothing.
+std::string HarmonisingHint(const std::vector<ColumnSchema>& schema,
+                            const ColumnRead& read);
 
 struct PooledColumn {
   ColumnSchema schema;

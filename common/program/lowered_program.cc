@@ -7,6 +7,7 @@
 #include "common/base/errors.h"
 #include "common/ops/lazy_table.h"
 #include "common/ops/movable.h"
+#include "common/ops/pooled_schema.h"
 #include "common/ops/shape_rules.h"
 #include "common/ops/times.h"
 #include "common/program/id_table.h"
@@ -147,7 +148,8 @@ class ProgramLowerer {
     }
     return WithDetail(
         PlanError(outputs.status().message(), ". Column `", text->text_column,
-                  "` holds text at ", absl::StrJoin(sites, ", "), kTextHint),
+                  "` holds text at ", absl::StrJoin(sites, ", "), kTextHint,
+                  kDeclareHint),
         {.sites = sites});
   }
 

@@ -201,11 +201,16 @@ class CsvFile final : public TableFile {
     }
     // A name above numbers shows that there is a header. Without that sign, a
     // name like a cell below it shows that there may be none.
-    if (options_.columns.empty() && all_text && survey.name_recurs_as_cell) {
-      return DataError(
-          "the header looks like data: a name is like a cell of its column. "
-          "If the header is repeated further down, delete the copies; else "
-          "give the names in `columns`, and drop any header with `skip_rows`");
+    if (options_.columns.empty() && all_text &&
+        survey.recurring_name_line > 0) {
+      return AtLine(
+          survey.recurring_name_line,
+          DataError(
+              "the header looks like data: a name is like a cell of its "
+              "column. "
+              "If the header is repeated further down, delete the copies; else "
+              "give the names in `columns`, and drop any header with "
+              "`skip_rows`"));
     }
     // It could as well be one column whose cells hold the delimiter.
     if (layout_.has_title && all_text) {
@@ -214,7 +219,18 @@ class CsvFile final : public TableFile {
           "drop a title, or else `delimiter`");
     }
     if (survey.ends_with_total_label && ends_with_sum) {
-      return DataError("the file ends with a row of totals; delete that row");
+      return At(
+          Locate({rows_ - 1})[0],
+          DataError("the file ends with a row of totals; delete that row"));
+    }
+    // A spreadsheet pads a note below the table with empty cells.
+    if (options_.columns.empty() && survey.last_full_row >= 0 &&
+        survey.first_sentence_row > survey.last_full_row) {
+      return At(
+          Locate({survey.first_sentence_row})[0],
+          DataError("the file ends with what looks like a note: words in the "
+                    "first column alone. Delete it; if it is data, give the "
+                    "names in `columns` and drop the header with `skip_rows`"));
     }
     return absl::OkStatus();
   }

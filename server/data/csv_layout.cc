@@ -190,8 +190,8 @@ bool IsValue(std::string_view cell) {
   });
 }
 
-// Whether the first of `rows` has no values, and either words of two kinds or
-// one in brackets above columns of values.
+// Whether the first of `rows` has no values, and above columns of values
+// words of two kinds, one in brackets, or all the words that it has.
 bool StartsWithUnits(absl::Span<const CsvRecord> rows,
                      const DatasetOptions& options) {
   const auto is_missing = [&](const std::string& cell) {
@@ -203,6 +203,7 @@ bool StartsWithUnits(absl::Span<const CsvRecord> rows,
   };
   if (rows.empty() || std::ranges::any_of(rows[0].cells, IsValue)) return false;
   std::set<std::string_view> units;
+  bool has_other_words = false;
   for (size_t i = 0; i < rows[0].cells.size(); ++i) {
     const std::string& cell = rows[0].cells[i];
     if (is_missing(cell)) continue;
@@ -212,11 +213,14 @@ bool StartsWithUnits(absl::Span<const CsvRecord> rows,
       if (i >= row.cells.size() || is_missing(row.cells[i])) continue;
       ++(IsValue(row.cells[i]) ? values : others);
     }
-    if (values == 0 || others > 0) continue;
+    if (values == 0 || others > 0) {
+      has_other_words = true;
+      continue;
+    }
     if (cell.starts_with('(') || cell.starts_with('[')) return true;
     units.insert(cell);
   }
-  return units.size() > 1;
+  return units.size() > (has_other_words || rows[0].cells.size() == 1 ? 1 : 0);
 }
 
 // `records` start with the header. Their lines count from

@@ -34,7 +34,7 @@ bool IsTotalLabel(std::string_view text) {
   });
 }
 
-absl::Status SurveyColumn(CsvReader& reader, int position,
+absl::Status SurveyColumn(CsvReader& reader, int64_t rows_before, int position,
                           const SurveyedColumn& column, Survey& survey) {
   const std::string& name = column.name;
   const std::vector<CsvCell>& cells = reader.Column(position);
@@ -51,7 +51,15 @@ absl::Status SurveyColumn(CsvReader& reader, int position,
                     "comes before the header; else name it, or give all names "
                     "in `columns` and drop the header with `skip_rows`"));
     }
-    survey.name_recurs_as_cell |= AlikeButForDigits(text, name);
+    if (survey.recurring_name_line == 0 && AlikeButForDigits(text, name)) {
+      survey.recurring_name_line = reader.LineOfRow(row);
+    }
+    if (position > 0) {
+      survey.last_full_row = std::max(survey.last_full_row, rows_before + row);
+    } else if (survey.first_sentence_row < 0 && absl::StrContains(text, ' ') &&
+               ParseCell(text, '.').type == CellType::kText) {
+      survey.first_sentence_row = rows_before + row;
+    }
     if (column.is_declared_number) {
       evidence.Add(WithoutLeadingZeros(text), *column.missing);
     } else {
@@ -84,7 +92,7 @@ absl::StatusOr<Survey> SurveyFile(CsvReader& reader, const CsvLayout& layout,
     RETURN_IF_ERROR(reader.CheckBlock());
     survey.ends_with_total_label = false;
     for (int i = 0; i < layout.width(); ++i) {
-      RETURN_IF_ERROR(SurveyColumn(reader, i, columns[i], survey));
+      RETURN_IF_ERROR(SurveyColumn(reader, rows_before, i, columns[i], survey));
     }
     // With one column, a blank line is a missing cell unless no row follows.
     int64_t kept = rows;

@@ -31,7 +31,12 @@ struct Survey {
   std::vector<int64_t> first_text_lines;
   // The start of that cell. It must reach no message.
   std::vector<std::string> first_texts;
-  bool name_recurs_as_cell = false;
+  // The line of a cell that is like its column's name, or 0.
+  int64_t recurring_name_line = 0;
+  // Rows, from 0, or -1: the first whose first cell has several words, and the
+  // last with any other cell.
+  int64_t first_sentence_row = -1;
+  int64_t last_full_row = -1;
   // A cell of the last row is a word such as "Total".
   bool ends_with_total_label = false;
 };

@@ -111,6 +111,13 @@ TEST_F(CsvRefusalTest, ARowOfUnitsIsNeitherCountedNorDroppedUnasked) {
 TEST_F(CsvRefusalTest, RowsThatAreNotRecordsAreNotCounted) {
   EXPECT_THAT(Refusal("name,x\nMallory,1.5\nBob,2\nTotal,3.5\n"),
               HasSubstr("row of totals"));
+  EXPECT_THAT(log(), HasSubstr("table.csv:4: "));
+  EXPECT_THAT(Refusal("id,x\nA,1\nB,\n,\nSource: Mallory,\n"),
+              HasSubstr("note"));
+  EXPECT_THAT(log(), HasSubstr("table.csv:5: "));
+  EXPECT_EQ(ReadCsv("name,x\nAnn Lee,1\nBob Lee,\n"),
+            "name:string[Ann Lee Bob Lee] x:int64[1 _]");
+  EXPECT_THAT(Refusal("a,b\n-,-\n73519284,2\n"), HasSubstr("`unit_rows: 1`"));
   EXPECT_THAT(Refusal("a,b\n73519284,2\na,b\n3,4\n"), HasSubstr("repeated"));
 }
 

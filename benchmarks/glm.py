@@ -4,6 +4,7 @@ import argparse
 import statistics
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ def main() -> None:
     parser.add_argument("--columns", type=int, default=50)
     parser.add_argument("--repeats", type=int, default=7)
     options = parser.parse_args()
+    # scikit-learn 1.8 says this of the `C=np.inf` that it recommends.
+    warnings.filterwarnings("ignore", "Setting penalty=None")
 
     print(f"glm: {options.rows:,} x {options.columns} float64, default policy", flush=True)
     random = np.random.default_rng(0)

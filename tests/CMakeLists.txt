@@ -29,6 +29,7 @@ insitu_test(
 insitu_test(
   insitu_engine_test
   SOURCES server/engine/random_calls_test.cc server/engine/row_pass_test.cc
+          server/engine/triangle_test.cc
   PRIVATE insitu_engine)
 # The CUDA back end's per-element code, compiled for the host.
 insitu_test(insitu_cuda_host_test

@@ -36,7 +36,7 @@ def test_the_triangle_over_sites_equals_numpy(public, shape):
 
 
 def test_the_triangle_of_dependent_columns_does_not_depend_on_the_rows(public):
-    """NumPy's has an arbitrary row there, which can be one of the data's."""
+    """NumPy's can hold a row of the data. triangle_test.cc checks what a site itself releases."""
     random = np.random.default_rng(4)
     a = random.standard_normal((30, 4))
     a[:, 0], a[:, 2] = 0, a[:, 1]

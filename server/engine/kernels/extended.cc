@@ -10,7 +10,7 @@ namespace insitu {
 namespace {
 
 // Refining a least-squares solution needs only a few digits beyond float64's.
-using Extended = long double;
+using Extended = long double;  // NOLINT(google-runtime-float)
 static_assert(std::numeric_limits<Extended>::digits >= 64);
 
 Extended ExtendedDot(const double* x, int64_t x_step, const double* y,

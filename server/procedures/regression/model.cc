@@ -20,7 +20,7 @@ absl::StatusOr<NamedGlmFamily> ReadFamily(const Option& options) {
 
 absl::StatusOr<std::string> NumericColumn(const ProcedureCall& call,
                                           const Option& option) {
-  ASSIGN_OR_RETURN(const std::string name, option.Text());
+  ASSIGN_OR_RETURN(std::string name, option.Text());
   ASSIGN_OR_RETURN(const InputColumn column, call.input().Find(name));
   if (column.kind == ColumnKind::kString || column.kind == ColumnKind::kDate ||
       column.kind == ColumnKind::kTimestamp) {

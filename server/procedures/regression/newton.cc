@@ -59,19 +59,17 @@ class Drift {
   // `gain` is the fall in deviance that the step promises, and `reach` what it
   // would promise with the weights of the start.
   void Observe(double gain, double reach, double negligible_gain) {
-    const bool drifts = reach > last_reach_ / 2 && gain < 1e-3 * reach;
-    steps_ = drifts ? steps_ + 1 : 0;
-    idle_steps_ = drifts && gain < negligible_gain ? idle_steps_ + 1 : 0;
+    drifts_ = reach > last_reach_ / 2 && gain < 1e-3 * reach;
+    idle_steps_ = drifts_ && gain < negligible_gain ? idle_steps_ + 1 : 0;
     last_reach_ = reach;
   }
 
-  bool has_begun() const { return steps_ > 0; }
-  bool is_likely() const { return steps_ >= 3; }
+  bool has_begun() const { return drifts_; }
   bool is_certain() const { return idle_steps_ >= 3; }
 
  private:
   double last_reach_ = kUnbounded;
-  int steps_ = 0;
+  bool drifts_ = false;
   int idle_steps_ = 0;
 };
 
@@ -145,7 +143,6 @@ class Newton {
               ? "; try the link `log`"
               : "; check that the offset is on the scale of the link");
     }
-    if (!solution->converged && drift_.is_likely()) return Separation(first);
     solution->null_intercept = null.Result();
     solution->iterations = iterations_;
     return *std::move(solution);

@@ -144,7 +144,10 @@ TEST(Kernels, AnyCallIsRejectedOrGivesItsInferredType) {
     // These split or join movable rows, which takes a pass.
     if (op.name == "pool.scatter" || op.name == "pool.gather") continue;
     int ran = 0;
-    for (int i = 0; i < 2000; ++i) ran += TryCall(op, i % 2 == 0, draw) ? 1 : 0;
+    // Few draws suit an op whose inputs must all fit one another.
+    for (int i = 0; i < (ran > 0 ? 2000 : 200'000); ++i) {
+      ran += TryCall(op, i % 2 == 0, draw) ? 1 : 0;
+    }
     EXPECT_GT(ran, 0) << op.name;
   }
 }

@@ -10,6 +10,7 @@
 #include "common/ops/movable.h"
 #include "common/ops/pooled_schema.h"
 #include "common/ops/shape_rules.h"
+#include "common/types/column_spelling.h"
 
 namespace insitu {
 
@@ -65,10 +66,17 @@ std::vector<ColumnValues> LazyTable::Outline() const {
 absl::StatusOr<size_t> LazyTable::Position(const std::string& name) const {
   const absl::StatusOr<const ColumnSchema*> column = FindColumn(schema_, name);
   if (!column.ok()) {
+    const bool can_rename =
+        !sites_.empty() && FindSpelling(ColumnNames(), name).has_value();
     return WithDetail(
-        WithPrefix(column.status(),
-                   absl::StrCat("`", dataset_, sites_.empty() ? "`" : "` at ",
-                                absl::StrJoin(sites_, ", "))),
+        WithPrefix(
+            DataError(
+                column.status().message(),
+                can_rename
+                    ? " A site's operator can change a name under `rename`"
+                    : ""),
+            absl::StrCat("`", dataset_, sites_.empty() ? "`" : "` at ",
+                         absl::StrJoin(sites_, ", "))),
         {.sites = sites_});
   }
   return *column - schema_.data();

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
+#include "common/types/column_spelling.h"
 
 namespace insitu {
 namespace {
@@ -96,10 +95,10 @@ absl::StatusOr<const ColumnSchema*> FindColumn(
     absl::Span<const ColumnSchema> schema, std::string_view name) {
   const auto* found = std::ranges::find(schema, name, &ColumnSchema::name);
   if (found != schema.end()) return found;
+  const std::string plain = PlainSpelling(name);
   std::vector<std::string_view> names;
   for (const ColumnSchema& column : schema) {
-    if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(column.name),
-                               absl::StripAsciiWhitespace(name))) {
+    if (PlainSpelling(column.name) == plain) {
       return DataError("there is no column `", name, "`; did you mean `",
                        column.name, "`?");
     }

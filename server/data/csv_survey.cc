@@ -34,6 +34,15 @@ bool IsTotalLabel(std::string_view text) {
   });
 }
 
+// A stray word is reported later, and must not hide which decimal mark the
+// other cells have.
+std::string AsDeclaredNumber(std::string_view text) {
+  std::string plain = WithoutLeadingZeros(text);
+  const bool is_word = ParseCell(plain, '.').type == CellType::kText &&
+                       ParseCell(plain, ',').type == CellType::kText;
+  return is_word ? "NA" : plain;
+}
+
 absl::Status SurveyColumn(CsvReader& reader, int64_t rows_before, int position,
                           const SurveyedColumn& column, Survey& survey) {
   const std::string& name = column.name;
@@ -61,7 +70,7 @@ absl::Status SurveyColumn(CsvReader& reader, int64_t rows_before, int position,
       survey.first_sentence_row = rows_before + row;
     }
     if (column.is_declared_number) {
-      evidence.Add(WithoutLeadingZeros(text), *column.missing);
+      evidence.Add(AsDeclaredNumber(text), *column.missing);
     } else {
       evidence.Add(text, *column.missing);
     }

@@ -183,9 +183,20 @@ def test_names_that_one_site_tells_apart_stay_apart(session):
         table["T"].sum().compute()
 
 
+def test_a_name_in_another_spelling_is_offered_with_the_setting(session):
+    with pytest.raises(insitu.DataError, match=r"did you mean `Body Mass`.*`rename`"):
+        session.table("capitals", sites=["south"])["body_mass"].sum().compute()
+
+
 def test_dates_in_an_undeclared_format_name_the_setting(session):
     seen = session.table("undeclared")["seen"]
-    for use in [lambda: (seen - seen).dt.days, lambda: seen.dt.year, lambda: seen + 1]:
+    day = pd.Timestamp("2023-01-01")
+    for use in [
+        lambda: seen > day,
+        lambda: (seen - seen).dt.days,
+        lambda: seen.dt.year,
+        lambda: seen + 1,
+    ]:
         with pytest.raises(insitu.Error, match="`dates`") as error:
             use().sum().compute()
         assert "2024" not in str(error.value)

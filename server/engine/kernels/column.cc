@@ -58,7 +58,8 @@ absl::StatusOr<Tensors> ParseTimes(const KernelCall& call) {
     if (!time) {
       return PlanError(
           "a text that stands for a date is not one; write it as 2020-12-31 or "
-          "2020-12-31T23:59:00");
+          "2020-12-31T23:59:00. If a site's column has dates in another "
+          "format, its operator can give that under `dates`");
     }
     *out++ = *time;
   }

@@ -24,9 +24,10 @@ absl::StatusOr<std::string> NumericColumn(const ProcedureCall& call,
   ASSIGN_OR_RETURN(const InputColumn column, call.input().Find(name));
   if (column.kind == ColumnKind::kString || column.kind == ColumnKind::kDate ||
       column.kind == ColumnKind::kTimestamp) {
-    return option.Error(absl::StrCat("needs numbers, but `", name, "` holds ",
-                                     ContentOf(column.kind),
-                                     "; derive a column of numbers from it"));
+    return option.Error(absl::StrCat(
+        "needs numbers, but `", name, "` holds ", ContentOf(column.kind),
+        "; derive a column of numbers from it. A site can list words for a "
+        "missing value under `missing`"));
   }
   return name;
 }

@@ -159,6 +159,13 @@ TEST_F(HarmonisingTest, ADateThatDoesNotFitItsFormatIsRefused) {
   }
 }
 
+TEST_F(HarmonisingTest, AStrayWordDoesNotGetDecimalCommasBlamed) {
+  const DataReport report = InspectDataset(
+      {.path = Write("a;b\n1;5,2\n2;none\n3;4,8\n"), .types = {{"b", kFloat}}});
+  ASSERT_EQ(report.errors.size(), 1);
+  EXPECT_EQ(report.errors[0].place.line, 3);
+}
+
 TEST_F(HarmonisingTest, TheOperatorLearnsLinesAndTheAnalystNothing) {
   const DatasetOptions options = {
       .path = Write("a,b\n" + Repeat("1,\"x\ny\"\n\n", 50'000) +

@@ -44,12 +44,12 @@ struct OpCall {
 // What an op does with one axis of one input.
 struct AxisRule {
   enum class Kind : uint8_t {
-    kWhole,   // Needs the entire axis.
-    kKeep,    // Slices along the axis are independent.
-    kSiteWhole,  // Needs all of one site's slices at once, and gives as many.
-    kFilter,  // Keeps the slices that its last input, a mask, selects.
-    kReduce,  // Results on slices merge through the op's combiner.
-    kExtent,  // As kReduce, but reads only the length.
+    kWhole,      // Needs the entire axis.
+    kKeep,       // Slices along the axis are independent.
+    kSiteWhole,  // As kReduce, but its combiner needs all of a site's slices.
+    kFilter,     // Keeps the slices that its last input, a mask, selects.
+    kReduce,     // Results on slices merge through the op's combiner.
+    kExtent,     // As kReduce, but reads only the length.
   };
   static constexpr int kNoAxis = -1;
   // For `output_axis`: each output's type says where it has the rows.
@@ -59,7 +59,7 @@ struct AxisRule {
   // For each input, the axis that must be sliced along with this one, or
   // kNoAxis if every slice needs all of that input.
   absl::InlinedVector<int, 4> aligned;
-  // For kKeep, kSiteWhole and kFilter: where the axis is in the outputs.
+  // For kKeep and kFilter: where the axis is in the outputs.
   int output_axis = kNoAxis;
 
   bool RemovesAxis() const {

@@ -40,6 +40,7 @@ set_target_properties(insitu_cuda_host_test PROPERTIES UNITY_BUILD OFF)
 insitu_test(
   insitu_daemons_test
   SOURCES server/coordinator/planner_test.cc
+          server/coordinator/procedure_job_test.cc
           server/coordinator/scheduler_test.cc
           server/coordinator/sessions_test.cc
           server/worker/config_test.cc

@@ -8,6 +8,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -84,16 +85,20 @@ class ProcedureCall {
   // site that has not approved one is shown all that are declared. So declare
   // every step that may be needed before running any.
   virtual Step Declare(std::string name, const std::vector<Lazy>& outputs,
-                       StepRows rows = StepRows::kBehindResult) = 0;
+                       StepRows rows) = 0;
+  Step Declare(std::string name, const std::vector<Lazy>& outputs) {
+    return Declare(std::move(name), outputs, StepRows::kBehindResult);
+  }
   // For where that cannot be done: says why, and what would help.
   virtual void MoreStepsFollow(std::string why) = 0;
 
   // Blocks for the step's round trips. `parameters` has a value for each one
   // that the step uses. Return any error as it is, unless it is a refusal
-  // (PERMISSION_DENIED) that the procedure can do without: that is how a dry run
-  // ends, and how the call starts over if a file has changed.
+  // (PERMISSION_DENIED) that the procedure can do without: that is how a dry
+  // run ends, and how the call starts over if a file has changed.
   virtual absl::StatusOr<StepResult> Run(
-      Step step, const std::map<std::string, Tensor>& parameters = {}) = 0;
+      Step step, const std::map<std::string, Tensor>& parameters) = 0;
+  absl::StatusOr<StepResult> Run(Step step) { return Run(step, {}); }
 
   // For progress: the most Runs that are still to come.
   virtual void ExpectRuns(int most) = 0;

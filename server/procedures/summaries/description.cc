@@ -14,6 +14,7 @@ constexpr double kNoFigure = std::numeric_limits<double>::quiet_NaN();
 struct ShownGroup {
   size_t position;  // Among a column's tallies.
   std::string name;
+  RowRange size;
 };
 
 // One row of the table "statistics".
@@ -41,15 +42,18 @@ std::string UnusedLabel(std::string label, const Strings& levels) {
 std::vector<ShownGroup> GroupsToShow(const Description& description) {
   if (description.sizes.empty()) return {};
   const Strings& levels = description.group_levels;
-  std::vector<ShownGroup> groups = {{0, UnusedLabel("Overall", levels)}};
+  std::vector<ShownGroup> groups;
+  auto show = [&](size_t position, std::string name) {
+    groups.push_back(
+        {position, std::move(name), description.sizes[position].counts[0]});
+  };
+  show(0, UnusedLabel("Overall", levels));
   if (!description.has_groups) return groups;
-  for (const std::string& level : levels) {
-    groups.push_back({groups.size(), level});
-  }
+  for (const std::string& level : levels) show(groups.size(), level);
   size_t position = groups.size();
   for (const char* label : {"(other)", "(missing)"}) {
     if (description.sizes[position].counts[0].high > 0) {
-      groups.push_back({position, UnusedLabel(label, levels)});
+      show(position, UnusedLabel(label, levels));
     }
     ++position;
   }
@@ -106,9 +110,13 @@ void AddLines(const DescribedColumn& column,
   std::vector<StatisticsLine> wholes;
   wholes.reserve(groups.size());
   for (const ShownGroup& group : groups) {
-    wholes.push_back(LineOfColumn(column, group));
+    StatisticsLine line = wholes.emplace_back(LineOfColumn(column, group));
+    // The rows that have a value are also the group's less the missing.
+    line.count = {
+        std::max(line.count.low, group.size.low - line.missing.high),
+        std::min(line.count.high, group.size.high - line.missing.low)};
+    lines.push_back(std::move(line));
   }
-  lines.insert(lines.end(), wholes.begin(), wholes.end());
   if (column.kind != DescribedColumn::Kind::kCategories) return;
   Strings levels = column.levels;
   if (column.tallies[0].counts[levels.size()].high > 0) {
@@ -169,10 +177,7 @@ Results TablesOf(const Description& description) {
   for (const DescribedColumn& column : description.columns) {
     if (!column.tallies.empty()) AddLines(column, groups, lines);
   }
-  const std::vector<RowRange> sizes =
-      Each(groups, [&](const ShownGroup& group) {
-        return description.sizes[group.position].counts[0];
-      });
+  const std::vector<RowRange> sizes = Each(groups, &ShownGroup::size);
   return {StatisticsTable(lines),
           ResultTable("groups")
               .Texts("group", Each(groups, &ShownGroup::name))

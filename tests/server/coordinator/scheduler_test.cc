@@ -1,63 +1,22 @@
 // The scheduler and real sites, joined by pipes on which tests plant faults.
 #include "server/coordinator/scheduler.h"
 
-#include <atomic>
 #include <list>
-#include <thread>
 
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "common/base/errors.h"
 #include "common/program/program_builder.h"
-#include "server/coordinator/membership.h"
-#include "server/worker/link_server.h"
 #include "tests/support/consortium.h"
 #include "tests/support/fake_clock.h"
 #include "tests/support/matchers.h"
-#include "tests/support/pipe.h"
+#include "tests/support/piped_site.h"
 #include "tests/support/scratch_folder.h"
 
 namespace insitu {
 namespace {
 
 using Ref = ProgramBuilder::Ref;
-
-// A site whose link is made again whenever it is cut.
-class PipedSite {
- public:
-  PipedSite(Membership& membership, const WorkerConfig& config, Pipe::Tap tap)
-      : site_(config), thread_([this, &membership, tap = std::move(tap)] {
-          ASSERT_TRUE(site_.OpenState().ok());
-          while (!stopping_) {
-            Pipe pipe(tap);
-            SetPipe(&pipe);
-            const std::jthread worker(
-                [&] { ServeLink(site_, pipe.end(0)).IgnoreError(); });
-            membership.ServeLink(site_.name(), pipe.end(1),
-                                 [](absl::Status reason) { return reason; });
-            SetPipe(nullptr);
-          }
-        }) {}
-
-  ~PipedSite() {
-    absl::MutexLock lock(mutex_);
-    stopping_ = true;
-    if (pipe_ != nullptr) pipe_->Cut();
-  }
-
- private:
-  void SetPipe(Pipe* pipe) {
-    absl::MutexLock lock(mutex_);
-    pipe_ = pipe;
-    if (stopping_ && pipe != nullptr) pipe->Cut();
-  }
-
-  Site site_;
-  absl::Mutex mutex_;
-  Pipe* pipe_ = nullptr;
-  std::atomic<bool> stopping_ = false;
-  std::jthread thread_;
-};
 
 class SchedulerTest : public testing::Test {
  protected:

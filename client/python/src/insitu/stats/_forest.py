@@ -32,12 +32,17 @@ def forest(
     ax.hlines(places, low.to_numpy(), high.to_numpy(), color="black")
     ax.plot(estimates.to_numpy(), places, "s", color="black")
     if ratio:
-        from matplotlib.ticker import LogFormatter  # noqa: PLC0415
-
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:g}")
-        ax.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.4)))
+        ax.xaxis.set_minor_formatter(lambda x, _: _minor_label(x, *ax.get_xlim()))
     ax.set_yticks(places, [literal(term) for term in estimates.index])
     ax.set_ylim(max(len(places), 1) - 0.5, -0.5)
     ax.set_xlabel(literal(label))
     return ax
+
+
+def _minor_label(ratio: float, left: float, right: float) -> str:
+    """The wider a logarithmic axis, the fewer of its minor ticks have room for a label."""
+    span = max(left / right, right / left)
+    is_round = f"{ratio:e}"[:3] in ("2.0", "5.0")
+    return f"{ratio:g}" if span < 4 or (span < 1000 and is_round) else ""

@@ -1,0 +1,99 @@
+// What happens between a procedure's steps, with real sites.
+#include "server/coordinator/procedure_job.h"
+
+#include <cmath>
+#include <filesystem>
+#include <list>
+
+#include "absl/time/clock.h"
+#include "google/protobuf/util/json_util.h"
+#include "tests/support/matchers.h"
+#include "tests/support/piped_site.h"
+#include "tests/support/scratch_folder.h"
+
+namespace insitu {
+namespace {
+
+class ProcedureJobTest : public testing::Test {
+ protected:
+  ProcedureJobTest() {
+    for (const std::string name : {"a", "b"}) {
+      WorkerConfig config = {
+          .name = name, .cache_bytes = 1 << 20, .state = folder_.path() / name};
+      config.datasets["t"] = {{folder_.Write(name + ".csv", "x\n1\n2\n6\n")},
+                              {.mode = Policy::Mode::kPublic}};
+      sites_.emplace_back(membership_, config, nullptr);
+    }
+  }
+
+  void ReplaceFileOfB(const std::string& cells) {
+    std::filesystem::rename(folder_.Write("new.csv", "x\n" + cells),
+                            folder_.path() / "b.csv");
+  }
+
+  // By a Poisson regression on a constant, which takes several steps. It calls
+  // `before_step` with the number of those that have run since it last started.
+  absl::StatusOr<double> Mean(const std::function<void(int)>& before_step) {
+    v1::Procedure procedure;
+    RETURN_IF_ERROR(google::protobuf::util::JsonStringToMessage(
+        R"({"name": "glm", "dataset": "t",
+            "options": {"response": "x", "family": "poisson"}})",
+        &procedure));
+    const JobContext context = {membership_, absl::Clock::GetRealClock(),
+                                stop_,       "session",
+                                1,           absl::Minutes(1)};
+    ASSIGN_OR_RETURN(
+        const std::vector<Value> tables,
+        RunProcedure(
+            {scheduler_, context, procedure, v1::Program(), Constants(),
+             [&](const v1::Progress& progress) {
+               before_step(static_cast<int>(progress.done()));
+             }},
+            report_));
+    const Column& estimates = tables.at(0).As<Table>()->columns.at(1);
+    return std::exp(ElementsOf<double>(estimates.values).at(0));
+  }
+
+  const ScratchFolder folder_;
+  Membership membership_{{"a", "b"}};
+  Scheduler scheduler_;
+  StopToken stop_{absl::Now() + absl::Minutes(2)};
+  v1::RunReport report_;
+  std::list<PipedSite> sites_;
+};
+
+TEST_F(ProcedureJobTest, AFileThatChangesBetweenStepsMeansStartingOver) {
+  int starts = 0;
+  const absl::StatusOr<double> mean = Mean([&](int done) {
+    if (done == 0) ++starts;
+    if (done == 2 && starts == 1) ReplaceFileOfB("10\n21\n");
+  });
+  EXPECT_EQ(starts, 2);
+  EXPECT_NEAR(mean.value(), 40.0 / 5, 1e-9);
+  EXPECT_EQ(report_.total_rows(), 5);
+  EXPECT_EQ(report_.sites(1).rows(), 2);
+  EXPECT_EQ(report_.manifest().sources(1).dataset_version(),
+            membership_.Snapshot()->sites.at("b").datasets.at("t").version());
+}
+
+TEST_F(ProcedureJobTest, AFileThatKeepsChangingGivesNoResult) {
+  std::string cells = "3\n";
+  EXPECT_THAT(
+      Mean([&](int done) {
+        if (done == 1) ReplaceFileOfB(cells += "4\n");
+      }),
+      StatusIs(StatusCode::kAborted, testing::HasSubstr("kept changing")));
+}
+
+TEST_F(ProcedureJobTest, NoStepFollowsACancellation) {
+  int last = -1;
+  EXPECT_THAT(Mean([&](int done) {
+                last = done;
+                if (done == 1) stop_.Cancel();
+              }),
+              StatusIs(StatusCode::kCancelled));
+  EXPECT_EQ(last, 1);
+}
+
+}  // namespace
+}  // namespace insitu

@@ -418,3 +418,15 @@ def test_the_manual_runs(guarded):
     names = {"s": guarded}
     exec("\n".join(blocks), names)
     assert names["units"].counts["skin"] == 0
+
+
+def test_a_habit_from_pandas_is_told_what_to_write(guarded):
+    table = guarded.table("visits")
+    with pytest.raises(AttributeError, match=r"'describe'; use insitu\.stats\.describe"):
+        table.describe()
+    with raises_at_next_line(insitu.PlanError, "insitu.stats.quantile"):
+        np.median(table["age"])
+    with raises_at_next_line(insitu.PlanError, "assign() the key"):
+        table.groupby(table["age"] > 50)
+    with raises_at_next_line(insitu.PlanError, "lazy value"):
+        pd.cut(table["age"], [0, 50, 100])

@@ -14,6 +14,7 @@ from insitu._errors import plan_error
 from insitu._graph import Output
 from insitu._lazy import Lazy, PoolPath, record, to_names
 from insitu._recoding import OMITTED, is_absent, level_attributes, to_pairs
+from insitu._remedies import remedy_for
 from insitu._tensors import to_dtype
 from insitu.v1.value_pb2 import COLUMN_KIND_DATE, Value
 
@@ -50,8 +51,9 @@ def apply_many(op: str, count: int, *operands: object, **attributes: object) -> 
 
 def _dispatch(function: object, name: str, args: Iterable[Any], kwargs: Mapping[str, Any]) -> Any:
     if function not in _IMPLEMENTATIONS:
+        remedy = remedy_for(name) or "; write it with the functions that are"
         raise plan_error(
-            f"`{name}` is not available on lazy arrays; write it with the functions that are, "
+            f"`{name}` is not available on lazy arrays{remedy}, "
             "or, if its inputs hold no rows, compute() them first"
         )
     implementation, keywords = _IMPLEMENTATIONS[function]

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from insitu._coordinator import Coordinator
 from insitu._errors import plan_error
 from insitu._graph import Call, Constant, Node, Output, constant
 from insitu._instructions import describe
 from insitu._persist import persist
+from insitu._remedies import remedy_for
 from insitu._reports import Run
 from insitu._source import user_line
 from insitu._tensors import unpack_result
@@ -66,6 +67,12 @@ class Lazy:
             return f"<lazy insitu.Array: {f'parameter {name!r}' if name else 'constant'}>"
         call = self._output.call
         return f"<lazy insitu.{type(self).__name__}: {call.instruction.op.name} at {call.line}>"
+
+    if not TYPE_CHECKING:  # A type checker would accept any attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            message = f"a lazy {type(self).__name__} has no attribute {name!r}{remedy_for(name)}"
+            raise AttributeError(message, name=name, obj=self)
 
     def __deepcopy__(self, memo: object) -> "Lazy":
         return self

@@ -1,14 +1,18 @@
 """Finds the line of the user's code that called into the SDK."""
 
+import importlib.util
 import os
 import sys
 import warnings
 from types import FrameType
 from typing import NamedTuple
 
-import numpy as np
-
-_LIBRARY_FOLDERS = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep)
+# pandas is found, and not imported, since that is slow.
+_LIBRARY_FOLDERS = tuple(
+    folder + os.sep
+    for spec in map(importlib.util.find_spec, ("insitu", "numpy", "pandas"))
+    for folder in (spec and spec.submodule_search_locations) or ()
+)
 
 
 class SourceLine(NamedTuple):
@@ -21,7 +25,7 @@ class SourceLine(NamedTuple):
 
 
 def _user_frame() -> tuple[FrameType, int]:
-    """The innermost frame outside the SDK and NumPy, and its depth from the caller (1)."""
+    """The innermost frame outside the SDK, NumPy and pandas, and its depth from the caller (1)."""
     frame, depth = sys._getframe(1), 1
     while frame.f_code.co_filename.startswith(_LIBRARY_FOLDERS) and frame.f_back is not None:
         frame, depth = frame.f_back, depth + 1

@@ -131,6 +131,8 @@ class Table(Lazy):
         return table._write_parquet(path, overwrite, [], timeout)
 
     def groupby(self, by: str | Iterable[str]) -> GroupBy:
+        if isinstance(by, Lazy):
+            raise plan_error("groupby takes names of columns; assign() the key to the table first")
         return GroupBy(self, to_names(by, "the key of groupby"), None)
 
     def _repr_html_(self) -> str:

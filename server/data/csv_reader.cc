@@ -196,7 +196,7 @@ absl::StatusOr<size_t> CsvReader::Parse(std::string_view text, int width) {
     if (IsBlank(row.text, delimiter_)) {
       return arrow::csv::InvalidRowResult::Skip;
     }
-    ragged.push_back(LineAt(row.text.data()));
+    ragged.push_back(LineAt(&row.text.front()));
     return ragged.size() < kMaxRaggedLines
                ? arrow::csv::InvalidRowResult::Skip
                : arrow::csv::InvalidRowResult::Error;

@@ -32,7 +32,8 @@ std::optional<DateFormat> DateFormat::Of(std::string_view format) {
   std::string fields;
   for (size_t i = 0; i < format.size(); ++i) {
     if (format[i] != '%') continue;
-    if (++i == format.size() || !absl::StrContains("YymbBdHIpMSz", format[i])) {
+    ++i;
+    if (i == format.size() || !absl::StrContains("YymbBdHIpMSz", format[i])) {
       return std::nullopt;
     }
     fields += format[i];

@@ -7,6 +7,18 @@
 #include "server/engine/kernels/scalar_math.h"
 
 namespace insitu {
+namespace {
+
+// A product of a matrix and a vector gives a matrix only if the vector scales
+// the matrix's rows first.
+bool ScalesRows(const Graph& graph, const Node& product) {
+  return product.inputs.size() == 2 &&
+         graph.type(product.inputs[0]).rank() == 2 &&
+         graph.type(product.inputs[1]).rank() == 1 &&
+         graph.type(product.outputs[0]).rank() == 2;
+}
+
+}  // namespace
 
 SupportCounters::SupportCounters(const Graph& graph, const Node& reduction,
                                  int64_t threshold)
@@ -23,8 +35,9 @@ SupportCounters::SupportCounters(const Graph& graph, const Node& reduction,
     if (disclosure.skips_nan) AddCounter(Test::kNotNan, operand, columns);
   }
   // By width and not by rank, so that a one-column matrix is a vector too.
-  if (disclosure.product && all_vectors) {
-    AddCounter(Test::kNonZeroProduct, 0, 1);
+  if (disclosure.product && (all_vectors || ScalesRows(graph, reduction))) {
+    AddCounter(Test::kNonZeroProduct, 0,
+               ElementCount(graph.type(reduction.inputs[0]).shape));
   }
 }
 
@@ -109,7 +122,9 @@ std::optional<ThinColumn> SupportCounters::FindThinColumn() const {
       return count > 0 && count < threshold_;
     });
     if (thin == counter.counts.end()) continue;
-    if (counter.test == Test::kNonZeroProduct) return ThinColumn{};
+    if (counter.test == Test::kNonZeroProduct && counter.counts.size() == 1) {
+      return ThinColumn{};
+    }
     return ThinColumn{counter.operand, thin - counter.counts.begin()};
   }
   return std::nullopt;

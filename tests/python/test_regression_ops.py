@@ -104,6 +104,19 @@ def test_a_site_checks_both_operands_of_a_product(guarded, op):
         assert caught.value.rule == rule
 
 
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_site_checks_the_columns_of_a_gram_matrix_as_scaled(guarded, intercept):
+    """Each operand alone has enough rows, but they share one at each site."""
+    visits = guarded.table("visits")
+    place = visits["id"] % 60
+    a = np.column_stack([visits["age"], visits["age"] * (place <= 10)])
+    factors = (place >= 10) * 1.0
+    [gram] = record(guarded, "linalg.scaled_gram", a, factors, domain="insitu", intercept=intercept)
+    with pytest.raises(insitu.PolicyError) as caught:
+        gram.compute()
+    assert caught.value.rule == "min_cell"
+
+
 def test_extended_products_keep_digits_that_float64_loses(worker):
     random = np.random.default_rng(5)
     a, x = random.standard_normal((9, 5)), random.standard_normal(5)

@@ -6,7 +6,9 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <variant>
+#include <vector>
 
 #include "common/base/errors.h"
 #include "server/engine/kernel.h"
@@ -81,7 +83,7 @@ class GroupSum : public Combiner {
 
   absl::Status Accumulate(absl::Span<const Tensor> inputs) override {
     for (int64_t row = 0; row < inputs[0].dim(0); ++row) {
-      Cell* cell = CellAt(inputs, row);
+      ASSIGN_OR_RETURN(Cell* const cell, CellAt(inputs, row));
       if (cell == nullptr) continue;
       ++cell->rows;
       for (size_t i = 0; i < addend_count_; ++i) {
@@ -96,7 +98,7 @@ class GroupSum : public Combiner {
         cell->addends[i].Add(column, row, is_zero ? 0 : 1);
       }
     }
-    return CheckSize();
+    return absl::OkStatus();
   }
 
   absl::Status Merge(absl::Span<const Tensor> state) override {
@@ -104,7 +106,7 @@ class GroupSum : public Combiner {
     const absl::Span<const Tensor> sums = state.subspan(key_count_);
     const absl::Span<const Tensor> tail = state.last(4);
     for (int64_t row = 0; row < state[0].dim(0); ++row) {
-      Cell* cell = CellAt(state, row);
+      ASSIGN_OR_RETURN(Cell* const cell, CellAt(state, row));
       if (cell == nullptr) return MalformedStateError();
       for (size_t i = 0; i < addend_count_; ++i) {
         cell->addends[i].Add(sums[i], row,
@@ -121,7 +123,7 @@ class GroupSum : public Combiner {
       cell->sum_withheld |= tail[2].data<bool>()[row];
     }
     slack_ += *tail[3].data<int64_t>();
-    return CheckSize();
+    return absl::OkStatus();
   }
 
   Withheld WithholdSmallCells(int64_t min_cell) override {
@@ -206,7 +208,7 @@ class GroupSum : public Combiner {
   static constexpr size_t kMaxCells = 1'000'000;
 
   // Null for a missing key.
-  Cell* CellAt(absl::Span<const Tensor> columns, int64_t row) {
+  absl::StatusOr<Cell*> CellAt(absl::Span<const Tensor> columns, int64_t row) {
     key_.clear();
     for (const Tensor& column : columns.first(key_count_)) {
       const Element& element = key_.emplace_back(ElementAt(column, row));
@@ -217,9 +219,36 @@ class GroupSum : public Combiner {
         return nullptr;
       }
     }
-    Cell& cell = cells_[key_];
-    cell.addends.resize(addend_count_);
-    return &cell;
+    auto place = cells_.lower_bound(key_);
+    if (place == cells_.end() || key_ < place->first) {
+      RETURN_IF_ERROR(MakeRoomForKey());
+      place = cells_.emplace_hint(place, key_,
+                                  Cell{std::vector<Addend>(addend_count_)});
+    }
+    return &place->second;
+  }
+
+  // Only tensors count against the daemon's limit on memory, so unused ones
+  // stand in for the map.
+  absl::Status MakeRoomForKey() {
+    constexpr int64_t kNodeBytes = 160;
+    if (cells_.size() >= kMaxCells) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("there are more than ", kMaxCells, " groups"));
+    }
+    used_bytes_ +=
+        kNodeBytes + static_cast<int64_t>(key_count_ * sizeof(Element) +
+                                          addend_count_ * sizeof(Addend));
+    for (const Element& element : key_) {
+      const auto* text = std::get_if<std::string>(&element);
+      if (text != nullptr) used_bytes_ += std::ssize(*text);
+    }
+    if (used_bytes_ <= reserved_bytes_) return absl::OkStatus();
+    const int64_t more = used_bytes_ - reserved_bytes_ + used_bytes_ / 8;
+    ASSIGN_OR_RETURN(reservations_.emplace_back(),
+                     Tensor::Allocate(DType::kUint8, {more}));
+    reserved_bytes_ += more;
+    return absl::OkStatus();
   }
 
   absl::Status CheckState(absl::Span<const Tensor> state) const {
@@ -248,12 +277,6 @@ class GroupSum : public Combiner {
     return absl::OkStatus();
   }
 
-  absl::Status CheckSize() const {
-    if (cells_.size() <= kMaxCells) return absl::OkStatus();
-    return absl::ResourceExhaustedError(
-        absl::StrCat("there are more than ", kMaxCells, " groups"));
-  }
-
   const size_t key_count_;
   const size_t addend_count_;
   const bool has_moments_;
@@ -261,6 +284,9 @@ class GroupSum : public Combiner {
   std::map<Key, Cell> cells_;
   // The most rows that sites may have withheld under any one key.
   int64_t slack_ = 0;
+  std::vector<Tensor> reservations_;
+  int64_t reserved_bytes_ = 0;
+  int64_t used_bytes_ = 0;
   Key key_;  // Reused, to save allocations.
 };
 

@@ -77,6 +77,13 @@ class CallDrawer {
     return transposed ? tensor.Permuted({1, 0}) : tensor;
   }
 
+  Strings DrawNames() {
+    const Strings known = {"0", "1", "-2.5", "True", "nan", "1e999", "", "eye"};
+    Strings names(Below(4));
+    for (std::string& name : names) name = known[Below(std::ssize(known))];
+    return names;
+  }
+
   Attribute DrawAttribute(AttributeType type) {
     switch (type) {
       case AttributeType::kBool:
@@ -90,7 +97,7 @@ class CallDrawer {
       case AttributeType::kDType:
         return DrawDType();
       case AttributeType::kStrings:
-        return Strings{};
+        return DrawNames();
       case AttributeType::kInts:
         break;
     }

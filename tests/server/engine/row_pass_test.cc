@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <random>
 #include <set>
 
@@ -237,6 +238,115 @@ TEST(RowPass, ShardedEqualsBlockedEqualsUnsharded) {
   }
   EXPECT_THAT(reductions, ElementsAre("any", "argmax", "argmin", "matmul",
                                       "max", "min", "size", "sum"));
+}
+
+// The outputs of the statistical ops that follow from `x`, a matrix of whole
+// numbers from -2 to 2. Cox's sums depend on the sites, so they are apart.
+Operands StatisticsOf(Graph& graph, const Operand& x, bool of_one_site) {
+  Lowering lowering(graph, nullptr);
+  Operands all;
+  auto add = [&](std::string_view op, const Operands& inputs,
+                 const Attributes& attributes = {}) {
+    const Operands outputs = lowering.EmitAll(op, inputs, attributes).value();
+    const bool has_rows = !graph.ProducerOf(outputs[0].value).op->disclosure;
+    all.insert(all.end(), outputs.begin(),
+               has_rows ? outputs.begin() + 1 : outputs.end());
+    return outputs[0];
+  };
+  auto column = [&](int64_t i) {
+    return *lowering.Call("take", {x, lowering.Integer(i)},
+                          {{"axis", int64_t{1}}});
+  };
+  auto literal = [&](const Shape& shape, const std::vector<double>& values) {
+    return lowering.Literal(Tensor::Of<double>(shape, values));
+  };
+  const Operand time = *lowering.Call("absolute", {column(0)});
+  const Operand event =
+      *lowering.Call("sign", {lowering.Call("absolute", {column(1)})});
+  if (of_one_site) {
+    add("survival.cox", {x, column(2), time, event});
+    return all;
+  }
+  const Operand gaps = *lowering.Call("sqrt", {x});
+  const Operand edges = literal({4}, {-1, 0, 1.5, 9});
+  const Attributes cells = {{"cells", int64_t{10}}};
+  const Operand centres = literal({3, 3}, {1, 1, 0, -1, 0, 2, 0, -2, -1});
+  for (const Operand& cell : {add("cells.bin", {column(0), edges}),
+                              add("cells.find", {column(1), edges}),
+                              add("clusters.nearest", {x, centres})}) {
+    add("cells.count", {cell}, cells);
+    add("cells.sum", {cell, x}, cells);
+    add("cells.moments", {cell, gaps}, cells);
+    add("group_moments", {cell, event, *lowering.Call("sqrt", {column(2)})},
+        {{"key_count", int64_t{2}}});
+  }
+  add("survival.count", {add("survival.cells", {time, event, edges})}, cells);
+  add("quantile.count", {gaps, literal({3, 2}, {0, 1, 1, 1.2, -1, 5})});
+  add("linalg.triangle", {x});
+  add("linalg.extended_product",
+      {x, add("linalg.residual", {x, literal({3}, {1, 2, 3}), time})});
+  add("linalg.scaled_gram",
+      {x, add("glm.working", {event, column(2)}, {{"family", "binomial"}})},
+      {{"intercept", true}});
+  add("glm.saturated", {time, event}, {{"family", "poisson"}});
+  return all;
+}
+
+TEST(RowPass, StatisticsDoNotDependOnTheSplit) {
+  ThreadPool pool(2, 64);
+  for (int seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random(seed);
+    const auto rows = static_cast<int64_t>(12 + random() % 60);
+    const Tensor data = SmallIntegers(random, rows, /*with_nan=*/false);
+    const bool of_one_site = seed % 3 == 0;
+    Graph sharded;
+    Graph whole;
+    const Operands parts =
+        StatisticsOf(sharded, ReadMatrix(sharded), of_one_site);
+    const Operands wholes = StatisticsOf(
+        whole, {whole.AddParameter({DType::kFloat64, {rows, kColumns}})},
+        of_one_site);
+    const auto cut = static_cast<int64_t>(1 + random() % rows);
+    const Split split = {
+        {0, of_one_site ? 0 : 1, of_one_site ? rows : cut, rows},
+        static_cast<int64_t>(1 + random() % 19),
+        static_cast<int64_t>(1 + random() % 12),
+        seed % 2 == 0 ? &pool : nullptr};
+    const std::vector<Tensor> expected = Evaluate(whole, data).value();
+    const std::vector<Tensor> actual = Evaluate(sharded, data, split).value();
+    for (size_t i = 0; i < parts.size(); ++i) {
+      SCOPED_TRACE(sharded.ProducerOf(parts[i].value).op->name);
+      const Tensor& found = actual[parts[i].value];
+      const Tensor& wanted = expected[wholes[i].value];
+      if (wanted.dtype() != DType::kFloat64) {
+        ExpectEqual(found, wanted);
+        continue;
+      }
+      EXPECT_THAT(ElementsOf<double>(found),
+                  testing::Pointwise(testing::NanSensitiveDoubleNear(1e-11),
+                                     ElementsOf<double>(wanted)));
+    }
+  }
+}
+
+TEST(Groups, CountAgainstTheLimitOnMemory) {
+  constexpr int64_t kGroups = 1000;
+  constexpr int64_t kAddends = 100;
+  std::vector<double> keys(kGroups);
+  std::iota(keys.begin(), keys.end(), 0);
+  const std::vector<Tensor> inputs(1 + kAddends, Tensor::Vector<double>(keys));
+  const TensorTypes types(inputs.size(), {DType::kFloat64, {kGroups}});
+  const Attributes attributes = {{"key_count", int64_t{1}}};
+  auto combiner = FindKernel(*FindOp("group_moments").value())
+                      ->combiner({attributes, types}, {})
+                      .value();
+  const int64_t spare = Tensor::SpareBytes();
+  ASSERT_THAT(combiner->Accumulate(inputs), IsOk());
+  // Each addend has at least a sum, a count, a mean and deviations.
+  EXPECT_GT(spare - Tensor::SpareBytes(), kGroups * kAddends * 4 * 8);
+  combiner.reset();
+  EXPECT_EQ(Tensor::SpareBytes(), spare);
 }
 
 TEST(RowPass, ThreadsDoNotChangeTheBits) {

@@ -51,6 +51,29 @@ std::string_view ContentsOfState(const OpDef& op) {
   if (op.name == "group_sum") {
     return "the keys, sums and row count of each group that is large enough";
   }
+  if (op.name == "group_moments") {
+    return "the keys and row count of each group that is large enough, with "
+           "each column's sum, count, mean and sum of squared deviations";
+  }
+  if (op.name == "cells.count") {
+    return "the row count of each cell that is large enough, and a flag for "
+           "each other";
+  }
+  if (op.name == "cells.sum") {
+    return "the sums and row count of each cell that is large enough, and a "
+           "flag for each other";
+  }
+  if (op.name == "cells.moments") {
+    return "the row count of each cell that is large enough, with each "
+           "column's count, mean and sum of squared deviations, and a flag for "
+           "each other";
+  }
+  if (op.name == "quantile.count" || op.name == "survival.count") {
+    return "exact counts, even of single rows";
+  }
+  if (op.name == "survival.cox") {
+    return "the log likelihood, score, information matrix and number of events";
+  }
   return "";
 }
 

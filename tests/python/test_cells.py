@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import insitu
+from approval_support import Operator
 from insitu._array import apply, apply_many
 from support import lift, write_sites
 
@@ -132,3 +133,47 @@ def test_nothing_is_left_of_withheld_moments(cluster, secure):
 def test_operands_that_a_kernel_cannot_take_are_refused(worker, op, inputs, attributes):
     with pytest.raises(insitu.PlanError):
         worker.execute(op, *map(np.asarray, inputs), **attributes)
+
+
+def test_an_approval_covers_levels_and_edges_and_says_what_leaves(frames, tmp_path):
+    sites = write_sites(tmp_path, "t", {"a": frames["a"]})
+    with insitu.local_cluster(sites, policy={"mode": "approved"}) as cluster:
+        t = cluster.connect().table("t")
+        x = t["x"]
+        requests = [
+            *(t.categorize("x", levels)["x"].value_counts() for levels in ([1, 2, 4], [1, 2, 5])),
+            *(insitu.histogram(x, edges) for edges in ([0, 2, 9], [0, 3, 9])),
+            *(insitu.cut(x, [0, 2, 9], right=right).value_counts() for right in (False, True)),
+            *(x.replace({1: new}).sum() for new in (2, 3)),
+            t.groupby("x").agg({"rare": "var"}),
+            t.categorize("x", [1, 2, 4]).groupby("x").agg({"rare": "var"}),
+        ]
+        for request in requests:
+            with pytest.raises(insitu.PolicyError) as caught:
+                request.compute()
+            assert caught.value.rule == "approval"
+        operator = Operator(cluster, "a")
+        assert len(operator.pending()) == len(requests)
+        lines = [line for line in str(operator.run()).splitlines() if " over " in line]
+        for op in ("group_moments(", "cells.moments("):
+            [line] = [line for line in lines if op in line]
+            assert "squared deviations" in line
+
+
+@pytest.mark.parametrize("columns", [1, 2, 7, 10, 32, 33])
+@pytest.mark.parametrize(("rows", "k"), [(1, 1), (32, 4), (77, 19)])
+def test_nearest_centres_and_their_sums_equal_numpys(worker, rows, columns, k):
+    """Narrow and wide rows take different kernels. Small integers make exact ties."""
+    random = np.random.default_rng(5)
+    x = random.integers(-3, 4, (rows, columns)).astype(float)
+    centres = random.integers(-3, 4, (k, columns)).astype(float)
+    # With a mean of zero, the scores are exact.
+    centres[-1] -= centres.sum(axis=0)
+    x[5::11, -1], x[7::13, 0] = np.nan, np.inf
+    is_finite = np.isfinite(x).all(axis=1)
+    squares = ((x[:, None] - centres) ** 2).sum(axis=2)
+    cell, distance = worker.execute("clusters.nearest", x, centres)
+    np.testing.assert_array_equal(cell, np.where(is_finite, squares.argmin(axis=1), np.nan))
+    np.testing.assert_array_equal(distance, np.where(is_finite, squares.min(axis=1), np.nan))
+    sums = worker.execute("cells.sum", cell, x, cells=k)[0]
+    np.testing.assert_array_equal(sums, [x[cell == i].sum(axis=0) for i in range(k)])

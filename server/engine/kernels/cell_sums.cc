@@ -7,6 +7,7 @@
 #include "common/base/errors.h"
 #include "server/engine/kernel.h"
 #include "server/engine/kernels/cell_state.h"
+#include "server/engine/kernels/simd_columns.h"
 
 namespace insitu {
 namespace {
@@ -28,10 +29,13 @@ class CellSums : public Combiner {
         has_sums_(has_sums) {}
 
   absl::Status Accumulate(absl::Span<const Tensor> inputs) override {
-    return ForEachRow(inputs, [this](int64_t cell, const double* row) {
-      double* sums = CellAt(cell) + kHeading;
-      AddRow(row, width_, sums, sums + width_);
-    });
+    RETURN_IF_ERROR(CountRows(inputs[0]));
+    if (width_ == 0) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const Tensor cells, inputs[0].Contiguous());
+    ASSIGN_OR_RETURN(const Tensor values, inputs[1].Contiguous());
+    simd::AddByCell(values.data<double>(), cells.size(), width_,
+                    cells.data<double>(), stride(), CellAt(0) + kHeading);
+    return absl::OkStatus();
   }
 
   absl::Status Merge(absl::Span<const Tensor> state) override {
@@ -124,23 +128,16 @@ class CellSums : public Combiner {
     return IsTooFew(support, min_cell);
   }
 
-  // Counts each row that is in a cell, and calls `add` with its cell and its
-  // values.
-  template <typename Add>
-  absl::Status ForEachRow(absl::Span<const Tensor> inputs, Add add) {
-    ASSIGN_OR_RETURN(const Tensor cells, inputs[0].Contiguous());
-    ASSIGN_OR_RETURN(const Tensor values,
-                     has_sums_ ? inputs[1].Contiguous() : cells);
-    const auto* row = values.data<double>();
-    for (const double position : cells.elements<double>()) {
-      if (IsCell(position, cells_)) {
-        const auto cell = static_cast<int64_t>(position);
-        CellAt(cell)[kRows] += 1;
-        add(cell, row);
-      } else if (!std::isnan(position)) {
+  // Fails unless each position is a cell or NaN.
+  absl::Status CountRows(const Tensor& positions) {
+    const auto* next = positions.data<double>();
+    const int64_t step = positions.strides()[0];
+    for (int64_t left = positions.dim(0); left > 0; --left, next += step) {
+      if (IsCell(*next, cells_)) {
+        CellAt(static_cast<int64_t>(*next))[kRows] += 1;
+      } else if (!std::isnan(*next)) {
         return NoSuchCellError();
       }
-      row += width_;
     }
     return absl::OkStatus();
   }
@@ -158,14 +155,6 @@ class CellSums : public Combiner {
   int64_t stride() const { return kHeading + 2 * width_; }
 
  private:
-  static void AddRow(const double* __restrict row, int64_t width,
-                     double* __restrict sums, double* __restrict support) {
-    for (int64_t i = 0; i < width; ++i) {
-      sums[i] += row[i];
-      support[i] += row[i] != 0 ? 1.0 : 0.0;
-    }
-  }
-
   Tensor state_;
   const int64_t cells_;
   const int64_t width_;
@@ -191,7 +180,14 @@ class CellMoments : public CellSums {
         deviations_(std::move(deviations)) {}
 
   absl::Status Accumulate(absl::Span<const Tensor> inputs) override {
-    return ForEachRow(inputs, [this](int64_t cell, const double* row) {
+    RETURN_IF_ERROR(CountRows(inputs[0]));
+    ASSIGN_OR_RETURN(const Tensor positions, inputs[0].Contiguous());
+    ASSIGN_OR_RETURN(const Tensor values, inputs[1].Contiguous());
+    for (int64_t index = 0; index < positions.size(); ++index) {
+      const double position = positions.data<double>()[index];
+      if (std::isnan(position)) continue;
+      const auto cell = static_cast<int64_t>(position);
+      const double* row = values.data<double>() + index * width();
       for (int64_t i = 0; i < width(); ++i) {
         if (std::isnan(row[i])) continue;
         const int64_t place = cell * stride() + kHeading + i;
@@ -199,7 +195,8 @@ class CellMoments : public CellSums {
         CellAt(0)[place] += 1;
         CellAt(0)[place + width()] += row[i] != 0 ? 1.0 : 0.0;
       }
-    });
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Merge(absl::Span<const Tensor> state) override {

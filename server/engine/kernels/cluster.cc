@@ -60,8 +60,8 @@ absl::StatusOr<Tensors> AssignNearestCentres(const KernelCall& call) {
                offsets);
   ASSIGN_OR_RETURN(Tensor positions, call.AllocateOutput(0));
   ASSIGN_OR_RETURN(Tensor distances, call.AllocateOutput(1));
-  const simd::Centres centres = {columns, padded, points.data<double>(),
-                                 transposed, offsets};
+  const simd::Centres centres = {
+      columns, count, padded, points.data<double>(), transposed, offsets};
   // A local array comes whole, and may take long.
   constexpr int64_t kRowsBetweenChecks = 4096;
   for (int64_t first = 0; first < x.dim(0); first += kRowsBetweenChecks) {

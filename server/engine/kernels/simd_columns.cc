@@ -1,6 +1,7 @@
 #include "server/engine/kernels/simd_columns.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "server/engine/kernels/simd_targets.h"
 
@@ -140,6 +141,33 @@ void AddStrip(Strip strip, size_t columns, double* sums) {
   }
 }
 
+// Adds to the sums and their counts, from `first` on in whole vectors. Returns
+// the first column that is left.
+template <typename Tag>
+HWY_INLINE size_t AddAndCount(Tag d, const double* row, size_t first,
+                              size_t columns, double* sums) {
+  for (; first + hn::Lanes(d) <= columns; first += hn::Lanes(d)) {
+    const auto x = hn::LoadU(d, row + first);
+    const auto ones = hn::IfThenZeroElse(hn::Eq(x, hn::Zero(d)), hn::Set(d, 1));
+    double* const sum = sums + first;
+    hn::StoreU(hn::Add(hn::LoadU(d, sum), x), d, sum);
+    hn::StoreU(hn::Add(hn::LoadU(d, sum + columns), ones), d, sum + columns);
+  }
+  return first;
+}
+
+void AddRowsByCell(const double* x, size_t rows, size_t columns,
+                   const double* cells, int64_t stride, double* out) {
+  for (size_t row = 0; row < rows; ++row, x += columns) {
+    if (std::isnan(cells[row])) continue;
+    double* const sums = out + static_cast<int64_t>(cells[row]) * stride;
+    // Narrower vectors take the rest, since masked stores are slow.
+    size_t done = AddAndCount(Doubles(), x, 0, columns, sums);
+    done = AddAndCount(hn::CappedTag<double, 2>(), x, done, columns, sums);
+    AddAndCount(hn::CappedTag<double, 1>(), x, done, columns, sums);
+  }
+}
+
 HWY_INLINE void CopyScaled(const double* x, size_t count, double factor,
                            double* out) {
   const Doubles d;
@@ -203,11 +231,17 @@ HWY_AFTER_NAMESPACE();
 namespace insitu::simd {
 
 HWY_EXPORT(Deviations);
+HWY_EXPORT(AddRowsByCell);
 HWY_EXPORT(Gram);
 
 void AddDeviations(const double* x, int64_t rows, int64_t columns,
                    const double* centres, bool squared, double* sums) {
   HWY_DYNAMIC_DISPATCH(Deviations)(x, rows, columns, centres, squared, sums);
+}
+
+void AddByCell(const double* x, int64_t rows, int64_t columns,
+               const double* cells, int64_t stride, double* out) {
+  HWY_DYNAMIC_DISPATCH(AddRowsByCell)(x, rows, columns, cells, stride, out);
 }
 
 bool TryAddGram(const double* x, int64_t rows, int64_t columns, double* out) {

@@ -22,6 +22,12 @@ bool TryAddGram(const double* x, int64_t rows, int64_t columns, double* out);
 bool TryAddScaledGram(const double* x, int64_t rows, int64_t columns,
                       const double* factors, bool intercept, double* out);
 
+// Adds each row to the `columns` sums at out + cells[row] * stride, and counts
+// its non-zero elements in the `columns` places after them. A cell is a whole
+// number that `out` has room for, or NaN to skip the row.
+void AddByCell(const double* x, int64_t rows, int64_t columns,
+               const double* cells, int64_t stride, double* out);
+
 }  // namespace insitu::simd
 
 #endif  // SERVER_ENGINE_KERNELS_SIMD_COLUMNS_H_

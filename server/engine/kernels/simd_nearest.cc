@@ -104,22 +104,95 @@ HWY_INLINE double SquaredDistance(const double* a, const double* b,
   return hn::ReduceSum(d, hn::MulAdd(gap, gap, sum));
 }
 
+// A tile of a narrow matrix is turned so that each row has a lane. That spares
+// the search across lanes, which costs more than a short row's scores.
+constexpr size_t kTileRows = 32;
+constexpr size_t kMostNarrowColumns = 32;
+
+// As ChooseCentres, with the same bits, for two vectors of a turned tile.
+HWY_INLINE void ChooseCentresByLane(const double* tile, const Centres& centres,
+                                    double* winners) {
+  constexpr size_t kCentres = 4;
+  const Doubles d;
+  const size_t lanes = hn::Lanes(d);
+  Best upper = {hn::Set(d, kInfinity), hn::Set(d, kInfinity)};
+  Best lower = upper;
+  for (int64_t first = 0; first < centres.count; first += kCentres) {
+    Lanes of_upper[kCentres];
+    Lanes of_lower[kCentres];
+    HWY_UNROLL(4)
+    for (size_t j = 0; j < kCentres; ++j) {
+      of_upper[j] = of_lower[j] = hn::Set(d, centres.offsets[first + j]);
+    }
+    const double* batch = centres.transposed + first;
+    for (int64_t i = 0; i < centres.columns;
+         ++i, batch += centres.padded_count) {
+      const Lanes x_upper = hn::Load(d, tile + i * kTileRows);
+      const Lanes x_lower = hn::Load(d, tile + i * kTileRows + lanes);
+      HWY_UNROLL(4)
+      for (size_t j = 0; j < kCentres; ++j) {
+        const Lanes step = hn::Set(d, batch[j]);
+        of_upper[j] = hn::NegMulAdd(x_upper, step, of_upper[j]);
+        of_lower[j] = hn::NegMulAdd(x_lower, step, of_lower[j]);
+      }
+    }
+    Lanes position = hn::Set(d, static_cast<double>(first));
+    HWY_UNROLL(4)
+    for (size_t j = 0; j < kCentres; ++j) {
+      upper.Offer(of_upper[j], position);
+      lower.Offer(of_lower[j], position);
+      position = hn::Add(position, hn::Set(d, 1));
+    }
+  }
+  hn::StoreU(upper.position, d, winners);
+  hn::StoreU(lower.position, d, winners + lanes);
+}
+
+// For 1 to kTileRows rows. `winners` has room for a whole tile.
+HWY_INLINE void ChooseInTile(const double* x, size_t count,
+                             const Centres& centres, double* winners) {
+  const size_t columns = centres.columns;
+  // The last row stands in for those beyond it.
+  auto row_at = [&](size_t row) {
+    return x + std::min(row, count - 1) * columns;
+  };
+  if (columns > kMostNarrowColumns) {
+    for (size_t first = 0; first < count; first += kRows) {
+      const double* rows[kRows];
+      for (size_t row = 0; row < kRows; ++row) rows[row] = row_at(first + row);
+      ChooseCentres(rows, centres, winners + first);
+    }
+    return;
+  }
+  HWY_ALIGN double tile[kMostNarrowColumns * kTileRows];
+  for (size_t first = 0; first < kTileRows; first += kRows) {
+    const double* rows[kRows];
+    for (size_t row = 0; row < kRows; ++row) rows[row] = row_at(first + row);
+    for (size_t i = 0; i < columns; ++i) {
+      HWY_UNROLL(4)
+      for (size_t row = 0; row < kRows; ++row) {
+        tile[i * kTileRows + first + row] = rows[row][i];
+      }
+    }
+  }
+  for (size_t first = 0; first < count; first += 2 * hn::Lanes(Doubles())) {
+    ChooseCentresByLane(tile + first, centres, winners + first);
+  }
+}
+
 void Nearest(const double* x, size_t count, const Centres& centres,
              double* positions, double* squared_distances) {
   const size_t columns = centres.columns;
-  for (size_t first = 0; first < count; first += kRows) {
-    const double* rows[kRows];
-    for (size_t row = 0; row < kRows; ++row) {
-      rows[row] = x + std::min(first + row, count - 1) * columns;
-    }
-    double winners[kRows];
-    ChooseCentres(rows, centres, winners);
-    for (size_t row = 0; row < std::min(kRows, count - first); ++row) {
+  for (size_t first = 0; first < count; first += kTileRows) {
+    const size_t rows = std::min(kTileRows, count - first);
+    double winners[kTileRows];
+    ChooseInTile(x, rows, centres, winners);
+    for (size_t row = 0; row < rows; ++row, x += columns) {
       double distance = kNone;
       if (winners[row] < kInfinity) {
-        const auto winner = static_cast<size_t>(winners[row]);
-        distance = SquaredDistance(rows[row], centres.points + winner * columns,
-                                   columns);
+        const auto winner = static_cast<int64_t>(winners[row]);
+        distance =
+            SquaredDistance(x, centres.points + winner * columns, columns);
       }
       const bool is_found = distance < kInfinity;
       positions[first + row] = is_found ? winners[row] : kNone;

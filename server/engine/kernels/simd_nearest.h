@@ -12,7 +12,8 @@ inline constexpr int64_t kCentreBatch = 16;
 
 struct Centres {
   int64_t columns = 0;
-  // A multiple of kCentreBatch.
+  int64_t count = 0;
+  // The next multiple of kCentreBatch.
   int64_t padded_count = 0;
   // Row-major, with a row for each centre whose offset is finite.
   const double* points = nullptr;

@@ -131,6 +131,26 @@ def test_bounds_are_narrow_wherever_the_predictions_lie(session, cohort, scale):
     assert result.rows == COHORT_ROWS
 
 
+@pytest.mark.parametrize("outliers", [0, 1, 2, 3])
+def test_the_total_less_the_bins_is_never_the_prediction_of_a_few_rows(session, cohort, outliers):
+    def derive(t):
+        p = np.where(t["risk"] > 0.4, 0.5, 0.3) + t["risk"] / 20
+        for rank, risk in enumerate(cohort["risk"].nlargest(outliers)):
+            p = np.where(abs(t["risk"] - risk) < 1e-12, 0.987 - rank / 10, p)
+        return t.assign(p=p)
+
+    result, rows = validate("p", derive(session.table("cohort")), "event"), derive(cohort)
+    bins = result.calibration
+    assert bins["partial"].sum() == outliers
+    assert result.expected == pytest.approx(rows["p"].sum())
+    shown = bins.dropna(subset="predicted")
+    assert len(shown) == (1 if outliers in (1, 2) else 2)
+    hidden = len(rows) - shown["count_low"].sum()
+    assert hidden == 0 or hidden >= 3
+    for low, high, predicted in shown[["from", "to", "predicted"]].to_numpy():
+        assert predicted == pytest.approx(rows["p"][rows["p"].between(low, high)].mean())
+
+
 def test_small_and_empty_sites_get_fewer_bins(session, cohort):
     t = session.table("cohort")
     chosen = cohort[(cohort["grade"] == 4) & (cohort["smoker"])]

@@ -149,6 +149,35 @@ double ShareOfEvents(int64_t events, int64_t others) {
   return static_cast<double>(events) / static_cast<double>(events + others);
 }
 
+// The sum of all predictions, less those of the bins, is that of the withheld
+// rows. While they are too few for a cell, the smallest bin's sum joins them.
+void CoverWithheldRows(const Input& input, double rows,
+                       std::vector<ScoreBin>& bins) {
+  int64_t min_cell = 0;
+  for (const SitePolicy& site : input.sites) {
+    if (!site.is_public) min_cell = std::max(min_cell, site.min_cell);
+  }
+  auto released = [](const ScoreBin* bin) {
+    return bin->others.released + bin->events.released;
+  };
+  double hidden = rows;
+  bool is_partial = false;
+  std::vector<ScoreBin*> covers;
+  for (ScoreBin& bin : bins) {
+    hidden -= released(&bin);
+    is_partial = is_partial || bin.others.partial || bin.events.partial;
+    if (bin.others.sum + bin.events.sum > 0) covers.push_back(&bin);
+  }
+  if (!is_partial) return;
+  std::ranges::stable_sort(covers, {}, released);
+  for (ScoreBin* cover : covers) {
+    if (hidden >= static_cast<double>(min_cell)) return;
+    hidden += released(cover);
+    cover->others.released = cover->events.released = 0;
+    cover->others.sum = cover->events.sum = 0;
+  }
+}
+
 // Empty bins have no row.
 ResultTable CalibrationTable(const std::vector<ScoreBin>& bins) {
   constexpr double kUnknown = std::numeric_limits<double>::quiet_NaN();
@@ -241,10 +270,11 @@ absl::StatusOr<Results> Validate(ProcedureCall& call) {
 
   // To the last bit, these are the edges of np.linspace(0, 1, count + 1).
   ASSIGN_OR_RETURN(
-      const std::vector<ScoreBin> bins,
+      std::vector<ScoreBin> bins,
       calibration_bins.Count(totals.rows, [](double position, double count) {
         return position * (1 / count);
       }));
+  CoverWithheldRows(call.input(), totals.rows, bins);
   ASSIGN_OR_RETURN(const StepResult input, call.Run(input_step));
   return Results{ValidationSummary(totals, input.Number(0), counts, ranking),
                  CalibrationTable(bins), std::move(ranking.curve)};

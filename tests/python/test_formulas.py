@@ -24,6 +24,13 @@ def hinge(x, knot):
     return np.maximum(x - knot, 0)
 
 
+def then(x, actions):
+    """Takes the next action while the formula is evaluated."""
+    if actions:
+        actions.pop()()
+    return x
+
+
 @pytest.fixture(scope="module")
 def cohort():
     return in_site_order(make_cohort())
@@ -191,6 +198,23 @@ def test_other_rows_are_predicted_with_the_moments_of_the_fit(t, cohort):
     expected = smf.glm(formula, cohort[cohort["age"] < 60], family=sm.families.Binomial()).fit()
     predictions = fit.predict(t[t["age"] >= 60]).compute()
     np.testing.assert_allclose(predictions, expected.predict(cohort[cohort["age"] >= 60]), 1e-6)
+
+
+def test_a_file_that_changes_after_the_moments_starts_the_fit_over(cohort, tmp_path):
+    path, rows = tmp_path / "rows.csv", cohort[["y", "age", "dose"]].copy()
+
+    def grow_older():
+        rows["age"] *= 10
+        rows.to_csv(path, index=False)
+
+    grow_older()
+    formula = "y ~ center(age) + then(dose, changes)"
+    with insitu.local_cluster({"east": {"rows": path}}) as cluster, cluster.connect() as session:
+        changes = [grow_older] * 2
+        assert_same_fit(glm(formula, session.table("rows")), smf.ols(formula, rows).fit())
+        changes += [grow_older] * 3
+        with raises_at_next_line(insitu.DataError, "the data at east kept changing"):
+            glm(formula, session.table("rows"))
 
 
 def test_a_comparison_with_a_missing_cell_drops_the_row(t, cohort):

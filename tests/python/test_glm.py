@@ -1,5 +1,9 @@
 """`glm` against statsmodels and scikit-learn on the pooled rows, and what it diagnoses."""
 
+import copy
+import pickle
+
+import mpmath
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -143,6 +147,81 @@ def test_a_fit_equals_statsmodels(table, complete, name, columns, cov_type):
     assert (fit.nobs, fit.dropped) == (len(complete), 400 - len(complete))
     assert list(fit.rows.values()) == complete.groupby("site").size().tolist()
     assert fit.method == ("qr" if family == "gaussian" else "cholesky")
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_family_may_be_statsmodels_own(table, complete, name):
+    *_, response, theirs = FAMILIES[name]
+    fit = glm(formula=f"{response} ~ x", data=table, family=theirs)
+    assert_equal_fits(fit, reference(f"{response} ~ x", complete, theirs))
+
+
+def test_true_is_the_event_of_a_boolean_response(table, complete):
+    expected = reference("event ~ x", complete, sm.families.Binomial())
+    assert_equal_fits(glm("y ~ x", table.assign(y=table["event"] == 1), "binomial"), expected)
+
+
+def test_a_dot_leaves_out_the_offset_and_the_weights(table, complete):
+    columns = {"offset": "shift", "var_weights": "precision"}
+    fit = glm("visits ~ .", table[["visits", "x", *columns.values()]], "poisson", **columns)
+    assert_equal_fits(fit, reference("visits ~ x", complete, sm.families.Poisson(), **columns))
+
+
+def precise_row(family, y, eta):
+    """The deviance, its first two derivatives over -2 and 2, and Pearson's square for gamma."""
+    mean = mpmath.exp(eta)
+    if family == "poisson":
+        return 2 * (y * mpmath.log(y / mean or 1) - y + mean), y - mean, mean, 0
+    return 2 * (y / mean - 1 - mpmath.log(y / mean)), y / mean - 1, y / mean, (y / mean - 1) ** 2
+
+
+@mpmath.workdps(40)
+def precise_fit(family, X, y, offset, start):
+    """Estimates, standard errors and deviance with the log link, by Newton's method."""
+    X, estimates = X.astype(object) * mpmath.mpf(1), start.astype(object)
+    for _ in range(5):
+        rows = [precise_row(family, *row) for row in zip(y, X @ estimates + offset, strict=True)]
+        deviance, score, weight, pearson = np.array(rows).T
+        inverse = np.array((mpmath.matrix((X.T * weight) @ X) ** -1).tolist())
+        estimates = estimates + inverse @ (score @ X)
+    if family == "gamma":
+        scale = pearson.sum() / (len(y) - len(estimates))
+        inverse = np.array((mpmath.matrix(X.T @ X) ** -1).tolist()) * scale
+    return estimates.astype(float), inverse.diagonal().astype(float) ** 0.5, float(deviance.sum())
+
+
+@pytest.mark.parametrize(("family", "response"), [("poisson", "visits"), ("gamma", "cost")])
+def test_means_that_statsmodels_clips_equal_a_fit_in_40_digits(table, complete, family, response):
+    def derive(t):
+        is_far = (t["z"] > 55) & (t["visits"] < 1) if family == "poisson" else t["z"] > 60
+        return t.assign(far=(-70.0 if family == "poisson" else 45.0) * is_far)
+
+    fit = glm(f"{response} ~ x", derive(table), family, link="log", offset="far")
+    rows = derive(complete)
+    X, y, offset = sm.add_constant(rows[["x"]]).to_numpy(), rows[response].tolist(), rows["far"]
+    start = fit.params.to_numpy() + 0.01
+    estimates, errors, deviance = precise_fit(family, X, y, offset.to_numpy(), start)
+    null_deviance = precise_fit(family, X[:, :1], y, offset.to_numpy(), start[:1])[2]
+    np.testing.assert_allclose(fit.params, estimates, rtol=1e-9)
+    np.testing.assert_allclose(fit.bse, errors, rtol=1e-7)
+    np.testing.assert_allclose([fit.deviance, fit.null_deviance], [deviance, null_deviance], 1e-9)
+
+
+@pytest.mark.parametrize(("unit", "response_unit"), [(1e-120, 1), (1e120, 1), (1e-120, 1e-120)])
+def test_units_do_not_matter(table, complete, unit, response_unit):
+    fit = glm("y ~ u", table.assign(u=table["x"] * unit, y=table["level"] * response_unit))
+    expected = reference("level ~ x", complete, sm.families.Gaussian())
+    np.testing.assert_allclose(fit.tvalues, expected.tvalues, rtol=1e-9)
+    assert fit.params["u"] * unit / response_unit == pytest.approx(expected.params["x"], rel=1e-9)
+
+
+def test_a_pickled_fit_keeps_its_figures(table):
+    fit = glm("event ~ center(x) + C(ward)", table, "binomial")
+    loaded = pickle.loads(pickle.dumps(fit))
+    assert (repr(loaded), loaded.manifest()) == (repr(fit), fit.manifest())
+    with raises_at_next_line(insitu.PlanError, "pickled", "to_onnx"):
+        loaded.predict(table)
+    assert copy.deepcopy(fit).to_onnx() == fit.to_onnx()
 
 
 @pytest.mark.parametrize("formula", ["visits ~ 1", "visits ~ x - 1", "visits ~ 0 + C(ward) * x"])
@@ -305,6 +384,19 @@ def test_an_outlier_or_a_steep_slope_is_not_separation(table, complete):
         ("level ~ x", {"link": "log"}, insitu.PlanError, "`link` must be identity"),
         ("level ~ x", {"ridge": -1}, insitu.PlanError, "`ridge`"),
         ("level ~ x", {"offset": np.ones(400)}, insitu.PlanError, "`offset` must be a column's"),
+        ("I(1e-170 * level) ~ x", {}, insitu.DataError, "level)` is too small to square"),
+        ("I(1e200 * level) ~ x", {}, insitu.DataError, "level)` is too large to square"),
+        ("level ~ I(1e-158 * x)", {}, insitu.DataError, "x)` is beyond the range of a float"),
+        ("I(1e-99 * z) ~ I(1e99 * x)", {}, insitu.DataError, "x)` is beyond the range of a float"),
+        ("event ~ I(1e-158 * x)", {"family": "binomial"}, insitu.DataError, "beyond the range"),
+        ("visits ~ x", {"family": sm.families.Tweedie()}, insitu.PlanError, "`family` must be"),
+        (
+            "event ~ x",
+            {"family": sm.families.Binomial(sm.families.links.Probit())},
+            insitu.PlanError,
+            "`link` must be logit",
+        ),
+        ("cost ~ x", {"family": sm.families.Gamma(), "link": "log"}, insitu.PlanError, "own link"),
         ("x + z", {}, insitu.PlanError, "needs a response"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import re
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -96,3 +97,12 @@ def test_nist_over_three_sites_has_the_digits_of_numpys_qr(nist, name):
     assert len(fit.sites) == 3
     assert digits(fit.params, estimates) >= digits(theirs, estimates) - 1
     assert digits(fit.bse, errors) >= digits(their_errors, errors) - 1
+
+
+def test_filip_is_limited_by_the_rounding_of_its_design(nist):
+    y, X, estimates, _ = read_nist("Filip")
+    fit = glm("y ~ 0 + " + " + ".join(f"x{j}" for j in range(X.shape[1])), nist.table("Filip"))
+    with mpmath.workdps(80):
+        exact = np.array(list(mpmath.lu_solve(mpmath.matrix(X), mpmath.matrix(y))), float)
+    assert digits(exact, estimates) < 8
+    assert digits(fit.params, exact) > 10

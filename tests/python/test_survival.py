@@ -1,6 +1,7 @@
 """Kaplan-Meier and Cox against statsmodels, and what their ops let out of a site."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -134,6 +135,27 @@ def test_cox_equals_statsmodels_in_a_round_for_each_iteration(session, frame, da
     assert fit.run.rounds == fit.iterations + 1 <= 8
 
 
+def test_the_time_and_the_event_may_be_lazy(session, frame):
+    t = session.table("public")
+    # A comparison with a missing dose is no censoring.
+    rows = frame.dropna().assign(died=1 * (frame["dose"] > 0))
+    assert_fits(cox("time ~ age", t, event=t["dose"] > 0), reference_model("age", rows))
+    curves = kaplan_meier(t, t["time"] / 2, t["dose"] > 0, grid=GRID, by="arm")
+    assert_curves(curves, rows.assign(time=rows["time"] / 2), GRID, "arm")
+    with pytest.raises(insitu.PlanError, match="`by` cannot be lazy; assign"):
+        kaplan_meier(t, "time", "died", grid=GRID, by=t["arm"])
+
+
+def test_a_dot_leaves_out_the_event_and_a_fit_can_be_pickled(session, frame):
+    fit = cox("time ~ .", session.table("public")[["time", "died", "age"]], event="died")
+    assert_fits(pickle.loads(pickle.dumps(fit)), reference_model("age", frame))
+
+
+def test_cox_refuses_a_term_whose_variance_would_overflow(session):
+    with pytest.raises(insitu.DataError, match=r"age\)` is too small to square"):
+        cox("time ~ I(1e-158 * age)", session.table("public"), event="died")
+
+
 def test_cox_with_one_site_and_with_sites_that_have_no_rows_or_no_events(session, frame):
     t = session.table("guarded")
     north = reference_model("age", frame[frame["site"] == 1])
@@ -247,7 +269,7 @@ def test_bad_options_are_named(session):
         with pytest.raises(insitu.PlanError, match=message):
             cox(formula, t, event="died")
     with pytest.raises(insitu.DataError, match=r"did not converge in 2 .*`age`"):
-        cox("time ~ age", t, event="died", max_iterations=2)
+        cox("time ~ age", t, event="died", maxiter=2)
     with pytest.raises(insitu.DataError, match="no row has an event"):
         cox("time ~ age", t[t["died"] == 0], event="died")
 

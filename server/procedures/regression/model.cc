@@ -26,8 +26,8 @@ absl::StatusOr<std::string> NumericColumn(const ProcedureCall& call,
       column.kind == ColumnKind::kTimestamp) {
     return option.Error(absl::StrCat(
         "needs numbers, but `", name, "` holds ", ContentOf(column.kind),
-        "; derive a column of numbers from it. A site can list words for a "
-        "missing value under `missing`"));
+        "; derive a column of numbers from it, as by a comparison with one "
+        "level. A site can list words for a missing value under `missing`"));
   }
   return name;
 }

@@ -94,6 +94,7 @@ class Newton {
       totals_ = start.totals;
       if (first.dependent() >= 0) return CollinearityError(model_, first);
       RETURN_IF_ERROR(CheckResponseVaries());
+      RETURN_IF_ERROR(CheckResponseSize(start, first));
       return Iterate(start, first);
     }
   }
@@ -115,6 +116,17 @@ class Newton {
     if (std::isfinite(model_.Link(mean))) return absl::OkStatus();
     return DataError("`", model_.response, "` is ", mean == 0 ? 0 : 1,
                      " in every row, so the estimates have no finite value");
+  }
+
+  // Squared residuals that underflow would pass for a perfect fit.
+  absl::Status CheckResponseSize(const Start& start,
+                                 const Triangle& first) const {
+    if (!model_.is_gaussian()) return absl::OkStatus();
+    const double size = start.sums.score.cwiseQuotient(first.lengths())
+                            .lpNorm<Eigen::Infinity>();
+    if (size == 0 || (size > 1e-140 && size < 1e154)) return absl::OkStatus();
+    return DataError("`", model_.response, "` is too ",
+                     size < 1 ? "small" : "large", " to square; rescale it");
   }
 
   absl::StatusOr<Solution> Iterate(const Start& start, const Triangle& first) {

@@ -24,11 +24,22 @@ struct Fit {
   Matrix covariance;
 };
 
+absl::Status CheckVariances(const Model& model, const Vector& variances) {
+  for (Eigen::Index j = 0; j < variances.size(); ++j) {
+    if (std::isnormal(variances[j])) continue;
+    return DataError("the variance of the estimate for `",
+                     model.design.names[j],
+                     "` is beyond the range of a float; rescale that column");
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Fit> Complete(const Model& model, const Solution& solution,
                              Steps& steps) {
   Fit fit;
   const Matrix inverse = solution.expected.Inverse();
   const Vector variances = inverse.diagonal();
+  RETURN_IF_ERROR(CheckVariances(model, variances));
   fit.parameters =
       static_cast<double>(model.width()) - PenaltyOf(model).dot(variances);
   fit.residual_degrees = solution.totals.observations - fit.parameters;
@@ -46,6 +57,10 @@ absl::StatusOr<Fit> Complete(const Model& model, const Solution& solution,
                       likelihood_scale,
                       model.is_robust ? solution.observed.Inverse() : inverse));
   if (model.estimates_scale()) fit.scale = scale_of(fit.sums.pearson);
+  // A perfect fit has a scale of 0, or none.
+  if (fit.scale > 0) {
+    RETURN_IF_ERROR(CheckVariances(model, variances * fit.scale));
+  }
   fit.covariance =
       model.is_robust ? fit.sums.robust_covariance : inverse * fit.scale;
   return fit;

@@ -30,6 +30,8 @@ constexpr double kVanishedInformation = 1e-4;
 // A step that shrinks a pivot by more has leapt to where the likelihood is
 // flat, and nothing tells a finite maximum from none.
 constexpr double kMostPivotLoss = 100;
+// Below this a variance, which is at least its inverse, may overflow.
+constexpr double kLeastInformation = 1e-280;
 constexpr int kMaxRefusedSteps = 3;
 
 // The Cholesky factor of a matrix's leading columns, up to the first that
@@ -175,7 +177,7 @@ class CoxFit {
     }
     return DataError("the fit did not converge in ", max_iterations_,
                      " iteration(s); still moving: ", Movers(step),
-                     ". Raise `max_iterations`, or simplify the model");
+                     ". Raise `maxiter`, or simplify the model");
   }
 
   absl::Status CheckEstimable() const {
@@ -185,8 +187,11 @@ class CoxFit {
                        "` is 0 in all that have every term");
     }
     for (Eigen::Index i = 0; i < null_.score.size(); ++i) {
-      if (std::isfinite(null_.information(i, i))) continue;
-      return DataError("`", names_[i], "` is too large to square; scale it");
+      const double square = null_.information(i, i);
+      const bool is_small = square > 0 && square < kLeastInformation;
+      if (std::isfinite(square) && !is_small) continue;
+      return DataError("`", names_[i], "` is too ",
+                       is_small ? "small" : "large", " to square; scale it");
     }
     if (!null_.IsFinite()) return DataError("the sites' sums are not finite");
     const LeadingFactor factor(null_.information);
@@ -262,7 +267,7 @@ ResultTable HazardRatioTable(const Strings& names, const Vector& beta,
 absl::StatusOr<Results> Cox(ProcedureCall& call) {
   ASSIGN_OR_RETURN(const FollowUp follow_up, ReadFollowUp(call));
   ASSIGN_OR_RETURN(const int64_t max_iterations,
-                   call.options()["max_iterations"].Integer(1, 1000, 100));
+                   call.options()["maxiter"].Integer(1, 1000, 100));
   ASSIGN_OR_RETURN(const Design design,
                    BuildDesign(call, {follow_up.time, follow_up.event},
                                Intercept::kAbsorbed));

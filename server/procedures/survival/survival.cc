@@ -56,10 +56,10 @@ void DeclareSurvival(std::vector<ProcedureDef>& procedures) {
   procedures.push_back({.name = "kaplan_meier",
                         .options = {"time", "event", "grid", "by", "alpha"},
                         .run = KaplanMeier});
-  procedures.push_back({.name = "cox",
-                        .options = {"time", "event", "terms", "intercept",
-                                    "alpha", "max_iterations"},
-                        .run = Cox});
+  procedures.push_back(
+      {.name = "cox",
+       .options = {"time", "event", "terms", "intercept", "alpha", "maxiter"},
+       .run = Cox});
 }
 
 }  // namespace insitu::procedures

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -57,10 +58,40 @@ def check_table(table: object) -> None:
         raise plan_error(f"the data must be a lazy table, as from s.table(), and not a {kind}")
 
 
-def prepare(formula: str, table: Table, timeout: float | None = None) -> Prepared:
-    """Runs nothing at the sites but the moments of center() and scale(), within `timeout`."""
+def with_column(prepared: Prepared, role: str, values: object) -> tuple[Prepared, str]:
+    """For an argument that is a column's name or a lazy array. Gives the column's name.
+
+    An array becomes a transform, so that predict() can compute it for other rows.
+    """
+    if isinstance(values, str):
+        return prepared, values
+    if not isinstance(values, Array):
+        kind = type(values).__name__
+        raise plan_error(f"`{role}` must be a column's name or a lazy array, and not a {kind}")
+    transform = Expression(prepared.source, values)
+    if role == "offset":
+        transform.check_row_wise(role)
+    name = role
+    while name in prepared.table.columns:
+        name += "'"
+    table = prepared.table.assign(**{name: transform.guarded(np.inf)})
+    return replace(prepared, table=table, transforms=prepared.transforms | {name: transform}), name
+
+
+def without_formula(table: Table) -> Prepared:
     check_table(table)
-    syntax = parse(formula, table.columns)
+    return Prepared(table, None, None, options={}, source=table, transforms={})
+
+
+def prepare(
+    formula: str, table: Table, timeout: float | None = None, taken: Container[str] = ()
+) -> Prepared:
+    """Runs nothing at the sites but the moments of center() and scale(), within `timeout`.
+
+    `.` leaves out the columns that are `taken` for another role.
+    """
+    check_table(table)
+    syntax = parse(formula, [name for name in table.columns if name not in taken])
     frame, _ = _user_frame()
     factors = _Factors(table, Evaluator(table, frame, timeout))
     response = None if syntax.response is None else factors.response(syntax.response)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import statistics
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,9 +12,8 @@ import pandas as pd
 from insitu._array import Array
 from insitu._errors import plan_error
 from insitu._table import Table
-from insitu.stats._expression import Expression
 from insitu.stats._forest import forest
-from insitu.stats._formula import Prepared, prepare
+from insitu.stats._formula import Prepared, prepare, with_column
 from insitu.stats._predictor import Predictor
 from insitu.stats._procedure import Outcome, Procedure, Request
 from insitu.stats._result import Result, Summary
@@ -128,8 +126,8 @@ class GLMResult(Result):
 @Procedure
 def glm(
     formula: str,
-    table: Table,
-    family: Literal["gaussian", "binomial", "poisson", "gamma"] = "gaussian",
+    data: Table,
+    family: object = "gaussian",
     *,
     link: str | None = None,
     offset: str | Array | None = None,
@@ -144,18 +142,21 @@ def glm(
 ) -> Request[GLMResult]:
     """Fits a generalised linear model to the pooled rows. Rows with a missing term are dropped.
 
-    `offset` and the weights are columns of `table`, by name or as lazy arrays. `ridge` times the
+    `family` is "gaussian", "binomial", "poisson" or "gamma", or statsmodels' object for one.
+    `offset` and the weights are columns of `data`, by name or as lazy arrays. `ridge` times the
     sum of the squared coefficients, other than the intercept, is added to the deviance.
     Collinearity and separation raise a DataError that names the columns.
     """
-    prepared = prepare(formula, table, timeout)
+    family, link = _family_and_link(family, link)
+    given = {"offset": offset, "freq_weights": freq_weights, "var_weights": var_weights}
+    taken = [values for values in given.values() if isinstance(values, str)]
+    prepared = prepare(formula, data, timeout, taken)
     if prepared.response is None:
         raise plan_error("the formula needs a response, as in `y ~ x`")
     columns = {}
-    given = {"offset": offset, "freq_weights": freq_weights, "var_weights": var_weights}
     for role, values in given.items():
         if values is not None:
-            prepared, columns[role] = _with_column(prepared, role, values)
+            prepared, columns[role] = with_column(prepared, role, values)
     options = {
         **prepared.options,
         **columns,
@@ -174,19 +175,11 @@ def glm(
     return Request("glm", prepared.table, options, finish, timeout, progress)
 
 
-def _with_column(prepared: Prepared, role: str, values: object) -> tuple[Prepared, str]:
-    """An array becomes a transform, so that predict() can compute it for other rows."""
-    if isinstance(values, str):
-        return prepared, values
-    if not isinstance(values, Array):
-        kind = type(values).__name__
-        raise plan_error(f"`{role}` must be a column's name or a lazy array, and not a {kind}")
-    transform = Expression(prepared.source, values)
-    if role == "offset":
-        transform.check_row_wise(role)
-    name = role
-    while name in prepared.table.columns:
-        name += "'"
-    table = prepared.table.assign(**{name: transform.guarded(np.inf)})
-    transforms = prepared.transforms | {name: transform}
-    return dataclasses.replace(prepared, table=table, transforms=transforms), name
+def _family_and_link(family: object, link: str | None) -> tuple[object, str | None]:
+    """One of statsmodels' families becomes the names of itself and its link."""
+    if not type(family).__module__.startswith("statsmodels."):
+        return family, link
+    if link is not None:
+        raise plan_error("a family of statsmodels' has its own link, so leave `link` out")
+    theirs = type(getattr(family, "link", None)).__name__.lower().replace("_", "")
+    return type(family).__name__.lower(), "inverse" if theirs == "inversepower" else theirs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator
 from contextvars import ContextVar
 
@@ -11,21 +12,40 @@ import numpy as np
 from insitu._array import Array
 from insitu._errors import DataError
 from insitu._graph import constant
+from insitu._reports import Run
 from insitu._source import located
 
-# In a dry run, the plans of the moments that would have been computed.
-_plans: ContextVar[list[str] | None] = ContextVar("plans", default=None)
+
+@dataclasses.dataclass
+class MomentJobs:
+    """The jobs that the moments of one call took. In a dry run, the plans that they would have."""
+
+    is_dry: bool
+    plans: list[str] = dataclasses.field(default_factory=list)
+    runs: list[Run] = dataclasses.field(default_factory=list)
+
+    def changed_sites(self, last: Run) -> list[str]:
+        """Those at which these jobs and `last` did not all read one version of a dataset."""
+        versions: dict[tuple[str, str], set[str]] = {}
+        for run in (*self.runs, last):
+            for source in run._manifest.sources:
+                key = source.site, source.dataset
+                versions.setdefault(key, set()).add(source.dataset_version)
+        return sorted({site for (site, _), seen in versions.items() if len(seen) > 1})
+
+
+_jobs: ContextVar[MomentJobs] = ContextVar("jobs")
 
 
 @contextlib.contextmanager
-def only_planned() -> Iterator[list[str]]:
-    """Meanwhile no moment is computed, and the list gets the text of each one's plan."""
-    plans: list[str] = []
-    token = _plans.set(plans)
+def moment_jobs(*, is_dry: bool) -> Iterator[MomentJobs]:
+    """A formula is evaluated within this."""
+    jobs = MomentJobs(is_dry)
+    token = _jobs.set(jobs)
     try:
-        yield plans
+        yield jobs
     finally:
-        _plans.reset(token)
+        _jobs.reset(token)
 
 
 class Moments:
@@ -39,11 +59,15 @@ class Moments:
 
     def pool(self, *moments: Array) -> list[Array]:
         stacked: Array = np.stack(moments)  # type: ignore[assignment]
-        if (plans := _plans.get()) is not None:
-            plans.append(stacked.explain())
+        jobs = _jobs.get()
+        if jobs.is_dry:
+            jobs.plans.append(stacked.explain())
             numbers = np.ones(len(moments))
         else:
-            numbers = stacked.compute(self._timeout)
+            (numbers,), run = stacked._coordinator.run_reported(
+                [stacked._output], [stacked._decode], self._timeout
+            )
+            jobs.runs.append(run)
         if not np.isfinite(numbers).all():
             raise DataError(
                 located(

@@ -53,8 +53,8 @@ class Predictor:
         link: str,
         offset: str | None,
     ) -> None:
-        self._prepared = prepared
-        self._inverse_link = _INVERSE_LINKS[link]
+        self._formula: Prepared | None = prepared
+        self._link = link
         self._offset = offset
         self._factors: dict[str, _Factor] = {}
         # By the design's column: the factors whose product it is, each with a level or None.
@@ -72,17 +72,30 @@ class Predictor:
                 self._parts.setdefault(term, []).append(part)
         self._params = {term: float(params[term]) for term in self._parts}
 
+    def __getstate__(self) -> dict[str, object]:
+        """A pickled fit keeps its figures. Its formula refers to a session, so it stays behind."""
+        return vars(self) | {"_formula": None}
+
+    def __deepcopy__(self, memo: object) -> Predictor:
+        return self
+
+    @property
+    def _prepared(self) -> Prepared:
+        if self._formula is None:
+            raise plan_error("a fit that was pickled cannot predict; save its to_onnx() for that")
+        return self._formula
+
     def predict(self, table: Table, linear: bool = False) -> Array:
         """NaN for a row that lacks a term. A level that the fit did not have is a DataError."""
         eta = self._linear(table, declared=False)
-        return eta if linear else self._inverse_link(eta)
+        return eta if linear else _INVERSE_LINKS[self._link](eta)
 
     def scores(self, table: Table) -> Array:
         """The predictions to validate: infinite where all cells are there, but give no number.
 
         The coefficients are parameters, so a site can approve their use before they are known.
         """
-        predictions = self._inverse_link(self._linear(table, declared=True))
+        predictions = _INVERSE_LINKS[self._link](self._linear(table, declared=True))
         columns = [factor.column for factor in self._factors.values()]
         columns += [] if self._offset is None else [self._offset]
         cells = [self._prepared.values(each, table, 0.0, declared=True) for each in columns]

@@ -11,17 +11,19 @@ import numpy as np
 import pandas as pd
 from google.protobuf.struct_pb2 import Struct
 
-from insitu._errors import plan_error
+from insitu._errors import DataError, plan_error
 from insitu._frames import to_frame
 from insitu._lazy import Lazy
 from insitu._reports import Run, to_run
+from insitu._source import located
 from insitu.stats._dry_run import DryRun, to_dry_run
-from insitu.stats._moments import only_planned
+from insitu.stats._moments import moment_jobs
 from insitu.stats._progress import progress_bar
 from insitu.v1 import procedure_pb2 as pb
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+_MOST_STARTS = 3
 
 
 @dataclass(frozen=True)
@@ -60,26 +62,37 @@ class Procedure(Generic[_Arguments, _Result]):
         functools.update_wrapper(self, prepare)
 
     def __call__(self, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        request = self._prepare(*args, **kwargs)
-        data, call = request.data, _to_message(request)
-        with progress_bar(request.name, request.progress) as on_progress:
-            tables, report = data._coordinator.run_procedure(
-                data._output, call, to_frame, request.timeout, on_progress
+        # The coordinator holds its own steps to one version of each file, but not the moments.
+        for _ in range(_MOST_STARTS):
+            with moment_jobs(is_dry=False) as moments:
+                request = self._prepare(*args, **kwargs)
+            data, call = request.data, _to_message(request)
+            with progress_bar(request.name, request.progress) as on_progress:
+                tables, report = data._coordinator.run_procedure(
+                    data._output, call, to_frame, request.timeout, on_progress
+                )
+            changed = moments.changed_sites(to_run(report))
+            if not changed:
+                run = data._coordinator.publish(report)
+                named = zip(report.procedure.result_names, map(_plain, tables), strict=True)
+                return request.finish(Outcome(dict(named), run))
+        raise DataError(
+            located(
+                f"{request.name}: the data at {', '.join(changed)} kept changing between the "
+                "formula's pooled moments and the fit; try again once the file is written"
             )
-        data._coordinator.publish(report)
-        named = zip(report.procedure.result_names, map(_plain, tables), strict=True)
-        return request.finish(Outcome(dict(named), to_run(report)))
+        )
 
     def dry_run(self, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> DryRun:
         """Lists the stages that the same call would send to the sites, and runs none."""
-        with only_planned() as moments:
+        with moment_jobs(is_dry=True) as moments:
             request = self._prepare(*args, **kwargs)
         data, call = request.data, _to_message(request)
         call.dry_run = True
         _, report = data._coordinator.run_procedure(
             data._output, call, to_frame, request.timeout, None
         )
-        return to_dry_run(report.procedure, moments)
+        return to_dry_run(report.procedure, moments.plans)
 
 
 def _to_message(request: Request[_Result]) -> pb.Procedure:
@@ -102,6 +115,8 @@ def _to_json(value: object, name: str) -> Any:
         raise plan_error(f"`{name}` holds an integer beyond 2**53, which a float cannot hold")
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, Lazy):
+        raise plan_error(f"`{name}` cannot be lazy; assign() it to a column, and give that name")
     raise plan_error(f"`{name}` cannot be, or hold, a {type(value).__name__}")
 
 

@@ -16,7 +16,7 @@ from insitu._errors import plan_error
 from insitu._plots import axes, literal
 from insitu._table import Table
 from insitu.stats._forest import forest
-from insitu.stats._formula import Prepared, check_table, prepare
+from insitu.stats._formula import Prepared, prepare, with_column, without_formula
 from insitu.stats._predictor import Predictor
 from insitu.stats._procedure import Outcome, Procedure, Request
 from insitu.stats._result import Result, Summary
@@ -120,8 +120,8 @@ def _draw_curve(ax: Axes, curve: pd.DataFrame, label: str, intervals: bool) -> N
 @Procedure
 def kaplan_meier(
     data: Table,
-    time: str,
-    event: str,
+    time: str | Array,
+    event: str | Array,
     *,
     grid: npt.ArrayLike,
     by: str | None = None,
@@ -131,15 +131,18 @@ def kaplan_meier(
 ) -> Request[KaplanMeierResult]:
     """The pooled survival curve, or one for each level of `by`.
 
-    `time`, `event` and `by` name columns. The event is 1, or 0 for censoring. Each time is
-    rounded up to `grid`, a list of rising times. Rows with a missing cell are dropped.
+    `time` and `event` are columns, by name or as lazy arrays, and `by` names one. The event is 1,
+    or 0 for censoring. Each time is rounded up to `grid`, a list of rising times. Rows with a
+    missing cell are dropped.
     """
-    check_table(data)
+    label = time if isinstance(time, str) else "time"
+    prepared, time = with_column(without_formula(data), "time", time)
+    prepared, event = with_column(prepared, "event", event)
     return Request(
         "kaplan_meier",
-        data,
+        prepared.table,
         {"time": time, "event": event, "grid": grid, "by": by, "alpha": alpha},
-        lambda outcome: KaplanMeierResult(outcome, time, by),
+        lambda outcome: KaplanMeierResult(outcome, label, by),
         timeout,
         progress,
     )
@@ -221,25 +224,27 @@ def cox(
     formula: str,
     data: Table,
     *,
-    event: str,
+    event: str | Array,
     alpha: float = 0.05,
-    max_iterations: int = 100,
+    maxiter: int = 100,
     timeout: float | None = None,
     progress: bool | None = None,
 ) -> Request[CoxResult]:
     """Fits proportional hazards, as in cox("days ~ age + C(arm)", t, event="died").
 
-    The formula's left side is the time. `event` names a column that is 1, or 0 for censoring.
-    Each site is a stratum, and ties follow Efron. Rows with a missing cell are dropped.
+    The formula's left side is the time. `event` is a column, by name or as a lazy array, that is
+    1, or 0 for censoring. Each site is a stratum, and ties follow Efron. Rows with a missing cell
+    are dropped.
     """
-    prepared = prepare(formula, data, timeout)
+    prepared = prepare(formula, data, timeout, [event] if isinstance(event, str) else [])
     if prepared.response is None:
         raise plan_error("the formula's left side must be the time, as in 'days ~ age'")
+    prepared, event = with_column(prepared, "event", event)
     options = {"time": prepared.response, "event": event}
     return Request(
         "cox",
         prepared.table,
-        {**prepared.options, **options, "alpha": alpha, "max_iterations": max_iterations},
+        {**prepared.options, **options, "alpha": alpha, "maxiter": maxiter},
         lambda outcome: CoxResult(outcome, prepared),
         timeout,
         progress,

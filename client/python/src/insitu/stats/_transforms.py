@@ -31,7 +31,8 @@ _UNSUPPORTED = {
     "lag": "rows have no order across sites",
     "hashed": "use C(x)",
     "offset": "give the fit `offset=` instead",
-    "strata": "it is no term",
+    "strata": "`cox` has one stratum for each site, and no others",
+    "Surv": "write cox('time ~ x', t, event='died')",
 }
 # Those that may be named without being called.
 _VALUES = frozenset("np contr Treatment Sum Helmert Diff Poly float int bool".split())

@@ -160,7 +160,7 @@ def test_an_approval_covers_levels_and_edges_and_says_what_leaves(frames, tmp_pa
             assert "squared deviations" in line
 
 
-@pytest.mark.parametrize("columns", [1, 2, 7, 10, 32, 33])
+@pytest.mark.parametrize("columns", [1, 2, 7, 10, 16, 17])
 @pytest.mark.parametrize(("rows", "k"), [(1, 1), (32, 4), (77, 19)])
 def test_nearest_centres_and_their_sums_equal_numpys(worker, rows, columns, k):
     """Narrow and wide rows take different kernels. Small integers make exact ties."""

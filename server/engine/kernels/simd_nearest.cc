@@ -107,7 +107,7 @@ HWY_INLINE double SquaredDistance(const double* a, const double* b,
 // A tile of a narrow matrix is turned so that each row has a lane. That spares
 // the search across lanes, which costs more than a short row's scores.
 constexpr size_t kTileRows = 32;
-constexpr size_t kMostNarrowColumns = 32;
+constexpr size_t kMostNarrowColumns = 16;
 
 // As ChooseCentres, with the same bits, for two vectors of a turned tile.
 HWY_INLINE void ChooseCentresByLane(const double* tile, const Centres& centres,

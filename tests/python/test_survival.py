@@ -305,6 +305,17 @@ def among(t, ids):
             "min_cell",
             "in effect",
         ),
+        # All but one of the rows that a column sets apart have no weight.
+        (
+            lambda t, _: {
+                "x": t["age"] * (t["id"] < 7),
+                "eta": -1000.0 * ((t["id"] > 0) & (t["id"] < 7)),
+                "time": np.where(t["id"] < 7, 30, t["time"]),
+                "event": t["died"] * (t["id"] >= 7),
+            },
+            "min_cell",
+            "sets apart",
+        ),
         # One row outweighs the others while it is at risk, which is for only part of the events.
         (
             lambda t, _: {

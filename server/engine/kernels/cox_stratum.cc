@@ -255,11 +255,17 @@ class CoxStratum {
     return absl::OkStatus();
   }
 
+  // A row at risk whose weight has underflowed adds nothing, unless it dies.
+  bool EntersSums(const Entry& entry) const {
+    return Event(entry) != 0 || entry.expected != 0;
+  }
+
   // Boyer and Moore's vote finds the value that most rows share, if one does.
   std::vector<int64_t> CountDiffering() const {
     std::vector<double> common(columns_);
     std::vector<int64_t> counts(columns_);
     for (const Entry& entry : entries_) {
+      if (!EntersSums(entry)) continue;
       const double* x = X(entry);
       for (int64_t j = 0; j < columns_; ++j) {
         common[j] = counts[j] == 0 ? x[j] : common[j];
@@ -268,6 +274,7 @@ class CoxStratum {
     }
     std::ranges::fill(counts, 0);
     for (const Entry& entry : entries_) {
+      if (!EntersSums(entry)) continue;
       const double* x = X(entry);
       for (int64_t j = 0; j < columns_; ++j) {
         counts[j] += x[j] != common[j] ? 1 : 0;

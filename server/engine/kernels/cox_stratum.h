@@ -34,6 +34,7 @@ struct CoxSupport {
   int64_t at_risk = 0;
   // For each column, the rows that differ from a value that most rows share,
   // or else at least half of the rows. Adding a constant changes no sum.
+  // Rows without an event or any weight are left out.
   std::vector<int64_t> differing;
   // Each row's events less those expected, which is its weight in the score.
   std::vector<double> residuals;

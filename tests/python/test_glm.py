@@ -355,6 +355,13 @@ def test_separation_names_the_columns(table, masked, family, response, words):
         assert glm(formula, separated, family, ridge=0.1).converged
 
 
+@pytest.mark.parametrize(("unit", "tol"), [(1e16, 1e-8), (1e6, 1e-4)])
+def test_a_large_deviance_does_not_hide_separation(table, unit, tol):
+    counts = table.assign(y=unit * table["visits"] * (table["ward"] != "lung"))
+    with pytest.raises(insitu.DataError, match=r"separation: .* by `ward\[T.lung\]`"):
+        glm("y ~ x + ward", counts, "poisson", tol=tol)
+
+
 def test_an_outlier_or_a_steep_slope_is_not_separation(table, complete):
     def derive(t):
         far = np.where((t["z"] > 70) & (t["event"] == 1), 1e7, t["x"])

@@ -13,6 +13,7 @@ namespace insitu::procedures::regression {
 namespace {
 
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+constexpr double kRounding = 4 * std::numeric_limits<double>::epsilon();
 
 // The intercept of the model without terms. With an offset it takes iterations,
 // which ride along with the fit's. Its score falls as it rises.
@@ -183,13 +184,13 @@ class Newton {
     objective_ = objective;
     const double length = triangle.Length(step_);
     const double gain = length * length;
-    if (!model_.estimates_scale() && model_.ridge == 0) {
+    const bool may_separate = !model_.estimates_scale() && model_.ridge == 0;
+    if (may_separate) {
       drift_.Observe(gain, std::pow(first.Length(step_), 2), NegligibleGain());
       if (drift_.is_certain()) return Separation(first);
     }
 
     // How far rounding alone moves the weighted linear predictors.
-    constexpr double kRounding = 4 * std::numeric_limits<double>::epsilon();
     const Vector parts = triangle.lengths().cwiseProduct(point);
     const double unit =
         model_.is_gaussian() ? 0 : std::sqrt(TotalWorkingWeight());
@@ -206,10 +207,19 @@ class Newton {
         .expected = is_canonical ? triangle : first,
         .observed = triangle,
         .pearson = sums.pearson,
-        .converged = !drift_.has_begun() &&
-                     length <= model_.tolerance * residual + noise,
+        .converged = length <= model_.tolerance * residual + noise &&
+                     !(may_separate && MayBeDrifting(first)),
     };
     return absl::OkStatus();
+  }
+
+  // Beside a large deviance, the step that moves separated rows looks short.
+  // By the weights of the start it is still as long as a row.
+  bool MayBeDrifting(const Triangle& first) const {
+    const double noise =
+        kRounding * first.lengths().cwiseProduct(base_).lpNorm<1>();
+    const double one_row = std::sqrt(totals_.weight / totals_.rows);
+    return drift_.has_begun() || first.Length(step_) > 1e-3 * one_row + noise;
   }
 
   // Roughly; the gamma family's weights are near 1 in relative terms.

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "common/base/errors.h"
 #include "server/data/cell_text.h"
 #include "server/data/csv_types.h"
@@ -22,10 +23,9 @@ std::string ValueKey(const CellValue& value) {
 
 }  // namespace
 
-absl::StatusOr<CellConverter> CellConverter::Create(const ColumnSchema& stored,
-                                                    const ColumnRules& rules,
-                                                    MissingCodes missing,
-                                                    char decimal_mark) {
+absl::StatusOr<CellConverter> CellConverter::Create(
+    const ColumnSchema& stored, const ColumnRules& rules, MissingCodes missing,
+    std::optional<char> decimal_mark) {
   CellConverter made;
   made.stored_ = stored;
   made.missing_ = std::move(missing);
@@ -44,6 +44,11 @@ absl::StatusOr<CellConverter> CellConverter::Create(const ColumnSchema& stored,
         name,
         type == CellType::kDate ? ColumnKind::kDate : ColumnKind::kTimestamp,
         type == CellType::kZonedTimestamp);
+    if (rules.type != nullptr && type != CellType::kZonedTimestamp &&
+        (*rules.type == ColumnKind::kDate ||
+         *rules.type == ColumnKind::kTimestamp)) {
+      made.schema_ = PlainSchema(name, *rules.type);
+    }
     if (rules.codes != nullptr ||
         (rules.type != nullptr && *rules.type != made.schema_.kind)) {
       return DataError("column `", name, "` is in `dates`; take it out of `",
@@ -111,6 +116,11 @@ void CellConverter::Convert(const Cells& from, Cells& to,
   }
 }
 
+CellValue CellConverter::Parse(std::string_view text) const {
+  if (!decimal_mark_ && absl::StrContains(text, ',')) return {};
+  return ParseCell(text, decimal_mark_.value_or('.'));
+}
+
 bool CellConverter::ConvertText(std::string_view text, Cells& to,
                                 size_t row) const {
   if (codes_.empty() && schema_.kind == ColumnKind::kString) {
@@ -119,8 +129,7 @@ bool CellConverter::ConvertText(std::string_view text, Cells& to,
   }
   // Among codes, 01 is not 1.
   CellValue value =
-      ParseCell(codes_.empty() ? WithoutLeadingZeros(text) : std::string(text),
-                decimal_mark_);
+      Parse(codes_.empty() ? WithoutLeadingZeros(text) : std::string(text));
   if (text.empty() || missing_.CoversText(text) ||
       missing_.CoversValue(value)) {
     value.type = CellType::kUsualMissing;
@@ -143,8 +152,7 @@ const CellConverter::Meaning* CellConverter::FindCode(
   if (codes_.empty()) return nullptr;
   auto found = codes_.find(text);
   if (found == codes_.end()) {
-    const auto same =
-        codes_by_value_.find(ValueKey(ParseCell(text, decimal_mark_)));
+    const auto same = codes_by_value_.find(ValueKey(Parse(text)));
     if (same == codes_by_value_.end() || same->second.empty()) return nullptr;
     found = codes_.find(same->second);
   }
@@ -204,7 +212,8 @@ absl::Status CellConverter::Fault() const {
   if (date_format_) {
     return DataError(column,
                      "a cell that is no date in its format in `dates`; check "
-                     "the order of day and month, or list it in `missing`");
+                     "the order of day and month, leading zeros and any time "
+                     "of day, or list it in `missing`");
   }
   std::string_view remedy = "give its meaning in `codes`";
   if (schema_.kind == ColumnKind::kFloat) remedy = "check `decimal`";

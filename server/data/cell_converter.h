@@ -29,10 +29,11 @@ struct ColumnRules {
 class CellConverter {
  public:
   // `decimal_mark` is that of numbers in a column that is stored as text.
+  // If it is not known, a cell with a comma is no number.
   static absl::StatusOr<CellConverter> Create(const ColumnSchema& stored,
                                               const ColumnRules& rules,
                                               MissingCodes missing,
-                                              char decimal_mark);
+                                              std::optional<char> decimal_mark);
 
   const ColumnSchema& schema() const { return schema_; }
 
@@ -50,6 +51,7 @@ class CellConverter {
   };
 
   absl::Status SetCodes(const Codes& codes, const ColumnKind* type);
+  CellValue Parse(std::string_view text) const;
   bool ConvertText(std::string_view text, Cells& to, size_t row) const;
   const Meaning* FindCode(std::string_view text) const;
   bool Store(const CellValue& value, Cells& to, size_t row) const;
@@ -57,7 +59,7 @@ class CellConverter {
   ColumnSchema stored_;
   ColumnSchema schema_;
   MissingCodes missing_;
-  char decimal_mark_ = '.';
+  std::optional<char> decimal_mark_;
   std::optional<DateFormat> date_format_;
   absl::flat_hash_map<std::string, Meaning> codes_;
   // The spelling of each code that is a number or a boolean, by its value. It

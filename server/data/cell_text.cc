@@ -9,8 +9,10 @@
 #include "server/data/csv_types.h"
 
 namespace insitu {
+namespace {
 
-std::string NumberText(double number) {
+template <typename Float>
+std::string ShortestText(Float number) {
   if (std::abs(number) < 0x1p63 && number == std::trunc(number)) {
     return absl::StrCat(static_cast<int64_t>(number));
   }
@@ -19,6 +21,10 @@ std::string NumberText(double number) {
       digits.data(),
       std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
 }
+
+}  // namespace
+
+std::string NumberText(double number) { return ShortestText(number); }
 
 std::string TimeText(const ColumnSchema& column, int64_t value) {
   if (column.kind == ColumnKind::kDate) {
@@ -41,7 +47,10 @@ std::string CellText(const ColumnSchema& column, const Cells& cells,
                  ? absl::StrCat(static_cast<uint64_t>(cells.integers[row]))
                  : absl::StrCat(cells.integers[row]);
     case ColumnKind::kFloat:
-      return NumberText(cells.numbers[row]);
+      // Widened, a float32 of 250.1 is 250.10000610351562.
+      return column.arrow_type == "float"
+                 ? ShortestText(static_cast<float>(cells.numbers[row]))
+                 : NumberText(cells.numbers[row]);
     case ColumnKind::kString:
       return cells.texts[row];
     default:

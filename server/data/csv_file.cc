@@ -87,6 +87,7 @@ class CsvFile final : public TableFile {
     rows_ = survey.rows;
     RETURN_IF_ERROR(SettleDecimalMark(survey.evidence, declared));
     RETURN_IF_ERROR(CheckRowsAreRecords(survey));
+    RETURN_IF_ERROR(CheckForNote(survey, declared));
     SettleColumns(survey, declared);
     return absl::OkStatus();
   }
@@ -223,15 +224,30 @@ class CsvFile final : public TableFile {
           Locate({rows_ - 1})[0],
           DataError("the file ends with a row of totals; delete that row"));
     }
-    // A spreadsheet pads a note below the table with empty cells.
-    if (options_.columns.empty() && survey.last_full_row >= 0 &&
-        survey.first_sentence_row > survey.last_full_row) {
-      return At(
-          Locate({survey.first_sentence_row})[0],
-          DataError("the file ends with what looks like a note: words in the "
-                    "first column alone. Delete it; if it is data, give the "
-                    "names in `columns` and drop the header with `skip_rows`"));
+    return absl::OkStatus();
+  }
+
+  // A spreadsheet pads a note below the table with empty cells. It could be a
+  // record if its column has other such cells, or is declared to hold words.
+  absl::Status CheckForNote(const Survey& survey,
+                            const std::vector<Declared>& declared) {
+    if (!options_.columns.empty() || survey.last_full_row < 0 ||
+        survey.last_sentence_row <= survey.last_full_row) {
+      return absl::OkStatus();
     }
+    constexpr std::string_view kNote =
+        "the file ends with what looks like a note: words in the first column "
+        "alone. ";
+    if (survey.first_sentence_row > survey.last_full_row &&
+        declared[survey.first_named] != Declared::kOther) {
+      return At(Locate({survey.first_sentence_row})[0],
+                DataError(kNote,
+                          "Delete it; if it is a record, declare that column "
+                          "text in `types`"));
+    }
+    warnings_.push_back(
+        {Locate({survey.last_sentence_row})[0],
+         absl::StrCat(kNote, "It counts as a record unless it is deleted")});
     return absl::OkStatus();
   }
 
@@ -280,12 +296,27 @@ class CsvFile final : public TableFile {
 
   void SettleColumns(const Survey& survey,
                      const std::vector<Declared>& declared) {
+    if (survey.has_row_index) {
+      warnings_.push_back(
+          {.text = "column 1 has whole numbers and no name, and is left out as "
+                   "a row index; name it to have it read"});
+    }
+    const char other_mark = decimal_mark_ == ',' ? '.' : ',';
     for (int i = 0; i < layout_.width(); ++i) {
       if (names_[i].empty()) continue;
       const ColumnEvidence& evidence = survey.evidence[i];
       ColumnSchema& column =
           columns_.emplace_back(evidence.Schema(names_[i], decimal_mark_));
       positions_.push_back(i);
+      if (options_.decimal.empty() && declared[i] != Declared::kOther &&
+          evidence.IsAmbiguous(other_mark)) {
+        warnings_.push_back(
+            {.text = absl::StrCat(
+                 "in column `", names_[i], "`, ",
+                 other_mark == '.' ? "points" : "commas",
+                 " are read as separators of thousands, because of the file's "
+                 "other numbers; set `decimal` to confirm it")});
+      }
       if (declared[i] == Declared::kNothing) {
         if (column.kind == ColumnKind::kString) WarnOfDoubtfulText(survey, i);
       } else if (!evidence.IsEmpty() &&

@@ -13,8 +13,11 @@
 #include "absl/strings/strip.h"
 #include "absl/types/span.h"
 #include "common/base/errors.h"
+#include "common/types/column_spelling.h"
+#include "server/data/column_settings.h"
 #include "server/data/csv_cell.h"
 #include "server/data/csv_reader.h"
+#include "server/data/date_format.h"
 #include "server/data/problem.h"
 
 namespace insitu {
@@ -126,13 +129,20 @@ bool LooksLikeData(std::string_view name) {
 }
 
 // Names are sent to analysts, so a first row in doubt is refused.
-absl::Status CheckHeader(const std::vector<std::string>& names) {
+absl::Status CheckHeader(const std::vector<std::string>& names,
+                         const DatasetOptions& options) {
   for (const std::string& name : names) RETURN_IF_ERROR(CheckUtf8(name));
   // A single name may be a whole row with a delimiter that was not tried.
   const std::vector<std::string> parts =
       names.size() == 1 ? absl::StrSplit(names[0], absl::ByAnyChar(" :^~"))
                         : names;
-  if (std::ranges::any_of(parts, LooksLikeData)) {
+  const auto missing = options.missing.find("*");
+  const auto is_missing = [&](const std::string& name) {
+    return !name.empty() && missing != options.missing.end() &&
+           std::ranges::count(missing->second, name) > 0;
+  };
+  if (std::ranges::any_of(parts, LooksLikeData) ||
+      std::ranges::any_of(names, is_missing)) {
     return DataError(
         "the header looks like data. If the file has no header, give the names "
         "in `columns`; if it has one, give them there too and drop it with "
@@ -183,16 +193,39 @@ absl::Status UseDeclaredNames(const std::vector<std::string>& names,
   return absl::OkStatus();
 }
 
+// A number, also with leading zeros, a boolean, or a date in a usual order.
 bool IsValue(std::string_view cell) {
-  return std::ranges::any_of(std::string_view(".,"), [&](char mark) {
-    const CellType type = ParseCell(cell, mark).type;
-    return type != CellType::kText && type != CellType::kUsualMissing;
-  });
+  const std::string plain = WithoutLeadingZeros(cell);
+  return std::ranges::any_of(std::string_view(".,"),
+                             [&](char mark) {
+                               const CellType type =
+                                   ParseCell(plain, mark).type;
+                               return type != CellType::kText &&
+                                      type != CellType::kUsualMissing;
+                             }) ||
+         !LikelyDateFormats(cell).empty();
+}
+
+// Whether `types` or `codes` expect words in a column. Their faults are
+// reported later.
+std::vector<bool> FindColumnsOfWords(const std::vector<std::string>& header,
+                                     const DatasetOptions& options) {
+  const std::vector<std::string> names =
+      Renamed(options, header).value_or(header);
+  std::vector<bool> has_words(names.size());
+  const auto mark = [&](const std::string& key) {
+    if (const auto at = FindSpelling(names, key)) has_words[*at] = true;
+  };
+  for (const auto& [key, codes] : options.codes) mark(key);
+  for (const auto& [key, kind] : options.types) {
+    if (kind == ColumnKind::kString) mark(key);
+  }
+  return has_words;
 }
 
 // Whether the first of `rows` has no values, and above columns of values
 // words of two kinds, one in brackets, or all the words that it has.
-bool StartsWithUnits(absl::Span<const CsvRecord> rows,
+bool StartsWithUnits(const CsvRecord& header, absl::Span<const CsvRecord> rows,
                      const DatasetOptions& options) {
   const auto is_missing = [&](const std::string& cell) {
     return cell.empty() ||
@@ -202,6 +235,7 @@ bool StartsWithUnits(absl::Span<const CsvRecord> rows,
            });
   };
   if (rows.empty() || std::ranges::any_of(rows[0].cells, IsValue)) return false;
+  const std::vector<bool> has_words = FindColumnsOfWords(header.cells, options);
   std::set<std::string_view> units;
   bool has_other_words = false;
   for (size_t i = 0; i < rows[0].cells.size(); ++i) {
@@ -213,7 +247,7 @@ bool StartsWithUnits(absl::Span<const CsvRecord> rows,
       if (i >= row.cells.size() || is_missing(row.cells[i])) continue;
       ++(IsValue(row.cells[i]) ? values : others);
     }
-    if (values == 0 || others > 0) {
+    if (values == 0 || others > 0 || (i < has_words.size() && has_words[i])) {
       has_other_words = true;
       continue;
     }
@@ -239,7 +273,8 @@ absl::Status UseHeader(absl::Span<const CsvRecord> records,
       !Fits(first, UsedWidth(header))) {
     return RaggedFileError(skipped + first.lines);
   }
-  if (const absl::Status valid = CheckHeader(header.cells); !valid.ok()) {
+  if (const absl::Status valid = CheckHeader(header.cells, options);
+      !valid.ok()) {
     return AtLine(skipped + header.lines, valid);
   }
   for (const CsvRecord& units : records.subspan(1, last_above)) {
@@ -250,11 +285,12 @@ absl::Status UseHeader(absl::Span<const CsvRecord> records,
                             "and set `skip_rows`"));
   }
   // With a name missing, the header is more likely a title over groups of
-  // columns, which the survey reports.
-  const bool is_named = std::none_of(header.cells.begin(),
+  // columns, which the survey reports. A row index has no name in either row.
+  const bool has_index = header.cells[0].empty() && first.cells[0].empty();
+  const bool is_named = std::none_of(header.cells.begin() + (has_index ? 1 : 0),
                                      header.cells.begin() + UsedWidth(header),
                                      std::mem_fn(&std::string::empty));
-  if (is_named && StartsWithUnits(rows, options)) {
+  if (is_named && StartsWithUnits(header, rows, options)) {
     return AtLine(skipped + first.lines,
                   DataError("the row below the header looks like units: it has "
                             "words above columns of numbers. If it is, set "
@@ -294,7 +330,8 @@ absl::StatusOr<CsvLayout> FindLayoutBelowTitle(
     const std::vector<CsvRecord> records =
         SplitRecords(sample, delimiter, kSampleRecords);
     const size_t titles = CountTitles(records);
-    if (titles == 0 || !CheckHeader(records[titles].cells).ok()) continue;
+    if (titles == 0 || !CheckHeader(records[titles].cells, options).ok())
+      continue;
     CsvLayout layout = {skipped, delimiter, {}, /*has_title=*/true};
     const absl::Status valid = UseHeader(
         absl::MakeConstSpan(records).subspan(titles), options, layout);

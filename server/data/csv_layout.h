@@ -16,7 +16,7 @@ struct CsvLayout {
   int64_t lines_before_rows = 0;
   char delimiter = ',';
   // One for each cell of a row. A cell with an empty name, as after a trailing
-  // delimiter, must be empty too.
+  // delimiter, must be empty too, unless it is a saved row index.
   std::vector<std::string> names;
   // Lines above the header were taken for a title, without a setting.
   bool has_title = false;

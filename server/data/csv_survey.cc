@@ -53,6 +53,11 @@ absl::Status SurveyColumn(CsvReader& reader, int64_t rows_before, int position,
     const std::string_view text = TrimSpaces(cells[row].text);
     if (text.empty()) continue;
     if (name.empty()) {
+      if (position == 0 && survey.first_named == 1 &&
+          std::ranges::all_of(text, absl::ascii_isdigit)) {
+        survey.has_row_index = true;
+        continue;
+      }
       return AtLine(
           reader.LineOfRow(row),
           DataError("column ", position + 1,
@@ -63,11 +68,15 @@ absl::Status SurveyColumn(CsvReader& reader, int64_t rows_before, int position,
     if (survey.recurring_name_line == 0 && AlikeButForDigits(text, name)) {
       survey.recurring_name_line = reader.LineOfRow(row);
     }
-    if (position > 0) {
+    if (position != survey.first_named) {
       survey.last_full_row = std::max(survey.last_full_row, rows_before + row);
-    } else if (survey.first_sentence_row < 0 && absl::StrContains(text, ' ') &&
+    } else if (absl::StrContains(text, ' ') &&
+               !column.missing->CoversText(text) &&
                ParseCell(text, '.').type == CellType::kText) {
-      survey.first_sentence_row = rows_before + row;
+      survey.last_sentence_row = rows_before + row;
+      if (survey.first_sentence_row < 0) {
+        survey.first_sentence_row = survey.last_sentence_row;
+      }
     }
     if (column.is_declared_number) {
       evidence.Add(AsDeclaredNumber(text), *column.missing);
@@ -93,6 +102,10 @@ absl::StatusOr<Survey> SurveyFile(CsvReader& reader, const CsvLayout& layout,
   survey.evidence.resize(layout.width());
   survey.first_text_lines.resize(layout.width());
   survey.first_texts.resize(layout.width());
+  while (survey.first_named < layout.width() &&
+         layout.names[survey.first_named].empty()) {
+    ++survey.first_named;
+  }
   for (int64_t rows_before = 0;;) {
     RETURN_IF_ERROR(stop.Check());
     ASSIGN_OR_RETURN(const int64_t rows,

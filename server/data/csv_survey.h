@@ -33,9 +33,15 @@ struct Survey {
   std::vector<std::string> first_texts;
   // The line of a cell that is like its column's name, or 0.
   int64_t recurring_name_line = 0;
-  // Rows, from 0, or -1: the first whose first cell has several words, and the
-  // last with any other cell.
+  // The first column has no name and whole numbers alone, as R and pandas save
+  // a row index.
+  bool has_row_index = false;
+  // The position of the first column with a name.
+  int first_named = 0;
+  // Rows, from 0, or -1: the first and the last with several words in that
+  // column, and the last with any other cell.
   int64_t first_sentence_row = -1;
+  int64_t last_sentence_row = -1;
   int64_t last_full_row = -1;
   // A cell of the last row is a word such as "Total".
   bool ends_with_total_label = false;

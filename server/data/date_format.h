@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "server/data/csv_cell.h"
 
@@ -24,6 +25,8 @@ class DateFormat {
  private:
   // Empty for a count of days.
   std::string pattern_;
+  // For each run of digits in a date, its length, or 0 if that may vary.
+  std::vector<size_t> digit_counts_;
   CellType type_ = CellType::kDate;
 };
 

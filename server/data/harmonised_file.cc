@@ -44,8 +44,10 @@ class HarmonisedFile final : public TableFile {
     ASSIGN_OR_RETURN(const auto units, ByColumn(names, "units", options.units));
     ASSIGN_OR_RETURN(const auto missing,
                      MissingCodes::ForColumns(options, names));
-    const char decimal_mark =
-        options.decimal == "," || file_->decimal_mark() == "," ? ',' : '.';
+    const std::string mark =
+        options.decimal.empty() ? file_->decimal_mark() : options.decimal;
+    std::optional<char> decimal_mark;
+    if (!mark.empty()) decimal_mark = mark[0];
     for (size_t i = 0; i < names.size(); ++i) {
       ColumnRules rules = {codes[i], dates[i], types[i]};
       if (ChangesCells(columns_[i], rules)) {
@@ -145,7 +147,8 @@ class HarmonisedFile final : public TableFile {
   };
 
   absl::Status PlanConversion(size_t i, const ColumnRules& rules,
-                              const MissingCodes& missing, char decimal_mark) {
+                              const MissingCodes& missing,
+                              std::optional<char> decimal_mark) {
     ColumnSchema& column = columns_[i];
     if (column.kind == ColumnKind::kUnsupported) {
       return DataError("column `", column.name, "` holds ",

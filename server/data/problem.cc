@@ -110,8 +110,11 @@ absl::Status CheckStoredNames(const std::vector<std::string>& names) {
 
 absl::Status RefuseCsvOptions(const DatasetOptions& options,
                               std::string_view format) {
+  // `types` and `codes` read numbers that are stored as text.
+  const bool reads_text = (!options.types.empty() || !options.codes.empty()) &&
+                          (options.decimal == "." || options.decimal == ",");
   if (options.columns.empty() && options.delimiter.empty() &&
-      options.decimal.empty() && options.encoding.empty() &&
+      (options.decimal.empty() || reads_text) && options.encoding.empty() &&
       options.skip_rows == 0 && options.unit_rows == 0) {
     return absl::OkStatus();
   }

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <fstream>
@@ -11,6 +12,7 @@
 
 #include "absl/strings/ascii.h"
 #include "common/base/errors.h"
+#include "common/types/column_spelling.h"
 #include "server/data/folder_table.h"
 #include "server/data/harmonised_file.h"
 
@@ -73,6 +75,20 @@ absl::Status CheckHiddenColumns(const DatasetOptions& options,
                      "`, and no column has exactly that name. Check letter "
                      "case, spaces and `rename`, or move it to the policies of "
                      "the datasets that have it");
+  }
+  // With `t` hidden, `T` would be read in its place and pooled with other
+  // sites' `t`.
+  for (const std::string& name : options.hidden_columns) {
+    const std::string plain = PlainSpelling(name);
+    for (const ColumnSchema& column : file.columns()) {
+      if (PlainSpelling(column.name) != plain ||
+          std::ranges::count(options.hidden_columns, column.name) > 0) {
+        continue;
+      }
+      return DataError("column `", column.name,
+                       "` would be taken for the hidden column `", name,
+                       "`; hide both, or give one another name in `rename`");
+    }
   }
   return absl::OkStatus();
 }

@@ -78,6 +78,7 @@ def saved_forms(folder):
         }
     )
     local.to_parquet(folder / "local.parquet")
+    CLEAN.to_csv(folder / "indexed.csv")
     harmonising = {
         "rename": {"Datum": "seen", "Station": "ward", "Gewicht (g)": "body_mass"},
         "missing": {"body_mass": [-99]},
@@ -94,6 +95,7 @@ def saved_forms(folder):
         "capitals": write_csv(
             folder / "e.csv", header=[" AGE", "Body Mass", "Ward", "SEEN", "Year"]
         ),
+        "indexed": folder / "indexed.csv",
         "reordered": write_csv(folder / "f.csv", CLEAN[CLEAN.columns[::-1]], codec="utf-8-sig"),
         "units": {"path": write_csv(folder / "g.csv", units), "unit_rows": 1},
         "feather": folder / "t.feather",
@@ -282,6 +284,23 @@ def test_the_check_gives_the_lines_at_fault(tmp_path):
     assert [each["line"] for each in reports["ragged"]["errors"]] == [3, 5]
     assert f"{tmp_path}/a.csv:5: error: column `seen`" in text
     assert f"{tmp_path}/parts/part-10.parquet, row 3: error: column `n`" in text
+
+
+def test_parquet_cells_are_converted_as_they_were_written(tmp_path):
+    table = pa.table({"x": ["1,234", "2,500"], "icd": pa.array([250.1, 401.9], pa.float32())})
+    pq.write_table(table, tmp_path / "a.parquet")
+    numbers = {"path": "a.parquet", "types": {"x": "number"}}
+    _, reports = check(
+        tmp_path,
+        unsaid=numbers,
+        comma={**numbers, "decimal": ","},
+        point={**numbers, "decimal": "."},
+        coded={"path": "a.parquet", "codes": {"icd": {250.1: 1, 401.9: 2}}},
+    )
+    assert "`decimal`" in reports["unsaid"]["errors"][0]["message"]
+    assert reports["comma"]["columns"][0]["lowest"] == "1.234"
+    assert reports["point"]["columns"][0]["lowest"] == "1234"
+    assert reports["coded"]["columns"][1]["highest"] == "2"
 
 
 def test_folders_and_streams_in_doubt_are_refused(tmp_path):

@@ -81,6 +81,19 @@ TEST_F(CsvRefusalTest, NamesMustBeDistinctAndNotEmpty) {
   EXPECT_THAT(Refusal("1,2\n", {.columns = {"a", "\xff"}}), HasSubstr("UTF-8"));
 }
 
+TEST_F(CsvRefusalTest, OnlyARowIndexMayLackAName) {
+  EXPECT_EQ(ReadCsv("\"\",\"a\"\n\"1\",63\n\"2\",NA\n"), "a:int64[63 _]");
+  EXPECT_EQ(ReadCsv(";a;b\n7;0,5;x\n2;1;y\n"), "a:double[0.5 1] b:string[x y]");
+  EXPECT_THAT(Refusal(",a\n1,2\nMallory,3\n"), HasSubstr("empty name"));
+  EXPECT_THAT(Refusal(",a,b\n,years,kg\n0,1,2\n"), HasSubstr("`unit_rows: 1`"));
+  EXPECT_THAT(Refusal(",,Mallory\n1,2,3\n"), HasSubstr("empty name"));
+}
+
+TEST_F(CsvRefusalTest, ADeclaredMissingCellShowsThatThereIsNoHeader) {
+  EXPECT_THAT(Refusal("Mallory,unk\nBob,23\n", {.missing = {{"*", {"unk"}}}}),
+              HasSubstr("looks like data"));
+}
+
 TEST_F(CsvRefusalTest, DeclaredNamesMustFitTheRows) {
   EXPECT_THAT(Refusal("Mallory,2,3\n", {.columns = {"a", "b"}}),
               HasSubstr("`columns` has 2 names"));
@@ -106,6 +119,12 @@ TEST_F(CsvRefusalTest, ARowOfUnitsIsNeitherCountedNorDroppedUnasked) {
   EXPECT_EQ(ReadCsv(kFile, {.missing = {{"*", {"years", "kg"}}}}),
             "id:string[_ Mallory] a:int64[_ 1] b:int64[_ 2]");
   EXPECT_THAT(Refusal(kFile, {.unit_rows = 2}), HasSubstr("would drop"));
+  for (const std::string_view cell : {"001", "01.02.2024", "01feb2024"}) {
+    EXPECT_THAT(Refusal(absl::StrCat("a,b\n", cell, ",\nMallory,5\n"),
+                        {.unit_rows = 1}),
+                HasSubstr("would drop"))
+        << cell;
+  }
 }
 
 TEST_F(CsvRefusalTest, RowsThatAreNotRecordsAreNotCounted) {
@@ -115,6 +134,7 @@ TEST_F(CsvRefusalTest, RowsThatAreNotRecordsAreNotCounted) {
   EXPECT_THAT(Refusal("id,x\nA,1\nB,\n,\nSource: Mallory,\n"),
               HasSubstr("note"));
   EXPECT_THAT(log(), HasSubstr("table.csv:5: "));
+  EXPECT_THAT(Refusal(",id,x\n,1,2\n,Source: Mallory,\n"), HasSubstr("note"));
   EXPECT_EQ(ReadCsv("name,x\nAnn Lee,1\nBob Lee,\n"),
             "name:string[Ann Lee Bob Lee] x:int64[1 _]");
   EXPECT_THAT(Refusal("a,b\n-,-\n73519284,2\n"), HasSubstr("`unit_rows: 1`"));

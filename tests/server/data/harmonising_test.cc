@@ -40,6 +40,16 @@ TEST_F(HarmonisingTest, AColumnHiddenByItsOldNameIsNotServed) {
               HasSubstr("cannot be served"));
 }
 
+TEST_F(HarmonisingTest, NoColumnStandsInForAHiddenOne) {
+  EXPECT_THAT(ReadCsv("t,T,x\n1,2,3\n", {.hidden_columns = {"t"}}),
+              HasSubstr("cannot be served"));
+  EXPECT_EQ(ReadCsv("t,T,x\n1,2,3\n", {.hidden_columns = {"t", "T"}}),
+            "x:int64[3]");
+  EXPECT_EQ(ReadCsv("t,T\n1,2\n",
+                    {.hidden_columns = {"t"}, .rename = {{"T", "heat"}}}),
+            "heat:int64[2]");
+}
+
 TEST_F(HarmonisingTest, AKeyMustNameOneColumn) {
   EXPECT_THAT(ReadCsv("Ab,aB\n1,2\n", {.units = {{"ab", {2}}}}),
               HasSubstr("`units` names the column `ab`"));
@@ -156,6 +166,59 @@ TEST_F(HarmonisingTest, ADateThatDoesNotFitItsFormatIsRefused) {
     EXPECT_THAT(ReadCsv("d\n01/02/2024\n", {.dates = {{"d", format}}}),
                 HasSubstr("must be `excel`"))
         << format;
+  }
+}
+
+TEST_F(HarmonisingTest, ADateWithoutSeparatorsNeedsAllItsDigits) {
+  const auto read = [&](std::string_view cell, const std::string& format) {
+    return ReadCsv(absl::StrCat("d\n", cell, "\n"), {.dates = {{"d", format}}});
+  };
+  for (const auto& [cell, format] : {std::pair{"10124", "%d%m%y"},
+                                     {"50101", "%y%m%d"},
+                                     {"2024111", "%Y%m%d"},
+                                     {"1.2.4", "%d.%m.%y"},
+                                     {"1.2.2024 130", "%d.%m.%Y %H%M"}}) {
+    EXPECT_THAT(read(cell, format), HasSubstr("leading zeros")) << cell;
+  }
+  EXPECT_EQ(read("010224", "%d%m%y"), "d:date32[day][19754]");
+  EXPECT_EQ(read("1feb24", "%d%b%y"), "d:date32[day][19754]");
+  EXPECT_EQ(read("19700101000001.5", "%Y%m%d%H%M%S"),
+            "d:timestamp[us][1500000]");
+}
+
+TEST_F(HarmonisingTest, ATypeAppliesAfterTheFormatOfDates) {
+  const DatasetOptions options = {.dates = {{"d", "%m/%d/%Y %H:%M"}},
+                                  .types = {{"d", kDate}}};
+  EXPECT_EQ(ReadCsv("d\n2/1/2024 0:00\n", options), "d:date32[day][19754]");
+  EXPECT_THAT(ReadCsv("d\n2/1/2024 8:00\n", options), HasSubstr("time of day"));
+  EXPECT_EQ(ReadCsv("d\n2.1.1970\n", {.dates = {{"d", "%d.%m.%Y"}},
+                                      .types = {{"d", kTimestamp}}}),
+            "d:timestamp[us][86400000000]");
+}
+
+TEST_F(HarmonisingTest, DeclaredWordsAreNeitherUnitsNorNotes) {
+  EXPECT_EQ(ReadCsv("A,b\nV45,E88\n250.10,401\n",
+                    {.rename = {{"A", "icd"}},
+                     .types = {{"icd", kString}, {"b", kString}}}),
+            "icd:string[V45 250.10] b:string[E88 401]");
+  constexpr std::string_view kFile = "ward,n\neye,1\nnot known,\n";
+  EXPECT_THAT(ReadCsv(kFile), HasSubstr("`types`"));
+  EXPECT_EQ(ReadCsv(kFile, {.types = {{"ward", kString}}}),
+            "ward:string[eye not known] n:int64[1 _]");
+  EXPECT_EQ(ReadCsv(kFile, {.missing = {{"ward", {"not known"}}}}),
+            "ward:string[eye _] n:int64[1 _]");
+}
+
+TEST_F(HarmonisingTest, TheOperatorIsWarnedOfWhatWasInDoubt) {
+  for (const auto& [file, words] :
+       {std::pair{"name,n\nAnn Lee,1\nSource: the ward,\n",
+                  "counts as a record"},
+        {"a;b\n70,5;1.020\n", "`b`, points are read as separators"},
+        {",a\n0,5\n", "row index"},
+        {"d,n\n01feb2024,1\n", "`%d%b%Y`"}}) {
+    const DataReport report = InspectDataset({.path = Write(file)});
+    ASSERT_EQ(report.warnings.size(), 1) << file;
+    EXPECT_THAT(report.warnings[0].text, HasSubstr(words));
   }
 }
 

@@ -36,6 +36,16 @@ def test_the_model_benchmark_reports_a_ratio():
     assert len(re.findall(r"\d x ONNX Runtime's throughput .*(holds|MISSED)", output)) == 2
 
 
+def test_the_benchmarks_of_procedures_count_one_round_trip_an_iteration():
+    small = ["--rows=4000", "--columns=4", "--repeats=1"]
+    output = run_python(ROOT / "benchmarks/glm.py", *small)
+    assert len(re.findall(r"x as fast as scikit-learn.*(holds|MISSED)", output)) == 2
+    assert re.search(r"round trips for \d+ iterations .*holds", output)
+    output = run_python(ROOT / "benchmarks/kmeans.py", *small, "--iterations=5")
+    assert re.search(r"x as fast an iteration .*(holds|MISSED)", output)
+    assert re.search(r"1 round trip an iteration .*holds", output)
+
+
 def test_the_example_of_the_inference_manual(tmp_path):
     text = (ROOT / "docs/inference.md").read_text()
     [script] = re.findall(r"```python\n(.*?)```", text, re.DOTALL)

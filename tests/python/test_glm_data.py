@@ -1,6 +1,8 @@
 """`glm` on the heart disease data of four hospitals, and on NIST's certified regressions."""
 
+import multiprocessing
 import re
+from concurrent.futures import ProcessPoolExecutor
 
 import mpmath
 import numpy as np
@@ -86,14 +88,28 @@ def nist(tmp_path_factory):
         yield cluster.connect()
 
 
-@pytest.mark.parametrize("name", NIST)
-def test_nist_over_three_sites_has_the_digits_of_numpys_qr(nist, name):
-    y, X, estimates, errors = read_nist(name)
-    fit = glm("y ~ 0 + " + " + ".join(f"x{j}" for j in range(X.shape[1])), nist.table(name))
+def fit_by_numpys_qr(name):
+    y, X, *_ = read_nist(name)
     q, r = np.linalg.qr(X)
-    theirs = scipy.linalg.solve_triangular(r, q.T @ y)
-    deviation = np.linalg.norm(y - X @ theirs) / np.sqrt(len(y) - len(r))
-    their_errors = deviation * np.linalg.norm(np.linalg.inv(r), axis=1)
+    estimates = scipy.linalg.solve_triangular(r, q.T @ y)
+    deviation = np.linalg.norm(y - X @ estimates) / np.sqrt(len(y) - len(r))
+    return estimates, deviation * np.linalg.norm(np.linalg.inv(r), axis=1)
+
+
+@pytest.fixture(scope="module")
+def numpys_fits():
+    """From OpenBLAS's AVX2 kernels on any CPU: other kernels move Filip's digits by a whole one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPENBLAS_CORETYPE", "Haswell")
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+            return dict(zip(NIST, child.map(fit_by_numpys_qr, NIST), strict=True))
+
+
+@pytest.mark.parametrize("name", NIST)
+def test_nist_over_three_sites_has_the_digits_of_numpys_qr(nist, numpys_fits, name):
+    _, X, estimates, errors = read_nist(name)
+    fit = glm("y ~ 0 + " + " + ".join(f"x{j}" for j in range(X.shape[1])), nist.table(name))
+    theirs, their_errors = numpys_fits[name]
     assert len(fit.sites) == 3
     assert digits(fit.params, estimates) >= digits(theirs, estimates) - 1
     assert digits(fit.bse, errors) >= digits(their_errors, errors) - 1

@@ -76,7 +76,7 @@ class Quantiles(Result):
 
 @Procedure
 def describe(
-    table: Table,
+    data: Table,
     columns: Names = None,
     *,
     by: str | None = None,
@@ -93,7 +93,7 @@ def describe(
         "by": by,
         "categorical": names_or_none(categorical, "categorical"),
     }
-    return Request("describe", table, options, Description, timeout, progress)
+    return Request("describe", data, options, Description, timeout, progress)
 
 
 @Procedure

@@ -57,6 +57,9 @@ TEST_F(HarmonisingTest, AKeyMustNameOneColumn) {
               HasSubstr("twice"));
   EXPECT_EQ(ReadCsv("t,T\n1,1\n", {.units = {{"T", {2}}}}),
             "t:int64[1] T:double[2]");
+  EXPECT_THAT(
+      ReadCsv("t,T\n1,1\n", {.rename = {{"T", "heat"}}, .units = {{"T", {2}}}}),
+      HasSubstr("write `heat` or `t`"));
 }
 
 TEST_F(HarmonisingTest, UnitsApplyAfterMissingCodes) {

@@ -37,7 +37,7 @@ def test_the_model_benchmark_reports_a_ratio():
 
 
 def test_the_benchmarks_of_procedures_count_one_round_trip_an_iteration():
-    small = ["--rows=4000", "--columns=4", "--repeats=1"]
+    small = ["--rows=4000", "--columns=20", "--repeats=1"]
     output = run_python(ROOT / "benchmarks/glm.py", *small)
     assert len(re.findall(r"x as fast as scikit-learn.*(holds|MISSED)", output)) == 2
     assert re.search(r"round trips for \d+ iterations .*holds", output)

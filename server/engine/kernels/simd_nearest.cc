@@ -34,7 +34,7 @@ struct Best {
 
   HWY_INLINE void Offer(Lanes scores, Lanes positions) {
     const auto is_lower = hn::Lt(scores, score);
-    score = hn::IfThenElse(is_lower, scores, score);
+    score = hn::Min(scores, score);
     position = hn::IfThenElse(is_lower, positions, position);
   }
 
@@ -176,6 +176,11 @@ HWY_INLINE void ChooseInTile(const double* x, size_t count,
     }
   }
   for (size_t first = 0; first < count; first += 2 * hn::Lanes(Doubles())) {
+    // The next tile arrives meanwhile. Fetching beyond the matrix is harmless.
+    const double* const ahead = x + (kTileRows + first) * columns;
+    for (size_t i = 0; i < 2 * hn::Lanes(Doubles()) * columns; i += 8) {
+      __builtin_prefetch(ahead + i);
+    }
     ChooseCentresByLane(tile + first, centres, winners + first);
   }
 }

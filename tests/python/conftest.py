@@ -1,6 +1,7 @@
 """Clusters of real daemons that the tests share. A test that harms one starts its own."""
 
 import os
+import signal
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from support import PUBLIC, merge_sites, split, write_sites
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 # The tests make their own identities.
 os.environ.pop("INSITU_IDENTITY", None)
+# A shell's background job ignores Ctrl-C, with which some tests stop very large jobs.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 VISITS_PER_SITE = {"east": 47, "north": 61, "south": 83}
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from support import split, write_sites
+from support import merge_sites, split, write_sites
 
 COHORT_ROWS = {"east": 150, "north": 210, "south": 240}
 
@@ -41,6 +41,16 @@ def cohort_sites(cohort, folder):
     frames = split(cohort, COHORT_ROWS)
     frames["north"] = frames["north"].iloc[::-1, ::-1]
     return write_sites(folder, "cohort", frames)
+
+
+def cohort_sites_under(policies, cohort, folder):
+    """As `cohort_sites`, with the same rows once more under each named policy."""
+    files = cohort_sites(cohort, folder)
+    others = {
+        site: {name: {"path": own["cohort"], "policy": policy} for name, policy in policies.items()}
+        for site, own in files.items()
+    }
+    return merge_sites(files, others)
 
 
 def in_site_order(cohort):

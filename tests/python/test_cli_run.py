@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shlex
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -351,11 +352,13 @@ def test_the_commands_of_the_manual(default_cluster, monkeypatch):
         Path(name).write_text(text)
     np.save("x.npy", np.float32([[40, 22.5]]))
     np.save("w.npy", np.array([0.03, -0.06]))
+    Path("export.csv").write_text("age,bmi\n40,22.5\n")
     script = "".join(re.findall(r"```sh\n(.*?)```", manual, re.DOTALL))
     script = script.replace("127.0.0.1:7000", default_cluster.address)
     script = script.replace("127.0.0.1:7001", default_cluster.workers["east"].address)
+    script = script.replace("worker.yaml", str(default_cluster.workers["east"].config))
     script = script.replace("my-identity", str(default_cluster.identity("analyst-1")))
     commands = [line for line in script.splitlines() if not re.search("insitu local|--check", line)]
     assert len(commands) >= 10
     for command in commands:
-        cli(*command.split()[1:])
+        cli(*shlex.split(command, comments=True)[1:])

@@ -102,7 +102,6 @@ def test_ctrl_c_cancels_the_job(cluster, calls, monkeypatch, submit_wait_ms, wai
         wait_until(job_is_running)
         os.kill(os.getpid(), signal.SIGINT)
 
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     thread = threading.Thread(target=interrupt)
     thread.start()
     try:
@@ -110,7 +109,6 @@ def test_ctrl_c_cancels_the_job(cluster, calls, monkeypatch, submit_wait_ms, wai
             session.table("visits")["age"].sum().compute(timeout=300)
     finally:
         thread.join()
-        signal.signal(signal.SIGINT, previous)
     assert calls[-1][0] == "Cancel"
     assert list(watch())[-1].status.error.code == grpc.StatusCode.CANCELLED.value[0]
     assert session.table("visits", sites=["east"]).count() == 47

@@ -14,8 +14,8 @@ import statsmodels.formula.api as smf
 import insitu
 from approval_support import Operator
 from insitu.stats import glm
-from study_support import cohort_sites, in_site_order, make_cohort
-from support import PUBLIC, merge_sites, raises_at_next_line
+from study_support import cohort_sites_under, in_site_order, make_cohort
+from support import PUBLIC, raises_at_next_line
 
 LIMIT = 50
 
@@ -39,13 +39,9 @@ def cohort():
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """Has the same rows as `cohort` under the default policy, as `open`, and as `approved`."""
-    files = cohort_sites(make_cohort(), tmp_path_factory.mktemp("cohort"))
     policies = {"open": PUBLIC, "approved": {"mode": "approved"}}
-    others = {
-        site: {name: {"path": own["cohort"], "policy": policy} for name, policy in policies.items()}
-        for site, own in files.items()
-    }
-    with insitu.local_cluster(merge_sites(files, others)) as cluster:
+    sites = cohort_sites_under(policies, make_cohort(), tmp_path_factory.mktemp("cohort"))
+    with insitu.local_cluster(sites) as cluster:
         yield cluster
 
 

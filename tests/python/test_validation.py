@@ -18,8 +18,8 @@ import insitu
 from approval_support import Operator
 from cli_support import cli, to
 from insitu.stats import glm, validate
-from study_support import COHORT_ROWS, cohort_sites, make_cohort
-from support import PUBLIC, ROOT, merge_sites, raises_at_next_line
+from study_support import COHORT_ROWS, cohort_sites_under, make_cohort
+from support import PUBLIC, ROOT, raises_at_next_line
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*withheld")
 
@@ -35,17 +35,13 @@ def cohort():
 @pytest.fixture(scope="module")
 def cluster(cohort, tmp_path_factory):
     """Has the same rows as `cohort` under the default policy, and under these."""
-    files = cohort_sites(cohort, tmp_path_factory.mktemp("cohort"))
     policies = {
         "open": PUBLIC,
         "approved": {"mode": "approved"},
         "strict": {"min_cell": 11, "allow": ["models"]},
     }
-    others = {
-        site: {name: {"path": own["cohort"], "policy": policy} for name, policy in policies.items()}
-        for site, own in files.items()
-    }
-    with insitu.local_cluster(merge_sites(files, others)) as cluster:
+    sites = cohort_sites_under(policies, cohort, tmp_path_factory.mktemp("cohort"))
+    with insitu.local_cluster(sites) as cluster:
         yield cluster
 
 

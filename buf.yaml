@@ -1,8 +1,8 @@
-# scripts/lint gives buf the images that the build writes, which include onnx/onnx-ml.proto.
+# scripts/lint gives buf the images that the build writes, which include ONNX's and protobuf's own files.
 version: v2
 lint:
   use: [STANDARD]
-  ignore: [onnx]
+  ignore: [google, onnx]
   ignore_only:
     # These keep the names of ND4J, the Open Inference Protocol, Apache SystemDS and TensorFlow.
     # No client is generated from internal/.

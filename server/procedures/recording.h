@@ -28,7 +28,7 @@ class Recording {
   virtual std::vector<Lazy> Call(int output_count, std::string_view op,
                                  const std::vector<Lazy>& inputs,
                                  const Attributes& attributes) = 0;
-  // Part of what a site approves. A weak scalar adopts the other operand's type.
+  // Part of what a site approves. A weak scalar takes the other operand's type.
   virtual Lazy Literal(const Tensor& value, bool weak) = 0;
   // A float64 array whose value each run of a step gives anew, so that one
   // approval serves every iteration.

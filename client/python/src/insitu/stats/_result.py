@@ -14,7 +14,6 @@ import pandas as pd
 from insitu._reports import Run
 
 
-
 @dataclass(frozen=True, repr=False)
 class Summary:
     """A report that prints as text, and as HTML in a notebook."""

@@ -71,7 +71,7 @@ def files():
 
 
 FILES = files()
-GOOD = ["good.csv", "good.parquet"]
+GOOD = ["good.csv", "good.parquet", "title.csv"]
 
 
 @pytest.fixture(scope="module")

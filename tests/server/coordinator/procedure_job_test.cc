@@ -6,6 +6,7 @@
 #include <list>
 
 #include "absl/time/clock.h"
+#include "common/base/errors.h"
 #include "google/protobuf/util/json_util.h"
 #include "tests/support/matchers.h"
 #include "tests/support/piped_site.h"

@@ -14,6 +14,7 @@
 
 namespace insitu {
 
+class JobProfiler;
 class Pool;
 struct PoolDataInfo;
 
@@ -40,6 +41,7 @@ struct JobContext {
   // Gives what a job has persisted to its session.
   std::function<absl::Status(uint64_t id, std::shared_ptr<const PoolDataInfo>)>
       keep;
+  JobProfiler* profiler = nullptr;  // Null unless the job is profiled.
 };
 
 }  // namespace insitu

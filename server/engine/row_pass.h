@@ -17,6 +17,8 @@
 
 namespace insitu {
 
+class PassCosts;
+
 // What a pass found for one of its outputs.
 struct PassOutput {
   int64_t rows = 0;
@@ -33,6 +35,8 @@ struct PassOptions {
   // Runs partitions in parallel. If null, they run on the caller's thread.
   ThreadPool* pool = nullptr;
   const StopToken* stop = nullptr;
+  // If set, the pass adds what each of its nodes took.
+  PassCosts* costs = nullptr;
 };
 
 // Computes values from the rows of one source in a single pass. Each block of

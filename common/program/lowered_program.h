@@ -54,6 +54,13 @@ struct ConstantSlot {
 using ProgramOutput =
     std::variant<ValueId, std::vector<ColumnValues>, ConstantSlot>;
 
+// A BREAKPOINT instruction. It adds nothing to the graph, so that a program has
+// the same stages, and approvals, with and without it.
+struct LoweredBreakpoint {
+  int instruction = kNone;
+  ValueId value = kNone;  // kNone for a table.
+};
+
 struct LoweredProgram {
   Graph graph;
   std::vector<ProgramOutput> outputs;
@@ -67,6 +74,7 @@ struct LoweredProgram {
   bool only_counts = false;
   // For a persisted array: where its row axis was before it moved to the front.
   int persisted_row_axis = 0;
+  std::vector<LoweredBreakpoint> breakpoints;
 
   // The graph's values that the outputs consist of, each once.
   std::vector<ValueId> OutputValues() const;

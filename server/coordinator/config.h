@@ -24,6 +24,8 @@ struct CoordinatorConfig {
   std::vector<std::string> sites_dialling_in;
   // For jobs without a timeout of their own.
   absl::Duration site_wait;
+  // How long a job may stay at a breakpoint without a command.
+  absl::Duration pause_limit = absl::Minutes(10);
   RuntimeLimits runtime;
   PoolLimits pool_limits;
   // For large scattered arrays.

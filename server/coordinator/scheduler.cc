@@ -152,6 +152,13 @@ absl::StatusOr<std::vector<Value>> Scheduler::Run(const v1::Program& program,
   }
 }
 
+absl::StatusOr<std::vector<Value>> Scheduler::RunPlanned(
+    const Plan& plan, const v1::Program& program, const Constants& constants,
+    JobContext context, v1::RunReport& report) {
+  context.job = ++last_run_;
+  return RunPlan(plan, program, constants, context, report);
+}
+
 absl::Status Scheduler::Propose(const v1::Program& program,
                                 const Constants& constants, JobContext context,
                                 const absl::Status& refusal) {

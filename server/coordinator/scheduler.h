@@ -33,6 +33,13 @@ class Scheduler {
                                          const JobContext& context,
                                          v1::RunReport& report);
 
+  // As RunPlan, for a plan from PlanFor. ABORTED if a file has changed since.
+  absl::StatusOr<std::vector<Value>> RunPlanned(const Plan& plan,
+                                                const v1::Program& program,
+                                                const Constants& constants,
+                                                JobContext context,
+                                                v1::RunReport& report);
+
   // As ProposePlan.
   absl::Status Propose(const v1::Program& program, const Constants& constants,
                        JobContext context, const absl::Status& refusal);

@@ -6,6 +6,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,7 @@ struct Job {
   std::atomic<bool> delivered = false;
   mutable absl::Mutex mutex;
   v1::Progress progress ABSL_GUARDED_BY(mutex);
+  std::optional<v1::Pause> pause ABSL_GUARDED_BY(mutex);
 };
 
 // Each analyst has session names of their own.

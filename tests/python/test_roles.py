@@ -46,6 +46,7 @@ TABLE = {
     "coordinator": {
         **EVERYWHERE,
         **rows("insitu.v1.Coordinator", "Submit Watch Cancel Explain", {"analyst"}),
+        **rows("insitu.v1.Coordinator", "Debug ListPaused", {"analyst"}),
         **rows("insitu.v1.Coordinator", "Upload LoadModel OpenFiles CloseSession", {"analyst"}),
         **rows("insitu.v1.Coordinator", "ListSites", PEOPLE),
         **rows("insitu.v1.Link", "Open Relay", {"site"}),

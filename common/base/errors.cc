@@ -13,6 +13,7 @@ constexpr std::string_view kSites = "insitu/sites";
 constexpr std::string_view kInstruction = "insitu/instruction";
 constexpr std::string_view kOperand = "insitu/operand";
 constexpr std::string_view kColumn = "insitu/column";
+constexpr std::string_view kStack = "insitu/stack";
 
 void SetText(absl::Status& status, std::string_view key,
              std::string_view text) {
@@ -44,6 +45,7 @@ absl::Status WithDetail(absl::Status status, const ErrorDetail& detail) {
   SetNumber(status, kInstruction, detail.instruction);
   SetNumber(status, kOperand, detail.operand);
   SetNumber(status, kColumn, detail.column);
+  SetText(status, kStack, detail.stack);
   return status;
 }
 
@@ -53,7 +55,8 @@ ErrorDetail DetailOf(const absl::Status& status) {
       .sites = absl::StrSplit(GetText(status, kSites), '\n', absl::SkipEmpty()),
       .instruction = GetNumber(status, kInstruction),
       .operand = GetNumber(status, kOperand),
-      .column = GetNumber(status, kColumn)};
+      .column = GetNumber(status, kColumn),
+      .stack = GetText(status, kStack)};
 }
 
 absl::Status WithPrefix(const absl::Status& status, std::string_view prefix) {

@@ -39,6 +39,8 @@ struct ErrorDetail {
   // The input of that instruction, and its column, that a refusal is about.
   std::optional<int64_t> operand;
   std::optional<int64_t> column;
+  // The user's stack at that instruction: see common/program/diagnostics.h.
+  std::string stack;
 };
 
 // Adds the fields of `detail` that are set. An OK status stays as it is.

@@ -44,6 +44,7 @@ void DeclareSurvivalOps(std::vector<OpDef>& ops);
 void DeclareClusterOps(std::vector<OpDef>& ops);
 void DeclareModelOps(std::vector<OpDef>& ops);
 void DeclarePoolOps(std::vector<OpDef>& ops);
+void DeclareNumericsOps(std::vector<OpDef>& ops);
 
 }  // namespace insitu
 

@@ -91,6 +91,9 @@ struct Disclosure {
   bool cells = false;
   // Secure aggregation needs one.
   AdditiveForm additive = AdditiveForm::kNone;
+  // The result is a few flags. A column without enough support is left out of
+  // them rather than refused, and the number of rows does not leave.
+  bool flags = false;
 };
 
 inline constexpr std::string_view kExtremesPermission = "extremes";
@@ -154,6 +157,8 @@ struct OpDef {
   // Needed if the rule can be kReduce; without it no site releases the result.
   std::function<Disclosure(const OpCall&)> disclosure;
   ElementFlow element_flow = ElementFlow::kMixes;
+  // It gives NaN on purpose, for a missing element. check_numerics passes that.
+  bool gives_missing = false;
 };
 
 // Checks the number of inputs, and the attributes' names and types.

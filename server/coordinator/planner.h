@@ -37,12 +37,20 @@ struct PlannedPass {
   PassPlacement placement;
 };
 
+// For check_numerics: a node on rows, and the `numerics.check`s that watch it.
+// Those are of its outputs, or for a reduction of its sharded inputs.
+struct WatchedNode {
+  NodeId node = kNone;
+  std::vector<ValueId> flags;
+};
+
 struct Round {
   // What the coordinator runs first.
   std::vector<NodeId> local_nodes;
   // No site is in two of them.
   std::vector<PlannedStage> stages;
   std::vector<PlannedPass> passes;
+  std::vector<WatchedNode> watched;  // In the graph's order.
 
   bool ReachesWorkers() const;
 };

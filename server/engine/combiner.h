@@ -31,6 +31,9 @@ class Combiner {
   virtual absl::Status Accumulate(absl::Span<const Tensor> inputs) = 0;
   // Adds the state of the next rows. It may come from a peer, so it is checked.
   virtual absl::Status Merge(absl::Span<const Tensor> state) = 0;
+  // In place of Merge between a site's partitions, for a combiner that knows
+  // more than its state may tell. Returns whether it took over `later`.
+  virtual bool Absorb(Combiner& /*later*/) { return false; }
 
   // For a result with cells: forgets each one that fewer than `min_cell` rows
   // stand behind, and flags that in the state.

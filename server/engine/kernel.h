@@ -81,6 +81,7 @@ void AddSurvivalKernels(KernelTable& kernels);
 void AddClusterKernels(KernelTable& kernels);
 void AddModelKernel(KernelTable& kernels);
 void AddPoolKernels(KernelTable& kernels);
+void AddNumericsKernels(KernelTable& kernels);
 
 }  // namespace insitu
 

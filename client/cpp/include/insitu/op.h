@@ -94,6 +94,10 @@ struct RunOptions {
   RunReport* report = nullptr;
   // Called on the caller's thread while a procedure runs.
   std::function<void(const Progress&)> on_progress = nullptr;
+  // Fails at the first instruction that produces a NaN or an infinity, with
+  // kFailedPrecondition and the rule "check_numerics". For a session's
+  // programs; a procedure refuses it.
+  bool check_numerics = false;
 };
 
 }  // namespace insitu::sdk

@@ -120,6 +120,17 @@ std::string RuleOf(const absl::Status& status);
 // The sites at fault, if any.
 Strings SitesOf(const absl::Status& status);
 
+struct StackFrame {
+  std::string file;
+  // Both count from 1, and are 0 if they are not known.
+  int line = 0;
+  int column = 0;
+  std::string function;
+  std::string code;
+};
+// Of the instruction at fault, innermost first; empty if there is none.
+std::vector<StackFrame> StackOf(const absl::Status& status);
+
 }  // namespace insitu::sdk
 
 #endif  // INSITU_SESSION_H_

@@ -42,6 +42,7 @@ struct JobContext {
   std::function<absl::Status(uint64_t id, std::shared_ptr<const PoolDataInfo>)>
       keep;
   JobProfiler* profiler = nullptr;  // Null unless the job is profiled.
+  v1::Device device = v1::DEVICE_UNSPECIFIED;
 };
 
 }  // namespace insitu

@@ -17,6 +17,7 @@
 
 namespace insitu {
 
+class DevicePass;
 class PassCosts;
 
 // What a pass found for one of its outputs.
@@ -37,6 +38,8 @@ struct PassOptions {
   const StopToken* stop = nullptr;
   // If set, the pass adds what each of its nodes took.
   PassCosts* costs = nullptr;
+  // If set, each partition is offered to it first.
+  DevicePass* device = nullptr;
 };
 
 // Computes values from the rows of one source in a single pass. Each block of
@@ -58,6 +61,8 @@ class RowPass {
   // The same for a pass over a site's dataset.
   std::vector<ColumnRead> reads() const;
   const std::vector<ValueId>& outputs() const { return outputs_; }
+  const Graph& graph() const { return *graph_; }
+  int64_t block_rows() const { return block_rows_; }
   // Null if no node of the pass runs a model.
   const Node* first_model() const { return first_model_; }
 

@@ -5,7 +5,9 @@
 #include <optional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "common/ops/graph.h"
 #include "common/types/tensor.h"
@@ -24,12 +26,26 @@ struct ThinColumn {
 // dense data costs a few rows per partition.
 class SupportCounters {
  public:
+  // Which rows count. The product is that of the operands 0 and 1.
+  enum class Test : uint8_t {
+    kNonZero,
+    kNonZeroNumber,
+    kNotNan,
+    kNonZeroProduct,
+  };
+  // Gives an int64 vector: how many rows of a block pass the test in each of
+  // the operand's columns, up to the threshold at least.
+  using CountBlock = absl::FunctionRef<absl::StatusOr<Tensor>(
+      Test test, int operand, int64_t threshold)>;
+
   // Counts nothing.
   SupportCounters() = default;
   SupportCounters(const Graph& graph, const Node& reduction, int64_t threshold);
 
   // Takes a block of the reduction's inputs.
   absl::Status Count(absl::Span<const Tensor> inputs);
+  // Likewise, for a block that is not in this process's memory.
+  absl::Status CountWith(CountBlock count);
   // `other` is for the same reduction.
   void Merge(const SupportCounters& other);
 
@@ -37,12 +53,6 @@ class SupportCounters {
   std::optional<ThinColumn> FindThinColumn() const;
 
  private:
-  enum class Test : uint8_t {
-    kNonZero,
-    kNonZeroNumber,
-    kNotNan,
-    kNonZeroProduct,
-  };
   struct Counter {
     Test test;
     int operand;

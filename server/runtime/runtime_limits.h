@@ -12,6 +12,9 @@ namespace insitu {
 struct RuntimeLimits {
   absl::Duration timeout = absl::Seconds(60);
   int64_t memory_bytes = AvailableMemoryBytes() / 4;
+  // The CUDA device for models, if ONNX Runtime can use one; -1 for none.
+  int gpu = -1;
+  int64_t gpu_memory_bytes = 0;
 };
 
 }  // namespace insitu

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -11,9 +12,12 @@
 #include "common/config/network_config.h"
 #include "server/data/dataset.h"
 #include "server/runtime/runtime_limits.h"
+#include "server/worker/gpu_config.h"
 #include "server/worker/policy.h"
 
 namespace insitu {
+
+class WorkerGpu;
 
 struct DatasetConfig {
   DatasetOptions options;
@@ -36,6 +40,9 @@ struct WorkerConfig {
   std::map<std::string, DatasetConfig> datasets;
   // For a pool worker, the block that PoolConfig reads.
   std::optional<ConfigNode> pool;
+  std::optional<GpuConfig> gpu_config;
+  // Not from the file: OpenGpu sets it. Null if no device is enabled.
+  std::shared_ptr<WorkerGpu> gpu;
 };
 
 }  // namespace insitu

@@ -85,6 +85,7 @@ class Site {
   Aggregator aggregator_;
   ApprovalDesk approvals_;
   DatasetRegistry datasets_;
+  std::shared_ptr<WorkerGpu> gpu_;  // May be null.
   const std::unique_ptr<InputCache> inputs_;
   ModelStore store_;
   Runtime runtime_;

@@ -61,6 +61,14 @@ struct RunReport {
     uint64_t partitions = 0;
   };
 
+  // A primitive of the plan that ran on a GPU.
+  struct GpuInstruction {
+    uint64_t id = 0;  // As in the text of Explain.
+    std::string op;
+    std::string line;
+    Strings workers;
+  };
+
   // Round trips to workers.
   int rounds = 0;
   std::vector<Site> sites;
@@ -73,6 +81,8 @@ struct RunReport {
   bool secure_aggregation = false;
   // Empty if the pool had no part in the job.
   std::vector<PoolWorker> pool;
+  // NOLINTNEXTLINE(readability-redundant-member-init)
+  std::vector<GpuInstruction> gpu = {};
 };
 
 // Of a procedure.
@@ -81,6 +91,12 @@ struct Progress {
   // The steps that it has run, and the most that it will; 0 if not known.
   int done = 0;
   int most = 0;
+};
+
+enum class Device : uint8_t {
+  kAuto,  // Each worker chooses.
+  kCpu,
+  kGpu,  // Fails with kFailedPrecondition if a worker has none.
 };
 
 // Each field has an initialiser, so that leaving one out draws no warning.
@@ -98,6 +114,8 @@ struct RunOptions {
   // kFailedPrecondition and the rule "check_numerics". For a session's
   // programs; a procedure refuses it.
   bool check_numerics = false;
+  // Where the workers of a session's job compute.
+  Device device = Device::kAuto;
 };
 
 }  // namespace insitu::sdk

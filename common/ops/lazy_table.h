@@ -31,6 +31,7 @@ class LazyTable {
   static LazyTable Finished(std::vector<ColumnValues> columns);
 
   bool finished() const { return root_row_set_ == kNone; }
+  int root_row_set() const { return root_row_set_; }
   const std::vector<ColumnSchema>& schema() const { return schema_; }
   Strings ColumnNames() const;
   // The columns with their levels, and without values.

@@ -59,6 +59,7 @@ using ProgramOutput =
 struct LoweredBreakpoint {
   int instruction = kNone;
   ValueId value = kNone;  // kNone for a table.
+  int source = kNone;     // Of its rows, if it is sharded.
 };
 
 struct LoweredProgram {

@@ -107,20 +107,26 @@ absl::StatusOr<InputProgram> InputProgramOf(const ProcedureJob& job) {
   return InputProgram{std::move(program), location};
 }
 
-absl::StatusOr<Constants> ConstantsOfStep(const ProcedureJob& job,
+absl::StatusOr<Constants> ConstantsOfStep(const v1::Program& whole,
+                                          const Constants& of_whole,
                                           const v1::Program& step) {
   auto find_upload = [&](uint64_t id) -> absl::StatusOr<Value> {
-    for (int i = 0; i < job.program.constants_size(); ++i) {
-      const v1::Constant& constant = job.program.constants(i);
+    for (int i = 0; i < whole.constants_size(); ++i) {
+      const v1::Constant& constant = whole.constants(i);
       if (!constant.has_uploaded() || constant.uploaded() != id) continue;
-      return job.constants.slots[job.constants.slot_of[i]];
+      return of_whole.slots[of_whole.slot_of[i]];
     }
     return absl::InternalError("a step names an upload that its input lacks");
   };
   ASSIGN_OR_RETURN(Constants constants, DecodeConstants(step, find_upload));
-  constants.models = job.constants.models;
-  constants.pool_data = job.constants.pool_data;
+  constants.models = of_whole.models;
+  constants.pool_data = of_whole.pool_data;
   return constants;
+}
+
+absl::StatusOr<Constants> ConstantsOfStep(const ProcedureJob& job,
+                                          const v1::Program& step) {
+  return ConstantsOfStep(job.program, job.constants, step);
 }
 
 bool PinnedInput::Matches(const v1::Manifest& step) const {

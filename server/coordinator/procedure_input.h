@@ -22,7 +22,10 @@ struct InputProgram {
 // The job's program, or one that reads the dataset which the job names.
 absl::StatusOr<InputProgram> InputProgramOf(const ProcedureJob& job);
 
-// The constants of a program that was cut from the job's.
+// The constants of a program that was cut from another, or from the job's.
+absl::StatusOr<Constants> ConstantsOfStep(const v1::Program& whole,
+                                          const Constants& of_whole,
+                                          const v1::Program& step);
 absl::StatusOr<Constants> ConstantsOfStep(const ProcedureJob& job,
                                           const v1::Program& step);
 

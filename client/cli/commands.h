@@ -74,6 +74,8 @@ struct ProgramOptions {
   std::vector<std::string> exclude;
   bool dropna = false;
   bool row_by_row = false;
+  bool check_numerics = false;
+  bool stacks = false;  // For `explain`.
   std::vector<std::string> models;
 };
 

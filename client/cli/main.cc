@@ -14,6 +14,7 @@
 #include "client/cli/flag_forms.h"
 #include "client/cli/interrupt.h"
 #include "client/cli/text.h"
+#include "common/program/diagnostics.h"
 
 namespace insitu::cli {
 namespace {
@@ -39,7 +40,9 @@ class CommandLine {
         ->type_name("FOLDER");
     AddProgramCommand("explain",
                       "Show the plan of `run`, and what would leave each site",
-                      Explain);
+                      Explain)
+        .add_flag("--stacks", program_.stacks,
+                  "Add each instruction's whole stack");
     AddStats();
     AddLocal();
     AddPkiCommands(app_, actions_);
@@ -64,6 +67,12 @@ class CommandLine {
     const absl::Status status = actions_[command]();
     if (status.ok()) return 0;
     std::cerr << "insitu: " << PrintableError(status.message()) << '\n';
+    // The message already has all that a bare file and line would tell.
+    const std::vector<v1::StackFrame> stack = StackIn(status);
+    if (stack.size() > 1 || (!stack.empty() && !stack[0].code().empty())) {
+      std::cerr << "Recorded at, innermost call first:\n"
+                << PrintableLines(StackText(stack, "  "));
+    }
     if (Interrupt::signal() != 0) return kSignalled + Interrupt::signal();
     return absl::IsPermissionDenied(status) ? kRefused : kFailed;
   }
@@ -222,6 +231,9 @@ class CommandLine {
                      "Drop the rows that lack a cell in any bound column");
     command.add_flag("--row-by-row", program_.row_by_row,
                      "Run a graph on one row at a time");
+    command.add_flag("--check-numerics", program_.check_numerics,
+                     "Fail at the first instruction that produces a NaN or an "
+                     "infinity");
     AddModelFiles(command, program_.models);
     AddJobOptions(command);
     command.footer("Example: insitu " + name +

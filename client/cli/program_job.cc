@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "client/cli/text.h"
 #include "common/base/errors.h"
+#include "common/program/diagnostics.h"
 
 namespace insitu::cli {
 namespace {
@@ -113,13 +114,9 @@ void MoveBindingsFirst(int own_count, v1::Program& program) {
               instructions.pointer_begin() + own_count,
               instructions.pointer_end());
   ProgramBuilder places(program);
-  const v1::GraphDebugInfo& info = program.debug_info();
   for (int i = 0; i < own_count; ++i) {
     v1::Instruction& own = instructions[instructions.size() - own_count + i];
-    if (info.traces().contains(own.location()) ||
-        info.name_to_trace_id().contains(own.location())) {
-      continue;
-    }
+    if (!StackAt(program.debug_info(), own.location()).empty()) continue;
     own.set_location(places.AddPlace(absl::StrCat("instruction ", i)));
   }
   *program.mutable_debug_info() = places.Build({})->debug_info();

@@ -69,6 +69,7 @@ class Submission {
  private:
   sdk::RunOptions Limits() const {
     sdk::RunOptions limits = {.stop = interrupt_.token()};
+    limits.check_numerics = options_.check_numerics;
     if (const auto& seconds = options_.job.timeout_seconds) {
       limits.timeout =
           std::max(absl::Seconds(*seconds) - (absl::Now() - start_),
@@ -130,8 +131,9 @@ absl::Status Explain(const CommonOptions& common,
   v1::ExplainResponse plan;
   auto explain = [&](Executor& executor, const BoundJob& bound,
                      const sdk::RunOptions& limits) -> absl::Status {
-    ASSIGN_OR_RETURN(plan,
-                     executor.Explain(bound.job, /*types_only=*/false, limits));
+    sdk::internal::Job job = bound.job;
+    job.explains_stacks = options.stacks;
+    ASSIGN_OR_RETURN(plan, executor.Explain(job, /*types_only=*/false, limits));
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(WithJob(common, options, explain));

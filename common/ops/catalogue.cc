@@ -28,6 +28,7 @@ const std::vector<OpDef>& Catalogue() {
     DeclareClusterOps(ops);
     DeclareModelOps(ops);
     DeclarePoolOps(ops);
+    DeclareNumericsOps(ops);
     std::ranges::sort(ops, {}, &OpDef::name);
     return ops;
   }());

@@ -84,6 +84,7 @@ OpDef ByKeyOp(std::string_view name, bool moments) {
       .infer = [=](const OpCall& call) { return InferByKey(call, moments); },
       .axis_rule = ReduceFirstAxes,
       .disclosure = [](const OpCall&) { return Disclosure{.cells = true}; },
+      .gives_missing = moments,
   };
 }
 
@@ -146,7 +147,8 @@ OpDef CellSumsOp(std::string_view name, std::vector<std::string_view> inputs,
       .disclosure =
           [=](const OpCall&) {
             return Disclosure{.cells = true, .additive = form};
-          }};
+          },
+      .gives_missing = form == AdditiveForm::kMoments};
 }
 
 }  // namespace
@@ -186,6 +188,7 @@ void DeclareCellOps(std::vector<OpDef>& ops) {
       .infer = InferBin,
       .axis_rule = LookupRule,
       .element_flow = ElementFlow::kElementwise,
+      .gives_missing = true,
   });
   // With `levels_of`, an element that is neither a key nor missing is an error
   // about the column of that name.
@@ -197,6 +200,7 @@ void DeclareCellOps(std::vector<OpDef>& ops) {
       .infer = InferFind,
       .axis_rule = LookupRule,
       .element_flow = ElementFlow::kElementwise,
+      .gives_missing = true,
   });
 }
 

@@ -92,6 +92,7 @@ void DeclareSurvivalOps(std::vector<OpDef>& ops) {
       .inputs = {"time", "event", "grid"},
       .infer = InferSurvivalCells,
       .axis_rule = SurvivalCellsRule,
+      .gives_missing = true,
   }));
   ops.push_back(OnFloats({
       .name = "survival.count",

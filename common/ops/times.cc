@@ -88,7 +88,8 @@ OpDef TimePrimitive(std::string_view name, DType input) {
             return BroadcastResult(call, DType::kFloat64);
           },
           .axis_rule = BroadcastRule,
-          .element_flow = ElementFlow::kElementwise};
+          .element_flow = ElementFlow::kElementwise,
+          .gives_missing = true};
 }
 
 OpDef CalendarOp(std::string_view name) {

@@ -10,6 +10,8 @@ insitu_library(
           job_status.cc
           manifest.cc
           membership.cc
+          numerics_plan.cc
+          numerics_watch.cc
           pass_planner.cc
           pass_runner.cc
           plan_runner.cc

@@ -1,5 +1,7 @@
 #include "server/coordinator/explain.h"
 
+#include "absl/container/btree_set.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "common/approvals/expressions.h"
@@ -17,6 +19,7 @@ namespace insitu {
 namespace {
 
 constexpr size_t kMaxColumnsShown = 12;
+constexpr size_t kMaxStackTextBytes = 1 << 20;
 
 class PlanWriter {
  public:
@@ -137,7 +140,9 @@ class PlanWriter {
       if (!addend.ok()) return std::string(addend.status().message());
       bytes = WireBytes(addend->words());
     }
-    return absl::StrCat(absl::StrJoin(types, ", "), ", ", bytes, " bytes");
+    const bool is_flags = node.disclosure && node.disclosure->flags;
+    return absl::StrCat(absl::StrJoin(types, ", "), ", ", bytes, " bytes",
+                        is_flags ? ", without the number of rows" : "");
   }
 
   void WriteStage(int round, const PlannedStage& stage) {
@@ -222,6 +227,31 @@ void DescribePlan(const Plan& plan, const v1::Program& program,
                   v1::ExplainResponse& response) {
   PolicyForecast forecast(plan, constants, context);
   PlanWriter(plan, program, constants, forecast, response).Write();
+}
+
+void DescribeStacks(const v1::Program& program, v1::ExplainResponse& response) {
+  *response.mutable_debug_info() = program.debug_info();
+  // The values that come from each location, in the plan's order.
+  Strings locations;
+  absl::flat_hash_map<std::string, absl::btree_set<uint64_t>> values;
+  for (const v1::Instruction& instruction : response.instructions()) {
+    auto [entry, is_new] = values.try_emplace(instruction.location());
+    if (is_new) locations.push_back(instruction.location());
+    entry->second.insert(instruction.outputs().begin(),
+                         instruction.outputs().end());
+  }
+  std::string text = "\nStacks, innermost call first:\n";
+  for (const std::string& location : locations) {
+    if (text.size() > kMaxStackTextBytes) {
+      text += "  The rest are left out.\n";
+      break;
+    }
+    const auto stack = StackAt(program.debug_info(), location);
+    if (stack.empty()) continue;
+    absl::StrAppend(&text, "  %", absl::StrJoin(values[location], ", %"), "\n",
+                    StackText(stack, "    "));
+  }
+  *response.mutable_text() += text;
 }
 
 }  // namespace insitu

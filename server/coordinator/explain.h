@@ -17,6 +17,9 @@ void DescribePlan(const Plan& plan, const v1::Program& program,
                   const Constants& constants, const JobContext& context,
                   v1::ExplainResponse& response);
 
+// After DescribePlan: adds each instruction's whole stack.
+void DescribeStacks(const v1::Program& program, v1::ExplainResponse& response);
+
 }  // namespace insitu
 
 #endif  // SERVER_COORDINATOR_EXPLAIN_H_

@@ -48,6 +48,17 @@ PoolPass BindPass(const PlannedJob& job, const PlannedPass& pass,
   return bound;
 }
 
+// The pool's errors have a line, and may have a position in the stage.
+absl::Status WithStackOfPass(const absl::Status& status, const PlannedJob& job,
+                             const PlannedPass& pass) {
+  if (status.ok()) return status;
+  const std::vector<NodeId>& nodes = pass.stage.nodes;
+  const int64_t position = DetailOf(status).instruction.value_or(kNone);
+  if (position < 0 || position >= std::ssize(nodes)) return status;
+  return WithStack(status, job.program,
+                   job.plan.program.graph.nodes()[nodes[position]].origin);
+}
+
 // One partition of a pass over arrays and row numbers.
 class ArrayPartition final : public PartitionSource {
  public:
@@ -195,7 +206,9 @@ absl::StatusOr<std::vector<PooledOutput>> RunPass(
   absl::Status status;
   if (pass.placement.on_pool) {
     ASSIGN_OR_RETURN(Pool* const pool, PoolOf(job.context));
-    status = pool->Run(BindPass(job, pass, values), job.context, report, merge);
+    status = WithStackOfPass(
+        pool->Run(BindPass(job, pass, values), job.context, report, merge), job,
+        pass);
   } else {
     status = AtUsersLine(job.program, RunPassHere(job, pass, values, merge));
   }
@@ -227,16 +240,16 @@ absl::StatusOr<std::vector<Value>> RunSink(const PlannedJob& job,
     return results;
   }
   if (sink.has_write_parquet()) {
-    ASSIGN_OR_RETURN(
-        const int64_t rows,
-        pool->Write(pass, schema, sink.write_parquet(), job.context, report));
-    results.emplace_back(Tensor::Scalar(rows));
+    const absl::StatusOr<int64_t> rows =
+        pool->Write(pass, schema, sink.write_parquet(), job.context, report);
+    RETURN_IF_ERROR(WithStackOfPass(rows.status(), job, *job.plan.sink));
+    results.emplace_back(Tensor::Scalar(*rows));
   } else {
-    ASSIGN_OR_RETURN(PoolDataRef data,
-                     pool->Persist(std::move(pass), DescribePersisted(job),
-                                   job.context, report));
+    absl::StatusOr<PoolDataRef> data = pool->Persist(
+        std::move(pass), DescribePersisted(job), job.context, report);
+    RETURN_IF_ERROR(WithStackOfPass(data.status(), job, *job.plan.sink));
     RETURN_IF_ERROR(job.context.stop.Check());
-    RETURN_IF_ERROR(job.context.keep(sink.persist().id(), std::move(data)));
+    RETURN_IF_ERROR(job.context.keep(sink.persist().id(), *std::move(data)));
     results.emplace_back(Optional{std::make_shared<onnx::TypeProto>(
         ToTypeProto(TensorType{DType::kBool}))});
   }

@@ -9,6 +9,7 @@
 #include "common/base/errors.h"
 #include "common/program/diagnostics.h"
 #include "server/coordinator/column_names.h"
+#include "server/coordinator/numerics_watch.h"
 #include "server/coordinator/pass_runner.h"
 #include "server/coordinator/pooled_output.h"
 #include "server/coordinator/run_report.h"
@@ -32,7 +33,8 @@ class PlanRunner {
         context_(context),
         report_(report),
         values_(BindValues(graph_, constants.Parameters())),
-        uses_left_(plan.uses) {}
+        uses_left_(plan.uses),
+        numerics_(plan, program, report) {}
 
   absl::StatusOr<std::vector<Value>> Run() {
     const PlannedJob job = {context_, plan_, program_, constants_};
@@ -44,6 +46,7 @@ class PlanRunner {
         RETURN_IF_ERROR(
             AtUsersLine(program_, RunLocalNode(graph_, graph_.nodes()[node],
                                                values_, &context_.stop)));
+        RETURN_IF_ERROR(numerics_.CheckLocal(graph_.nodes()[node], values_));
         Used(graph_.nodes()[node].inputs);
       }
       if (round.ReachesWorkers()) report_.set_rounds(report_.rounds() + 1);
@@ -59,6 +62,7 @@ class PlanRunner {
         }
         Used(ValuesTaken(graph_, pass));
       }
+      RETURN_IF_ERROR(numerics_.CheckRound(round, values_));
     }
     if (plan_.sink) return RunSink(job, values_, report_);
     return plan_.program.Assemble(values_, constants_);
@@ -74,8 +78,10 @@ class PlanRunner {
     const absl::StatusOr<Replies> replies =
         dispatcher.RunRound({round, values_});
     if (!replies.ok()) {
-      const ValueId wanted = plan_.rounds[round].stages[0].outputs[0];
-      return WithPrefix(replies.status(), LineOf(graph_.ProducerOf(wanted)));
+      const Node& wanted =
+          graph_.ProducerOf(plan_.rounds[round].stages[0].outputs[0]);
+      return WithStack(WithPrefix(replies.status(), LineOf(wanted)), program_,
+                       wanted.origin);
     }
     for (const auto& [site, reply] : *replies) Account(site, reply);
     if (absl::Status error = SiteErrors(*replies); !error.ok()) {
@@ -118,17 +124,25 @@ class PlanRunner {
     }
   }
 
+  static bool IsLocated(const SiteReply& reply) {
+    const v1::StageResult& result = reply.envelope.message.stage_result();
+    return result.has_instruction() &&
+           result.instruction() < reply.stage->nodes.size();
+  }
+
+  const Node& NodeAtFault(const SiteReply& reply) const {
+    const v1::StageResult& result = reply.envelope.message.stage_result();
+    return IsLocated(reply)
+               ? graph_.nodes()[reply.stage->nodes[result.instruction()]]
+               : graph_.ProducerOf(reply.stage->outputs[0]);
+  }
+
   std::string DescribeFailure(const std::string& site,
                               const SiteReply& reply) const {
     const v1::StageResult& result = reply.envelope.message.stage_result();
-    const PlannedStage& stage = *reply.stage;
-    const bool is_located =
-        result.has_instruction() && result.instruction() < stage.nodes.size();
-    const Node& node = is_located
-                           ? graph_.nodes()[stage.nodes[result.instruction()]]
-                           : graph_.ProducerOf(stage.outputs[0]);
+    const Node& node = NodeAtFault(reply);
     std::string subject;
-    if (is_located && result.has_column() &&
+    if (IsLocated(reply) && result.has_column() &&
         result.operand() < node.inputs.size()) {
       const ValueId operand = node.inputs[result.operand()];
       if (graph_.PlacementOf(operand) == Placement::kSharded) {
@@ -146,6 +160,7 @@ class PlanRunner {
     absl::Status first;
     Strings sites;
     Strings lines;
+    int origin = kNone;  // That of the first line.
     for (const auto& [site, reply] : replies) {
       const v1::StageResult& result = reply.envelope.message.stage_result();
       if (!result.has_error()) continue;
@@ -156,10 +171,13 @@ class PlanRunner {
       }
       first.Update(error);
       if (error.code() == first.code()) sites.push_back(site);
+      if (lines.empty()) origin = NodeAtFault(reply).origin;
       lines.push_back(DescribeFailure(site, reply));
     }
-    return WithDetail(absl::Status(first.code(), absl::StrJoin(lines, "\n")),
-                      {.rule = DetailOf(first).rule, .sites = sites});
+    return WithStack(
+        WithDetail(absl::Status(first.code(), absl::StrJoin(lines, "\n")),
+                   {.rule = DetailOf(first).rule, .sites = sites}),
+        program_, origin);
   }
 
   static bool AwaitsApproval(const Replies& replies) {
@@ -187,7 +205,7 @@ class PlanRunner {
   }
 
   absl::Status AddParts(const std::string& site, const SiteReply& reply,
-                        std::map<ValueId, PooledOutput>& pooled) const {
+                        std::map<ValueId, PooledOutput>& pooled) {
     const v1::StageResult& result = reply.envelope.message.stage_result();
     const std::vector<ValueId>& outputs = reply.stage->outputs;
     if (result.outputs_size() != std::ssize(outputs)) {
@@ -210,6 +228,7 @@ class PlanRunner {
                            reply.stage->secure.contains(outputs[i]))
               .first->second;
       RETURN_IF_ERROR(total.Add(site, result.outputs(i), state));
+      numerics_.NotePart(site, outputs[i], state);
     }
     return absl::OkStatus();
   }
@@ -254,6 +273,7 @@ class PlanRunner {
   v1::RunReport& report_;
   std::vector<Tensor> values_;
   std::vector<int> uses_left_;
+  NumericsWatch numerics_;
 };
 
 }  // namespace

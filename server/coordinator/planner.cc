@@ -11,6 +11,7 @@
 #include "common/ops/catalogue.h"
 #include "common/program/instruction.h"
 #include "common/program/type_proto.h"
+#include "server/coordinator/numerics_plan.h"
 #include "server/coordinator/site_sources.h"
 
 namespace insitu {
@@ -227,6 +228,12 @@ void CountUses(Plan& plan) {
     for (const PlannedStage& stage : round.stages) count(stage.inputs);
     for (const PlannedPass& pass : round.passes)
       count(ValuesTaken(graph, pass));
+    // Never given back, so that they last until they are judged.
+    for (const WatchedNode& watched : round.watched) {
+      const Node& node = graph.nodes()[watched.node];
+      count(watched.flags);
+      if (node.ReducesRows()) count(node.inputs);
+    }
   }
   if (plan.sink) count(ValuesTaken(graph, *plan.sink));
 }
@@ -285,8 +292,10 @@ absl::StatusOr<Plan> MakePlan(const v1::Program& program,
   if (wanted == Wanted::kTypes && !plan.program.only_counts) return plan;
   const Graph& graph = plan.program.graph;
   const bool has_sink = program.has_sink() && !plan.program.only_counts;
-  const std::vector<std::vector<ValueId>> fetches =
-      AssignRounds(plan, has_sink);
+  std::vector<std::vector<ValueId>> fetches = AssignRounds(plan, has_sink);
+  if (program.check_numerics() && !plan.program.only_counts) {
+    RETURN_IF_ERROR(PlanNumericsChecks(plan, has_sink, fetches));
+  }
   RETURN_IF_ERROR(CheckGathers(plan, pool.limits));
   plan.last_round_sent.assign(graph.values().size(), kNone);
   for (int round = 0; round < std::ssize(fetches); ++round) {

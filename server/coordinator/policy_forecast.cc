@@ -21,9 +21,9 @@ bool HasThresholds(const v1::Policy& policy) {
 }
 
 std::string RulesOnTheData(const Disclosure& disclosure) {
-  return absl::StrCat("min_rows", disclosure.support ? ", min_cell" : "",
-                      disclosure.product ? ", width" : "",
-                      disclosure.cells ? ", cells" : "");
+  return absl::StrCat(
+      "min_rows", disclosure.support || disclosure.flags ? ", min_cell" : "",
+      disclosure.product ? ", width" : "", disclosure.cells ? ", cells" : "");
 }
 
 }  // namespace

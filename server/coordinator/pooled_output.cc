@@ -58,7 +58,9 @@ absl::Status PooledOutput::Add(const std::string& site,
       ((is_masked_ || !reduces) && part.size() != 1)) {
     return MalformedStateError();
   }
-  rows_ += static_cast<uint64_t>(heading.rows());
+  if (!node().disclosure.value_or(Disclosure()).flags) {
+    rows_ += static_cast<uint64_t>(heading.rows());
+  }
   if (heading.withheld()) withholding_sites_.push_back(site);
   if (!reduces) {
     shards_.push_back(part[0]);

@@ -247,6 +247,11 @@ absl::StatusOr<std::vector<Value>> RunProcedure(const ProcedureJob& job,
                                                 v1::RunReport& report) {
   ASSIGN_OR_RETURN(const procedures::ProcedureDef* procedure,
                    procedures::FindProcedure(job.procedure.name()));
+  if (job.program.check_numerics()) {
+    return PlanError(WhereCalled(job),
+                     ": check_numerics is not for procedures, which meet NaN "
+                     "on purpose; compute the input's sums with it instead");
+  }
   ASSIGN_OR_RETURN(const InputProgram input, InputProgramOf(job));
   for (int number = 1;; ++number) {
     ProcedureStart start(job, input, report);
@@ -256,7 +261,9 @@ absl::StatusOr<std::vector<Value>> RunProcedure(const ProcedureJob& job,
     if (!start.is_stale() || number == kMaxProcedureStarts) {
       return start.HasLine(results.status())
                  ? results.status()
-                 : WithPrefix(results.status(), WhereCalled(job));
+                 : WithStack(WithPrefix(results.status(), WhereCalled(job)),
+                             job.program.debug_info(),
+                             job.procedure.location());
     }
     ForgetRows(report);
   }

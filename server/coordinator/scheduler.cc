@@ -56,10 +56,10 @@ absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanOnce(
                                                     context.pool->HasWorkers()};
     // A plan holds its analyst's models, and a hit would tell of another's
     // work.
-    std::string key = absl::StrCat(cluster->generation, ":", wanted, ":",
-                                   context.analyst.size(), ":", context.analyst,
-                                   program.secure_aggregation(),
-                                   pool.has_workers, program_key);
+    std::string key = absl::StrCat(
+        cluster->generation, ":", wanted, ":", context.analyst.size(), ":",
+        context.analyst, program.secure_aggregation(), program.check_numerics(),
+        pool.has_workers, program_key);
     std::shared_ptr<const Plan> plan = plans_.Find(key);
     if (was_cached != nullptr) *was_cached = plan != nullptr;
     if (plan != nullptr) return plan;
@@ -86,8 +86,9 @@ absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanOnce(
     } else if (context.stop.cancelled()) {
       return context.stop.Check();
     } else if (now >= give_up) {
-      return WithPrefix(OfflineError(context.cluster, detail.sites),
-                        LocationText(program, detail.instruction));
+      return WithStack(WithPrefix(OfflineError(context.cluster, detail.sites),
+                                  LocationText(program, detail.instruction)),
+                       program, detail.instruction);
     } else {
       context.clock.SleepUntil(std::min(now + kPollInterval, give_up));
     }

@@ -207,6 +207,7 @@ class CoordinatorService : public v1::Coordinator::Service {
 
   absl::StatusOr<Constants> ConstantsOf(const SessionId& session,
                                         const v1::Program& program) {
+    RETURN_IF_ERROR(CheckDebugInfo(program.debug_info()));
     ASSIGN_OR_RETURN(Constants constants,
                      DecodeConstants(program, [&](uint64_t id) {
                        return sessions_.FindUpload(session, id);
@@ -302,6 +303,7 @@ class CoordinatorService : public v1::Coordinator::Service {
     DescribeOutputs(*plan, constants, response);
     if (!request.types_only()) {
       DescribePlan(*plan, request.program(), constants, context, response);
+      if (request.stacks()) DescribeStacks(request.program(), response);
     }
     return absl::OkStatus();
   }

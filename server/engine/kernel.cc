@@ -70,6 +70,7 @@ const Kernel* FindKernel(const OpDef& op) {
     AddClusterKernels(kernels);
     AddModelKernel(kernels);
     AddPoolKernels(kernels);
+    AddNumericsKernels(kernels);
     return kernels;
   }());
   auto found = kKernels->find(op.name);

@@ -42,6 +42,7 @@ absl::Status MergeInto(std::vector<PassOutput>& totals,
     std::ranges::move(later[i].blocks, std::back_inserter(total.blocks));
     if (total.combiner == nullptr) continue;
     total.support.Merge(later[i].support);
+    if (total.combiner->Absorb(*later[i].combiner)) continue;
     if (SiteCombiner* whole = AsSiteCombiner(total.combiner.get())) {
       whole->TakeRowsOf(*AsSiteCombiner(later[i].combiner.get()));
       continue;

@@ -99,6 +99,9 @@ absl::Status CheckAggregate(const Graph& graph, const Node& node,
   }
   RETURN_IF_ERROR(CheckSupport(node, result.support, policy));
   RETURN_IF_ERROR(CheckWidth(graph, node, result.rows));
+  if (node.disclosure->flags) {
+    result.combiner->WithholdSmallCells(policy.min_cell);
+  }
   if (!node.disclosure->cells) return absl::OkStatus();
   return WithholdCells(node, *result.combiner, policy, release);
 }
@@ -146,6 +149,7 @@ absl::StatusOr<Release> Gate(const Graph& graph, ValueId output,
   if (policy.mode != Policy::Mode::kPublic) {
     RETURN_IF_ERROR(CheckAggregate(graph, node, result, policy, release));
   }
+  if (node.disclosure && node.disclosure->flags) release.rows = 0;
   if (result.combiner != nullptr) {
     ASSIGN_OR_RETURN(release.tensors, result.combiner->TakeState());
   } else {

@@ -41,6 +41,8 @@ struct Job {
   std::shared_ptr<const PoolData> persisted;
   // If set, the program gives its input, and the results are its tables.
   std::optional<v1::Procedure> procedure;
+  // Explain adds each instruction's whole stack.
+  bool explains_stacks = false;
 };
 
 struct JobResults {

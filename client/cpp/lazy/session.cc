@@ -11,6 +11,7 @@
 #include "client/cpp/lazy/read_file.h"
 #include "client/cpp/lazy/recording.h"
 #include "common/base/errors.h"
+#include "common/program/diagnostics.h"
 
 namespace insitu::sdk {
 namespace {
@@ -300,5 +301,14 @@ absl::StatusOr<Model> Session::LoadModelFromBytes(std::string onnx,
 
 std::string RuleOf(const absl::Status& status) { return DetailOf(status).rule; }
 Strings SitesOf(const absl::Status& status) { return DetailOf(status).sites; }
+
+std::vector<StackFrame> StackOf(const absl::Status& status) {
+  std::vector<StackFrame> stack;
+  for (const v1::StackFrame& frame : StackIn(status)) {
+    stack.push_back({frame.file(), frame.line(), frame.column(),
+                     frame.function(), frame.code()});
+  }
+  return stack;
+}
 
 }  // namespace insitu::sdk

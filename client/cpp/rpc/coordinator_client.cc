@@ -113,6 +113,10 @@ class GrpcCoordinator final : public CoordinatorClient {
       request.set_types_only(types_only);
       ASSIGN_OR_RETURN(*request.mutable_program(),
                        Prepare(job, options.timeout.has_value(), limits));
+      if (options.check_numerics) {
+        request.mutable_program()->set_check_numerics(true);
+      }
+      request.set_stacks(job.explains_stacks);
       ASSIGN_OR_RETURN(v1::ExplainResponse response,
                        connection_->Ask(&Stub::Explain, request, limits));
       if (response.has_error()) return FromProto(response.error());
@@ -270,6 +274,9 @@ class GrpcCoordinator final : public CoordinatorClient {
       request.set_wait_ms(absl::ToInt64Milliseconds(kSubmitWait));
     ASSIGN_OR_RETURN(*request.mutable_program(),
                      Prepare(job, has_timeout, limits));
+    if (options.check_numerics) {
+      request.mutable_program()->set_check_numerics(true);
+    }
     if (has_timeout) request.set_timeout_ms(RemainingMs(limits));
     holdings_.TakeFrees(request);
     limits.deadline += kGrace;
@@ -283,6 +290,11 @@ class GrpcCoordinator final : public CoordinatorClient {
     }
     if (status.state() != v1::JOB_STATE_SUCCEEDED) {
       return FromProto(status.error());
+    }
+    if (request.program().check_numerics() &&
+        !status.report().checked_numerics()) {
+      return absl::UnimplementedError(
+          "the coordinator does not know check_numerics; upgrade it");
     }
     return JobResults{*std::move(values), std::move(*status.mutable_report())};
   }

@@ -53,7 +53,12 @@ class PassWork::Attempt : public TaskAttempt {
   absl::StatusOr<Progress> Take(const MemberReply& reply) override {
     const internal::PoolReply& proto = reply.proto;
     if (proto.has_error()) {
-      return WithPrefix(WorkerError(member_, proto),
+      ErrorDetail detail;
+      // Lineage is of another program.
+      if (proto.has_instruction() && recomputing_.empty()) {
+        detail.instruction = proto.instruction();
+      }
+      return WithPrefix(WithDetail(WorkerError(member_, proto), detail),
                         proto.has_instruction()
                             ? pass().LineOf(proto.instruction())
                             : pass().LineOf());

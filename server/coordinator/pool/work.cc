@@ -36,6 +36,7 @@ absl::Status WorkerError(const PoolMember& member,
   v1::Error error = reply.error();
   // Only a site can be at fault as one, or have a job start over.
   error.clear_sites();
+  error.clear_stack();
   if (error.code() == static_cast<int>(absl::StatusCode::kAborted)) {
     error.set_code(static_cast<int>(absl::StatusCode::kFailedPrecondition));
   }

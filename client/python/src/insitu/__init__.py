@@ -18,6 +18,7 @@ from insitu._lazy import compute
 from insitu._local_cluster import local_cluster
 from insitu._model import Model
 from insitu._session import Session, connect
+from insitu._source import StackFrame
 from insitu._sparse import SparseTensor
 from insitu._table import Table
 from insitu._tabulation import crosstab, cut, histogram
@@ -45,6 +46,7 @@ __all__ = [
     "PolicyError",
     "Session",
     "SparseTensor",
+    "StackFrame",
     "Table",
     "Typed",
     "UnavailableError",

@@ -15,12 +15,13 @@ from insitu._errors import (
     PartitionsLostError,
     UnavailableError,
     error_from_code,
+    with_stack,
 )
 from insitu._graph import CALLERS_LOCATION, Draft, ModelFile, Node, PoolData, write_program
 from insitu._instructions import describe
 from insitu._reports import Run, to_run
 from insitu._rpc import QUERY_SECONDS, Channel
-from insitu._source import located, user_line, warn
+from insitu._source import StackFrame, located, user_line, warn
 from insitu._tensors import has_chunks
 from insitu._uploads import Uploads
 from insitu.v1 import coordinator_pb2 as pb
@@ -70,11 +71,15 @@ class Coordinator:
         decoders: Sequence[Decoder],
         timeout: float | None,
         sink: Sink | None = None,
+        *,
+        check_numerics: bool = False,
     ) -> tuple[list[Any], Run]:
         """Also gives its own Run, since another thread may change `last_run`."""
         self.last_run = None
-        draft = write_program(outputs, Program())
+        draft = write_program(outputs, Program(check_numerics=check_numerics))
         results, report = self.run_draft(draft, decoders, Deadline(timeout), sink)
+        if check_numerics and not report.checked_numerics:
+            raise Error(located("the coordinator does not know check_numerics; upgrade it"))
         return results, self.publish(report)
 
     def run_draft(
@@ -116,9 +121,12 @@ class Coordinator:
             warn(warning)
         return run
 
-    def explain(self, output: Node, *, types_only: bool) -> pb.ExplainResponse:
+    def explain(
+        self, output: Node, *, types_only: bool, stacks: bool = False
+    ) -> pb.ExplainResponse:
         def ask(request: pb.ExplainRequest) -> pb.ExplainResponse:
             request.types_only = types_only
+            request.stacks = stacks
             response = self._channel.call("Explain", request, pb.ExplainResponse, QUERY_SECONDS)
             if response.HasField("error"):
                 raise _program_error(response.error, request.program)
@@ -264,4 +272,5 @@ def _program_error(error: error_pb2.Error, program: Program) -> Error:
         message = located(message)
     elif f"{user_line()}:" not in message:
         message += f"\nThe result was asked for at {user_line()}."
-    return error_from_code(error.code, message, error.sites, error.rule)
+    stack = (StackFrame(at.file, at.line, at.column, at.function, at.code) for at in error.stack)
+    return with_stack(error_from_code(error.code, message, error.sites, error.rule), stack)

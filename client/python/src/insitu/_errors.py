@@ -4,17 +4,22 @@ from collections.abc import Iterable
 
 from grpc import StatusCode
 
-from insitu._source import located
+from insitu._source import StackFrame, located, user_line
 
 
 class Error(Exception):
-    """The base of every insitu error. `sites` names the sites at fault, if any."""
+    """The base of every insitu error. `sites` names the sites at fault, if any.
+
+    `stack` is where the op at fault was recorded, innermost call first. It is empty if the
+    coordinator names no op.
+    """
 
     __module__ = "insitu"
 
     def __init__(self, message: str, *, sites: Iterable[str] = ()) -> None:
         super().__init__(message)
         self.sites = list(sites)
+        self.stack: tuple[StackFrame, ...] = ()
 
 
 class PlanError(Error):
@@ -72,6 +77,28 @@ def error_from_code(code: int, message: str, sites: Iterable[str] = (), rule: st
     if rule == "partitions_lost":
         return PartitionsLostError(message, sites=sites)
     return _CLASSES.get(code, Error)(message, sites=sites)
+
+
+class RecordedAt(Exception):  # noqa: N818
+    """The cause that makes a traceback show where an op was recorded. It is never raised."""
+
+    __module__ = "insitu"
+
+
+def with_stack(error: Error, stack: Iterable[StackFrame]) -> Error:
+    error.stack = tuple(stack)
+    shown, current = list(error.stack), list(user_line().stack)
+    # The traceback itself has the outer calls.
+    while len(shown) > 1 and current and shown[-1] == current.pop():
+        shown.pop()
+    lines = ["(most recent call last)"]
+    for frame in reversed(shown):
+        column = f", column {frame.column}" if frame.column else ""
+        lines.append(f'  File "{frame.file}", line {frame.line}{column}, in {frame.function}')
+        lines += [f"    {frame.code}"] if frame.code else []
+    if shown:
+        error.__cause__ = RecordedAt("\n".join(lines))
+    return error
 
 
 def plan_error(message: str) -> PlanError:

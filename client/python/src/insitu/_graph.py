@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from onnx import TensorProto
 
+from insitu._debug_info import write_debug_info
 from insitu._errors import plan_error
 from insitu._instructions import describe
 from insitu._source import SourceLine, user_line
 from insitu._tensors import PackedTensor, pack
-from insitu.v1.debug_info_pb2 import GraphDebugInfo
 from insitu.v1.model_pb2 import ModelMetadata
 from insitu.v1.program_pb2 import Instruction, Program
 
@@ -171,20 +171,7 @@ def write_program(
         first_output_ids[call] = next_id
         next_id += call.output_count
     program.outputs.extend([id_of(node) for node in outputs])
-    _write_debug_info(locations, program.debug_info)
+    write_debug_info(tuple(locations), program.debug_info)
     models = dict.fromkeys(call.model for call in first_output_ids if call.model is not None)
     data = {at: call.data for at, call in enumerate(first_output_ids) if call.data is not None}
     return Draft(program, constant_ids, list(models), data)
-
-
-def _write_debug_info(locations: dict[SourceLine, str], info: GraphDebugInfo) -> None:
-    files: dict[str, int] = {}
-    for number, (line, location) in enumerate(locations.items(), start=1):
-        frame = info.frames_by_id[number]
-        frame.file_index = files.setdefault(line.file, len(files))
-        frame.line = line.line
-        frame.func = line.function
-        info.traces_by_id[number].frame_id.append(number)
-        info.name_to_trace_id[location] = number
-    # A file's name need not be valid UTF-8, but a protobuf string must be.
-    info.files.extend([file.encode(errors="replace").decode() for file in files])

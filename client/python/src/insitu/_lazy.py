@@ -33,13 +33,19 @@ class Lazy:
         self._output = output
         self._cached_type: OutputType | None = None
 
-    def compute(self, timeout: float | None = None) -> Any:
-        """Runs the program. `timeout`, in seconds, also bounds waiting for an offline site."""
-        return compute(self, timeout=timeout)[0]
+    def compute(self, timeout: float | None = None, *, check_numerics: bool = False) -> Any:
+        """Runs the program. `timeout`, in seconds, also bounds waiting for an offline site.
 
-    def explain(self) -> str:
-        """The typed and placed instructions, and what would leave each site. Runs nothing."""
-        return self._coordinator.explain(self._output, types_only=False).text
+        With `check_numerics`, the first op that produces a NaN or an infinity is a DataError.
+        """
+        return compute(self, timeout=timeout, check_numerics=check_numerics)[0]
+
+    def explain(self, *, stacks: bool = False) -> str:
+        """The typed and placed instructions, and what would leave each site. Runs nothing.
+
+        `stacks` adds the calls that led to each instruction.
+        """
+        return self._coordinator.explain(self._output, types_only=False, stacks=bool(stacks)).text
 
     def _decode(self, value: Value, chunks: Iterator[bytes]) -> Any:
         return unpack_result(value, chunks)
@@ -158,7 +164,9 @@ def _time(value: object) -> Output:
     return Output(Call(describe(op, {}), (constant(numbers),), 1, user_line()), 0)
 
 
-def compute(*values: Lazy, timeout: float | None = None) -> tuple[Any, ...]:
+def compute(
+    *values: Lazy, timeout: float | None = None, check_numerics: bool = False
+) -> tuple[Any, ...]:
     """Computes several values as one job, which shares their work and round trips."""
     for value in values:
         if not isinstance(value, Lazy):
@@ -170,7 +178,9 @@ def compute(*values: Lazy, timeout: float | None = None) -> tuple[Any, ...]:
     if not values:
         return ()
     outputs, decoders = [value._output for value in values], [value._decode for value in values]
-    results, run = values[0]._coordinator.run_reported(outputs, decoders, timeout)
+    results, run = values[0]._coordinator.run_reported(
+        outputs, decoders, timeout, check_numerics=bool(check_numerics)
+    )
     return tuple(
         value._finish(result, run) if isinstance(value, Reported) else result
         for value, result in zip(values, results, strict=True)

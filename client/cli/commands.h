@@ -77,6 +77,9 @@ struct ProgramOptions {
   bool check_numerics = false;
   bool stacks = false;  // For `explain`.
   std::vector<std::string> models;
+  bool analyze = false;
+  std::optional<std::string> dot;
+  std::optional<std::string> trace;
 };
 
 absl::Status Run(const CommonOptions& common, const ProgramOptions& options);

@@ -205,6 +205,21 @@ class CommandLine {
         ->allow_extra_args(false);
   }
 
+  void AddProfileOptions(CLI::App& command, bool runs) {
+    CLI::Option* analyze = command.add_flag(
+        "--analyze", program_.analyze,
+        runs ? "Also show time, rows and bytes, on standard error"
+             : "Run it, and show time, rows and bytes by stage and line");
+    command.add_option("--dot", program_.dot, "Write the plan for Graphviz")
+        ->type_name("FILE");
+    CLI::Option* trace =
+        command
+            .add_option("--trace", program_.trace,
+                        "Write the job's timeline for Perfetto or Chrome")
+            ->type_name("FILE");
+    if (!runs) trace->needs(analyze);
+  }
+
   CLI::App& AddProgramCommand(const std::string& name,
                               const std::string& purpose,
                               absl::Status (*action)(const CommonOptions&,
@@ -235,6 +250,7 @@ class CommandLine {
                      "Fail at the first instruction that produces a NaN or an "
                      "infinity");
     AddModelFiles(command, program_.models);
+    AddProfileOptions(command, /*runs=*/name == "run");
     AddJobOptions(command);
     command.footer("Example: insitu " + name +
                    " mean.onnx --coordinator 127.0.0.1:7000 --dataset "

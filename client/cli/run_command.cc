@@ -1,4 +1,5 @@
 // insitu run and insitu explain.
+#include <iostream>
 #include <utility>
 
 #include "absl/functional/function_ref.h"
@@ -110,24 +111,71 @@ absl::Status WithJob(const CommonOptions& common, const ProgramOptions& options,
                            std::move(models), use);
 }
 
+// With a profile, if the options need one.
+absl::StatusOr<sdk::internal::JobResults> RunJob(
+    Executor& executor, sdk::internal::Job job, const ProgramOptions& options,
+    const sdk::RunOptions& limits) {
+  job.profile = options.analyze || options.dot || options.trace;
+  ASSIGN_OR_RETURN(auto outcome, executor.Run(job, limits));
+  if (job.profile && !outcome.report.has_profile()) {
+    return absl::UnimplementedError("the coordinator is too old to profile");
+  }
+  return outcome;
+}
+
+absl::Status WriteViews(const ProgramOptions& options, const std::string& dot,
+                        const std::string& trace) {
+  if (options.dot) {
+    if (dot.empty()) {
+      return absl::UnimplementedError(
+          "the coordinator is too old to draw a plan");
+    }
+    RETURN_IF_ERROR(WriteFile(*options.dot, dot));
+  }
+  return options.trace ? WriteFile(*options.trace, trace) : absl::OkStatus();
+}
+
+absl::Status Analyze(const CommonOptions& common,
+                     const ProgramOptions& options) {
+  v1::RunReport report;
+  auto run = [&](Executor& executor, const BoundJob& bound,
+                 const sdk::RunOptions& limits) -> absl::Status {
+    ASSIGN_OR_RETURN(auto outcome,
+                     RunJob(executor, bound.job, options, limits));
+    report = std::move(outcome.report);
+    return absl::OkStatus();
+  };
+  RETURN_IF_ERROR(WithJob(common, options, run));
+  const v1::Profile& profile = report.profile();
+  RETURN_IF_ERROR(common.json ? PrintJson(profile)
+                              : Print(PrintableLines(profile.text())));
+  return WriteViews(options, profile.dot(), profile.trace());
+}
+
 }  // namespace
 
 absl::Status Run(const CommonOptions& common, const ProgramOptions& options) {
   Results results;
+  v1::Profile profile;
   auto run = [&](Executor& executor, const BoundJob& bound,
                  const sdk::RunOptions& limits) -> absl::Status {
-    ASSIGN_OR_RETURN(auto outcome, executor.Run(bound.job, limits));
+    ASSIGN_OR_RETURN(auto outcome,
+                     RunJob(executor, bound.job, options, limits));
     ASSIGN_OR_RETURN(results.values, bound.Check(std::move(outcome.values)));
     results.names = bound.names;
+    profile = outcome.report.profile();
     results.report = std::move(outcome.report);
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(WithJob(common, options, run));
-  return Deliver(results, options.job, common.json);
+  RETURN_IF_ERROR(Deliver(results, options.job, common.json));
+  if (options.analyze) std::cerr << '\n' << PrintableLines(profile.text());
+  return WriteViews(options, profile.dot(), profile.trace());
 }
 
 absl::Status Explain(const CommonOptions& common,
                      const ProgramOptions& options) {
+  if (options.analyze) return Analyze(common, options);
   v1::ExplainResponse plan;
   auto explain = [&](Executor& executor, const BoundJob& bound,
                      const sdk::RunOptions& limits) -> absl::Status {
@@ -137,7 +185,9 @@ absl::Status Explain(const CommonOptions& common,
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(WithJob(common, options, explain));
-  return common.json ? PrintJson(plan) : Print(PrintableLines(plan.text()));
+  RETURN_IF_ERROR(common.json ? PrintJson(plan)
+                              : Print(PrintableLines(plan.text())));
+  return WriteViews(options, plan.dot(), "");
 }
 
 }  // namespace insitu::cli

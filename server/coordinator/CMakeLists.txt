@@ -20,6 +20,11 @@ insitu_library(
           pooled_output.cc
           procedure_input.cc
           procedure_job.cc
+          profile/job_profiler.cc
+          profile/plan_picture.cc
+          profile/profile_text.cc
+          profile/profile_trace.cc
+          profile/wording.cc
           relay_service.cc
           run_report.cc
           scheduler.cc
@@ -35,7 +40,8 @@ insitu_library(
           uploads.cc
           worker_link.cc
   PUBLIC insitu_daemon insitu_engine insitu_pool insitu_runtime
-  PRIVATE insitu_aggregation insitu_approvals insitu_catalogue insitu_procedures)
+  PRIVATE insitu_aggregation insitu_approvals insitu_catalogue insitu_procedures
+          utf8_range::utf8_validity)
 
 insitu_program(insitu-coordinator SOURCES main.cc PRIVATE insitu_coordinator
                                                           insitu_inference_proto)

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/synchronization/mutex.h"
 #include "common/base/errors.h"
+#include "common/program/value_codec.h"
 #include "server/coordinator/secure_run.h"
 
 namespace insitu {
@@ -96,6 +97,7 @@ class Dispatcher::RoundInFlight {
     // The files that the site has asked for, until they are sent.
     std::vector<Tensor> models;
     int64_t model_bytes_sent = 0;
+    int64_t input_bytes_sent = 0;
   };
 
   bool AwaitsAny() const {
@@ -156,6 +158,12 @@ class Dispatcher::RoundInFlight {
     this_try.mutable_key()->set_epoch(++dispatcher_.last_epoch_);
     if (secure_run_ && !progress.stage->secure.empty()) {
       *this_try.mutable_secure_run() = secure_run_->For(*progress.stage);
+    }
+    if (context_.profiler != nullptr) {
+      this_try.set_profile(true);
+      for (const Value& input : request.values) {
+        progress.input_bytes_sent += WireBytes(*input.As<Tensor>());
+      }
     }
     this_try.set_attached_models(progress.models.size());
     for (const Tensor& file : std::exchange(progress.models, {})) {
@@ -225,7 +233,10 @@ class Dispatcher::RoundInFlight {
         dispatcher_.sites_[site].running = true;
       }
       replies_[site] = {progress.stage, *std::move(reply),
-                        progress.model_bytes_sent};
+                        progress.model_bytes_sent, progress.input_bytes_sent};
+      if (context_.profiler != nullptr) {
+        replies_[site].answered = context_.clock.TimeNow();
+      }
     }
     return absl::OkStatus();
   }

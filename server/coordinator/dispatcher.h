@@ -25,6 +25,9 @@ struct SiteReply {
   const PlannedStage* stage = nullptr;
   Envelope envelope;  // A StageResult, which may be an error.
   int64_t model_bytes_sent = 0;
+  // These two are set only for a profile.
+  int64_t input_bytes_sent = 0;
+  absl::Time answered;
 };
 
 // Takes a job's stages to the sites and their replies back. If a link ends, it

@@ -8,6 +8,7 @@
 #include "common/program/diagnostics.h"
 #include "common/program/type_proto.h"
 #include "server/coordinator/pool/pool.h"
+#include "server/coordinator/profile/job_profiler.h"
 #include "server/engine/row_pass.h"
 
 namespace insitu {
@@ -97,12 +98,16 @@ absl::Status RunPassHere(const PlannedJob& job, const PlannedPass& pass,
   const Graph& graph = job.plan.program.graph;
   ASSIGN_OR_RETURN(const RowPass rows,
                    RowPass::Compile(graph, pass.stage.outputs));
+  PassOptions options = {.stop = &job.context.stop};
+  if (job.context.profiler != nullptr) {
+    options.costs = &job.context.profiler->costs_here();
+  }
   int64_t start = 0;
   for (int64_t length : pass.placement.partition_rows) {
     ArrayPartition partition(rows, values, start, length);
     start += length;
     ASSIGN_OR_RETURN(std::vector<PassOutput> results,
-                     rows.Run(values, partition, {.stop = &job.context.stop}));
+                     rows.Run(values, partition, options));
     std::vector<PartitionOutput> outputs;
     for (size_t i = 0; i < results.size(); ++i) {
       PartitionOutput& output = outputs.emplace_back(results[i].rows);

@@ -12,6 +12,7 @@
 #include "server/coordinator/numerics_watch.h"
 #include "server/coordinator/pass_runner.h"
 #include "server/coordinator/pooled_output.h"
+#include "server/coordinator/profile/job_profiler.h"
 #include "server/coordinator/run_report.h"
 #include "server/coordinator/stage_inputs.h"
 #include "server/engine/local_values.h"
@@ -46,6 +47,7 @@ class PlanRunner {
         RETURN_IF_ERROR(
             AtUsersLine(program_, RunLocalNode(graph_, graph_.nodes()[node],
                                                values_, &context_.stop)));
+        if (profiler_ != nullptr) profiler_->RanLocal(node, values_);
         RETURN_IF_ERROR(numerics_.CheckLocal(graph_.nodes()[node], values_));
         Used(graph_.nodes()[node].inputs);
       }
@@ -57,6 +59,7 @@ class PlanRunner {
       for (const PlannedPass& pass : round.passes) {
         ASSIGN_OR_RETURN(std::vector<PooledOutput> totals,
                          RunPass(job, pass, values_, report_));
+        if (profiler_ != nullptr) profiler_->RanPass(pass);
         for (size_t i = 0; i < totals.size(); ++i) {
           RETURN_IF_ERROR(FinishAtLine(pass.stage.outputs[i], totals[i]));
         }
@@ -64,7 +67,11 @@ class PlanRunner {
       }
       RETURN_IF_ERROR(numerics_.CheckRound(round, values_));
     }
-    if (plan_.sink) return RunSink(job, values_, report_);
+    if (plan_.sink) {
+      auto results = RunSink(job, values_, report_);
+      if (profiler_ != nullptr && results.ok()) profiler_->RanPass(*plan_.sink);
+      return results;
+    }
     return plan_.program.Assemble(values_, constants_);
   }
 
@@ -89,6 +96,7 @@ class PlanRunner {
                  ? ProposeFrom(round + 1, dispatcher, error)
                  : std::move(error);
     }
+    if (profiler_ != nullptr) profiler_->RanAtSites(*replies);
     RETURN_IF_ERROR(Combine(*replies));
     for (const PlannedStage& stage : plan_.rounds[round].stages) {
       Used(stage.inputs);
@@ -236,6 +244,7 @@ class PlanRunner {
   absl::Status Finish(ValueId value, PooledOutput& total) {
     const Node& node = graph_.ProducerOf(value);
     ASSIGN_OR_RETURN(PooledOutput::Result result, total.Finish());
+    if (profiler_ != nullptr) profiler_->Combined(value, result);
     if (!result.warning.empty()) {
       report_.add_warnings(absl::StrCat(LineOf(node), ": ", result.warning));
     }
@@ -271,6 +280,7 @@ class PlanRunner {
   const Constants& constants_;
   const JobContext& context_;
   v1::RunReport& report_;
+  JobProfiler* const profiler_ = context_.profiler;
   std::vector<Tensor> values_;
   std::vector<int> uses_left_;
   NumericsWatch numerics_;
@@ -283,7 +293,11 @@ absl::StatusOr<std::vector<Value>> RunPlan(const Plan& plan,
                                            const Constants& constants,
                                            const JobContext& context,
                                            v1::RunReport& report) {
-  return PlanRunner(plan, program, constants, context, report).Run();
+  const PlannedJob job = {context, plan, program, constants};
+  if (context.profiler != nullptr) context.profiler->BeginPlan(job);
+  auto results = PlanRunner(plan, program, constants, context, report).Run();
+  if (context.profiler != nullptr) context.profiler->EndPlan();
+  return results;
 }
 
 absl::Status ProposePlan(const Plan& plan, const v1::Program& program,

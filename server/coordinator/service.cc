@@ -18,6 +18,8 @@
 #include "server/coordinator/explain.h"
 #include "server/coordinator/job_status.h"
 #include "server/coordinator/procedure_job.h"
+#include "server/coordinator/profile/job_profiler.h"
+#include "server/coordinator/profile/plan_picture.h"
 #include "server/coordinator/scheduler.h"
 #include "server/coordinator/sessions.h"
 #include "server/coordinator/uploads.h"
@@ -262,6 +264,17 @@ class CoordinatorService : public v1::Coordinator::Service {
                                              const Constants& constants,
                                              const JobContext& context,
                                              Job& job) {
+    if (request.profile() && context.profiler == nullptr) {
+      if (request.has_procedure()) {
+        return PlanError("a procedure cannot be profiled");
+      }
+      JobProfiler profiler(clock_);
+      JobContext profiled = context;
+      profiled.profiler = &profiler;
+      auto results = Perform(request, constants, profiled, job);
+      *job.report.mutable_profile() = std::move(profiler).Finish();
+      return results;
+    }
     if (!request.has_procedure()) {
       return scheduler_.Run(request.program(), constants, context, job.report);
     }
@@ -304,6 +317,7 @@ class CoordinatorService : public v1::Coordinator::Service {
     if (!request.types_only()) {
       DescribePlan(*plan, request.program(), constants, context, response);
       if (request.stacks()) DescribeStacks(request.program(), response);
+      response.set_dot(PlanPicture(*plan, request.program()));
     }
     return absl::OkStatus();
   }

@@ -9,6 +9,7 @@
 #include "absl/synchronization/notification.h"
 #include "common/base/errors.h"
 #include "server/engine/kernel.h"
+#include "server/engine/pass_costs.h"
 #include "server/engine/site_combiner.h"
 
 namespace insitu {
@@ -204,6 +205,7 @@ absl::StatusOr<RowPass::Outputs> RowPass::RunPartition(
     const PassOptions& options) const {
   ASSIGN_OR_RETURN(Outputs outputs, EmptyOutputs(options));
   std::vector<Tensor> values(locals.begin(), locals.end());
+  PassCosts::Stopwatch stopwatch(options.costs);
   for (int64_t start = 0; start < partition.rows; start += block_rows_) {
     if (options.stop != nullptr) {
       RETURN_IF_ERROR(options.stop->Check());
@@ -218,6 +220,7 @@ absl::StatusOr<RowPass::Outputs> RowPass::RunPartition(
                  !status.ok()) {
         return WithDetail(status, {.instruction = step.node->origin});
       }
+      stopwatch.ChargeBlock(*graph_, *step.node, values);
       for (ValueId value : step.releases) values[value] = Tensor();
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -234,7 +237,15 @@ absl::StatusOr<std::vector<PassOutput>> RowPass::Run(
     const PassOptions& options) const {
   ASSIGN_OR_RETURN(Outputs totals, EmptyOutputs(options));
   Pipeline pipeline(options.pool);
-  ASSIGN_OR_RETURN(std::optional<Partition> next, source.Next());
+  PassCosts::Stopwatch stopwatch(options.costs);
+  // All leaves are read together, so the first takes the time.
+  auto read = [&] {
+    stopwatch.Restart();
+    absl::StatusOr<std::optional<Partition>> partition = source.Next();
+    if (!leaves_.empty()) stopwatch.Charge(*leaves_[0]);
+    return partition;
+  };
+  ASSIGN_OR_RETURN(std::optional<Partition> next, read());
   for (bool is_first = true; next || !pipeline.empty(); is_first = false) {
     if (!next || pipeline.full()) {
       ASSIGN_OR_RETURN(Outputs oldest, pipeline.Pop());
@@ -242,7 +253,7 @@ absl::StatusOr<std::vector<PassOutput>> RowPass::Run(
       continue;
     }
     Partition partition = *std::move(next);
-    ASSIGN_OR_RETURN(next, source.Next());
+    ASSIGN_OR_RETURN(next, read());
     // Handing a small table to another thread would cost more than its work.
     pipeline.Push(
         [&, partition = std::move(partition)] {
@@ -252,9 +263,11 @@ absl::StatusOr<std::vector<PassOutput>> RowPass::Run(
   }
   for (size_t i = 0; i < totals.size(); ++i) {
     if (SiteCombiner* whole = AsSiteCombiner(totals[i].combiner.get())) {
+      const Node& node = graph_->ProducerOf(outputs_[i]);
+      stopwatch.Restart();
       RETURN_IF_ERROR(
-          WithDetail(whole->Close(options.stop),
-                     {.instruction = graph_->ProducerOf(outputs_[i]).origin}));
+          WithDetail(whole->Close(options.stop), {.instruction = node.origin}));
+      stopwatch.Charge(node);
     }
   }
   return totals;

@@ -19,6 +19,7 @@ insitu_library(
           model_store.cc
           policy.cc
           policy_config.cc
+          profile_gate.cc
           relay_target.cc
           release_gate.cc
           services.cc

@@ -6,6 +6,7 @@
 #include "common/base/errors.h"
 #include "common/net/link.h"
 #include "server/engine/local_values.h"
+#include "server/worker/profile_gate.h"
 #include "server/worker/stage_outline.h"
 
 namespace insitu {
@@ -197,7 +198,7 @@ absl::StatusOr<Strings> Site::AdmitModels(const v1::RunStage& request,
 
 absl::StatusOr<std::vector<Release>> Site::RunStage(
     const v1::RunStage& request, absl::Span<const Tensor> inputs,
-    const StopToken& stop) {
+    const StopToken& stop, v1::StageCosts& costs) {
   ASSIGN_OR_RETURN(OpenDatasets datasets, Admit(request, inputs, stop));
   if (request.propose()) return std::vector<Release>();
   ASSIGN_OR_RETURN(const std::shared_ptr<const CompiledStage> stage,
@@ -220,6 +221,7 @@ absl::StatusOr<std::vector<Release>> Site::RunStage(
 
   const std::vector<Tensor> locals = BindValues(stage->graph, inputs);
   std::vector<Release> releases(stage->output_count);
+  PassCosts measured;
   for (const CompiledStage::Pass& pass : stage->passes) {
     const OpenDataset& dataset = datasets[pass.dataset];
     ASSIGN_OR_RETURN(const std::unique_ptr<PartitionSource> source,
@@ -227,7 +229,10 @@ absl::StatusOr<std::vector<Release>> Site::RunStage(
     ASSIGN_OR_RETURN(
         std::vector<PassOutput> results,
         pass.rows.Run(locals, *source,
-                      {SupportThreshold(dataset.policy), &partitions_, &stop}));
+                      {.support_threshold = SupportThreshold(dataset.policy),
+                       .pool = &partitions_,
+                       .stop = &stop,
+                       .costs = request.profile() ? &measured : nullptr}));
     for (size_t i = 0; i < results.size(); ++i) {
       ASSIGN_OR_RETURN(const Release release,
                        Gate(stage->graph, pass.rows.outputs()[i],
@@ -238,6 +243,9 @@ absl::StatusOr<std::vector<Release>> Site::RunStage(
   RETURN_IF_ERROR(aggregator_.Mask(request, inputs, releases));
   for (const Release& release : releases) {
     RETURN_IF_ERROR(CheckMasked(release, datasets[release.dataset].policy));
+  }
+  if (request.profile()) {
+    costs = GateCosts(*stage, datasets, releases, measured.Take());
   }
   return releases;
 }

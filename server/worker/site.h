@@ -61,9 +61,11 @@ class Site {
 
   // Checks, runs and gates a stage: all of its outputs leave, or none. Blocks.
   // A proposal runs nothing, and has no outputs even if it is not refused.
+  // If the request asks for a profile, `costs` gets what may leave of it.
   absl::StatusOr<std::vector<Release>> RunStage(const v1::RunStage& request,
                                                 absl::Span<const Tensor> inputs,
-                                                const StopToken& stop);
+                                                const StopToken& stop,
+                                                v1::StageCosts& costs);
 
  private:
   absl::StatusOr<OpenDatasets> OpenDatasetsOf(const v1::RunStage& request);

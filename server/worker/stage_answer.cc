@@ -45,10 +45,15 @@ Envelope ResultOf(const v1::StageKey& key,
 // What may leave once the log has it. A refusal tells of the data too, so it
 // waits like a result.
 absl::StatusOr<std::vector<Release>> Recorded(
-    absl::StatusOr<std::vector<Release>> releases, SiteAudit::Entry& entry) {
+    absl::StatusOr<std::vector<Release>> releases, const v1::StageCosts& costs,
+    SiteAudit::Entry& entry) {
   absl::StatusOr<AuditOutcome> outcome =
       releases.ok() ? OutcomeOfReleases(*releases) : releases.status();
   const absl::Status status = outcome.status();
+  if (status.ok() && !costs.costs().empty()) {
+    outcome->set_profile(costs.detail() == v1::PROFILE_DETAIL_EXACT ? "exact"
+                                                                    : "coarse");
+  }
   RETURN_IF_ERROR(entry.Finish(status.ok() ? *std::move(outcome)
                                            : OutcomeOfStatus(status)));
   RETURN_IF_ERROR(status);
@@ -74,16 +79,23 @@ Envelope AnswerStage(Site& site, const v1::RunStage& request,
     return recorded.ok() ? RequestForModels(request.key(), *missing)
                          : FailureOf(request.key(), recorded);
   }
+  v1::StageCosts costs;
   absl::StatusOr<std::vector<Release>> releases =
-      missing.ok() ? site.RunStage(request, values.inputs, stop)
+      missing.ok() ? site.RunStage(request, values.inputs, stop, costs)
                    : missing.status();
   if (absl::IsPermissionDenied(releases.status())) {
     LOG(INFO) << "refused step " << request.key().step() << " of job "
               << request.key().job() << " (" << DetailOf(releases.status()).rule
               << ")";
   }
-  if (site.audit().is_on()) releases = Recorded(std::move(releases), entry);
-  return ResultOf(request.key(), releases);
+  if (site.audit().is_on()) {
+    releases = Recorded(std::move(releases), costs, entry);
+  }
+  Envelope answer = ResultOf(request.key(), releases);
+  if (releases.ok() && request.profile()) {
+    *answer.message.mutable_stage_result()->mutable_costs() = std::move(costs);
+  }
+  return answer;
 }
 
 Envelope AnswerUnstarted(Site& site, const v1::RunStage& request,

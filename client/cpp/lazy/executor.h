@@ -43,6 +43,7 @@ struct Job {
   std::optional<v1::Procedure> procedure;
   // Explain adds each instruction's whole stack.
   bool explains_stacks = false;
+  bool profile = false;  // Asks for RunReport.profile.
 };
 
 struct JobResults {

@@ -270,6 +270,7 @@ class GrpcCoordinator final : public CoordinatorClient {
     request.set_session(session_);
     request.set_job(absl::StrCat(++last_id_));
     if (job.procedure) *request.mutable_procedure() = *job.procedure;
+    request.set_profile(job.profile);
     if (options.on_progress == nullptr)
       request.set_wait_ms(absl::ToInt64Milliseconds(kSubmitWait));
     ASSIGN_OR_RETURN(*request.mutable_program(),

@@ -3,6 +3,7 @@ insitu_library(
   SOURCES block_keys.cc
           member.cc
           members.cc
+          pool_costs.cc
           running_tasks.cc
           task_queues.cc
           task_scheduler.cc

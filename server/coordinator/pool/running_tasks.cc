@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
+#include "server/coordinator/profile/job_profiler.h"
 
 namespace insitu {
 namespace {
@@ -133,6 +134,11 @@ absl::Status RunningTasks::Send(PoolMember& member, size_t task, Try& running) {
   request->proto.set_deadline_ms(
       absl::ToInt64Milliseconds(absl::Seconds(1) + (context_.stop.deadline() -
                                                     context_.clock.TimeNow())));
+  if (context_.profiler != nullptr) {
+    request->proto.set_profile(true);
+    context_.profiler->costs_on_pool().Sending(member.name(), *request,
+                                               context_.clock.TimeNow());
+  }
   const int64_t partition_bytes = request->partition_bytes;
   const int64_t broadcast_bytes = request->broadcast_bytes;
   ASSIGN_OR_RETURN(
@@ -201,6 +207,10 @@ absl::Status RunningTasks::Handle(Mailbox::Letter letter) {
   if (running.is_stolen) report.set_stolen(report.stolen() + 1);
   if (durations_.size() < kDurationsKept) durations_.emplace_back();
   durations_[done_++ % kDurationsKept] = duration;
+  if (context_.profiler != nullptr) {
+    context_.profiler->costs_on_pool().Done(
+        seat.member->name(), {letter.task, now - duration, now}, *letter.reply);
+  }
   CancelEverywhere(letter.task);
   replies_.Add(letter.task, *std::move(letter.reply));
   return absl::OkStatus();

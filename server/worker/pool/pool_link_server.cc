@@ -171,8 +171,11 @@ absl::StatusOr<TaskResult> PoolLinkServer::Run(const Request& request) {
     RETURN_IF_ERROR(request.stop.Check());
   }
   if (message.has_task()) {
-    return runner_.Run(
-        {message.task(), message.analyst(), request.values, request.stop});
+    return runner_.Run({.task = message.task(),
+                        .analyst = message.analyst(),
+                        .values = request.values,
+                        .stop = request.stop,
+                        .profile = message.profile()});
   }
   TaskResult result;
   if (message.has_list()) {

@@ -5,6 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "common/base/errors.h"
+#include "server/engine/pass_costs.h"
 #include "server/worker/pool/table_rows.h"
 
 namespace insitu {
@@ -37,13 +38,17 @@ absl::Status CheckSinkOutputs(const PoolStage& stage) {
 absl::Status ForEachChunk(
     const SinkPass& pass,
     absl::FunctionRef<absl::Status(const std::vector<PassOutput>&)> take) {
+  PassCosts::Stopwatch stopwatch(pass.costs);
   while (true) {
+    stopwatch.Restart();
     ASSIGN_OR_RETURN(std::optional<Partition> next, pass.source.Next());
+    stopwatch.Charge(*pass.stage.pass().leaves()[0]);
     if (!next) return absl::OkStatus();
     OneChunk chunk(*std::move(next));
     ASSIGN_OR_RETURN(
         const std::vector<PassOutput> outputs,
-        pass.stage.pass().Run(pass.locals, chunk, {.stop = &pass.stop}));
+        pass.stage.pass().Run(pass.locals, chunk,
+                              {.stop = &pass.stop, .costs = pass.costs}));
     RETURN_IF_ERROR(take(outputs));
   }
 }

@@ -22,6 +22,7 @@ struct SinkPass {
   PartitionSource& source;
   int64_t source_rows = 0;
   const StopToken& stop;
+  PassCosts* costs = nullptr;
 };
 
 // One contiguous tensor for each of the stage's outputs, in memory of its own.

@@ -11,6 +11,7 @@
 #include "server/worker/pool/leaf_rows.h"
 #include "server/worker/pool/row_sinks.h"
 #include "server/worker/pool/table_rows.h"
+#include "server/worker/profile_gate.h"
 
 namespace insitu {
 namespace {
@@ -89,9 +90,10 @@ absl::Status AddLeaves(const TaskCall& call, const PoolStage& stage,
 
 absl::StatusOr<TaskResult> RunForReply(const PoolStage& stage,
                                        absl::Span<const Tensor> locals,
-                                       LeafRows& rows, const StopToken& stop) {
+                                       LeafRows& rows,
+                                       const PassOptions& options) {
   ASSIGN_OR_RETURN(std::vector<PassOutput> outputs,
-                   stage.pass().Run(locals, rows, {.stop = &stop}));
+                   stage.pass().Run(locals, rows, options));
   std::vector<Tensors> tensors(outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].combiner != nullptr) {
@@ -223,14 +225,24 @@ absl::StatusOr<TaskResult> TaskRunner::Run(const TaskCall& call) {
 
   const std::vector<Tensor> locals =
       BindValues(stage->compiled().graph, inputs);
-  if (!has_sink) return RunForReply(*stage, locals, rows, call.stop);
-  ASSIGN_OR_RETURN(
-      const int64_t taken,
-      RunForSink(call, {*stage, locals, rows, task.rows(), call.stop}, store_,
-                 files_));
+  PassCosts measured;
+  PassCosts* const costs = call.profile ? &measured : nullptr;
   TaskResult result;
-  for (size_t i = 0; i < stage->outputs().size(); ++i) {
-    result.reply.add_outputs()->set_rows(taken);
+  if (has_sink) {
+    ASSIGN_OR_RETURN(
+        const int64_t taken,
+        RunForSink(call, {*stage, locals, rows, task.rows(), call.stop, costs},
+                   store_, files_));
+    for (size_t i = 0; i < stage->outputs().size(); ++i) {
+      result.reply.add_outputs()->set_rows(taken);
+    }
+  } else {
+    ASSIGN_OR_RETURN(result, RunForReply(*stage, locals, rows,
+                                         {.stop = &call.stop, .costs = costs}));
+  }
+  if (call.profile) {
+    *result.reply.mutable_costs() =
+        ExactCosts(stage->compiled(), measured.Take());
   }
   return result;
 }

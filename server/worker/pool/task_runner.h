@@ -22,6 +22,7 @@ struct TaskCall {
   const StopToken& stop;
   // If set, the sink `write` appends to this, and does not finish it.
   TableWriter* writer = nullptr;
+  bool profile = false;  // Fill in the reply's costs.
 };
 
 struct TaskResult {

@@ -27,6 +27,7 @@ from insitu._uploads import Uploads
 from insitu.v1 import coordinator_pb2 as pb
 from insitu.v1 import error_pb2, value_pb2
 from insitu.v1.procedure_pb2 import Procedure, Progress
+from insitu.v1.profile_pb2 import Profile
 from insitu.v1.program_pb2 import Program, Sink
 
 # Makes a Python object of a result, taking the chunks that it announces.
@@ -134,6 +135,20 @@ class Coordinator:
 
         draft = write_program([output], Program())
         return self._mending(draft, Deadline(None), pb.ExplainRequest, ask)
+
+    def profile(self, output: Node, decoder: Decoder, timeout: float | None) -> Profile:
+        self.last_run = None
+        draft, deadline = write_program([output], Program()), Deadline(timeout)
+
+        def attempt(request: pb.SubmitRequest) -> pb.RunReport:
+            request.profile = True
+            return self._run_job(request, [decoder], deadline)[1]
+
+        report = self._mending(draft, deadline, pb.SubmitRequest, attempt)
+        self.publish(report)
+        if not report.HasField("profile"):
+            raise Error(located("the coordinator is too old to profile"))
+        return report.profile
 
     def open_files(self, request: pb.OpenFilesRequest, deadline: Deadline) -> pb.OpenFilesResponse:
         """Fills in the session, the timeout and the frees."""

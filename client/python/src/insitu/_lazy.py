@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from insitu._coordinator import Coordinator
 from insitu._errors import plan_error
+from insitu._explanation import Explanation
 from insitu._graph import Call, Constant, Node, Output, constant
 from insitu._instructions import describe
 from insitu._persist import persist
@@ -40,12 +41,24 @@ class Lazy:
         """
         return compute(self, timeout=timeout, check_numerics=check_numerics)[0]
 
-    def explain(self, *, stacks: bool = False) -> str:
+    def explain(
+        self, *, analyze: bool = False, stacks: bool = False, timeout: float | None = None
+    ) -> Explanation:
         """The typed and placed instructions, and what would leave each site. Runs nothing.
 
-        `stacks` adds the calls that led to each instruction.
+        `stacks` adds the calls that led to each instruction. With `analyze` it runs the program as
+        `compute(timeout)` does, drops the result, and gives time, rows and bytes by stage, site
+        and source line.
         """
-        return self._coordinator.explain(self._output, types_only=False, stacks=bool(stacks)).text
+        if analyze:
+            if stacks:
+                raise plan_error("explain takes either analyze or stacks")
+            profile = self._coordinator.profile(self._output, self._decode, timeout)
+            return Explanation(profile.text, profile.dot, profile)
+        if timeout is not None:
+            raise plan_error("explain takes a timeout only with analyze=True")
+        plan = self._coordinator.explain(self._output, types_only=False, stacks=bool(stacks))
+        return Explanation(plan.text, plan.dot)
 
     def _decode(self, value: Value, chunks: Iterator[bytes]) -> Any:
         return unpack_result(value, chunks)

@@ -116,7 +116,7 @@ class Explanation(str):
             raise Error(located("this plan has not run; use explain(analyze=True)"))
         return self._profile
 
-    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> dict[str, str]:
+    def _repr_mimebundle_(self, **_wanted: object) -> dict[str, str]:
         try:
             svg = self.to_svg()
         except Error as error:
@@ -141,6 +141,7 @@ def _figures(entry: Profile.Step | Profile.Line, coarse: bool) -> tuple[object, 
 
 
 def _frame(columns: dict[str, str], rows: Iterable[tuple[object, ...]]) -> pd.DataFrame:
-    import pandas as pd  # It takes longer to load than all the rest.
+    # It takes longer to load than all the rest.
+    import pandas as pd  # noqa: PLC0415
 
     return pd.DataFrame(list(rows), columns=list(columns), dtype=object).astype(columns)

@@ -41,6 +41,7 @@ insitu_test(
   insitu_daemons_test
   SOURCES server/coordinator/planner_test.cc
           server/coordinator/procedure_job_test.cc
+          server/coordinator/profile_test.cc
           server/coordinator/scheduler_test.cc
           server/coordinator/sessions_test.cc
           server/worker/config_test.cc

@@ -95,7 +95,9 @@ def boxes_in(plan):
     """By the lines of text that Graphviz drew in a shape, its fill."""
     groups = ET.fromstring(plan.to_svg()).iter(f"{SVG}g")
     return {
-        tuple(text.text.replace("\xa0", " ") for text in group.iter(f"{SVG}text")): group[1].get("fill")
+        tuple(text.text.replace("\xa0", " ") for text in group.iter(f"{SVG}text")): group[1].get(
+            "fill"
+        )
         for group in groups
         if group.get("class") == "node"
     }
@@ -169,8 +171,8 @@ def test_withheld_cells_are_not_counted(session, visits):
     assert north[north["op"] == "read"]["rows"].isna().all()
 
 
-def test_a_site_sends_no_count_and_nothing_with_a_refusal(cluster):
-    with fake_coordinator(cluster, "east") as fake:
+def test_a_site_sends_no_count_and_nothing_with_a_refusal(default_cluster):
+    with fake_coordinator(default_cluster, "east") as fake:
         honest = lambda s: s.sum(s.vector())  # noqa: E731
         assert not fake.run(honest).stage_result.HasField("costs")
         costs = fake.run(honest, profile=True).stage_result.costs
@@ -184,7 +186,7 @@ def test_a_site_sends_no_count_and_nothing_with_a_refusal(cluster):
         )
         assert_refused(reply, "min_rows")
         assert not reply.stage_result.HasField("costs")
-    outcomes = [each["outcome"] for each in requests_of(cluster.workers["east"])[-3:]]
+    outcomes = [each["outcome"] for each in requests_of(default_cluster.workers["east"])[-3:]]
     assert [each.get("profile") for each in outcomes] == [None, "coarse", None]
 
 
@@ -224,7 +226,9 @@ def test_masks_hide_each_sites_rows_and_time(cluster, visits, dataset, asked):
     assert list(stages["rows"].dropna()) == [pooled]
 
 
-@pytest.mark.parametrize(("rows", "kind", "type_"), [(2_000_000, "pool", "SPARK"), (100, "local", "CONTROL_PROGRAM")])
+@pytest.mark.parametrize(
+    ("rows", "kind", "type_"), [(2_000_000, "pool", "SPARK"), (100, "local", "CONTROL_PROGRAM")]
+)
 def test_passes_over_movable_rows(session, tmp_path, rows, kind, type_):
     values = np.random.default_rng(1).normal(size=rows)
     x = session.scatter(values)
@@ -232,7 +236,10 @@ def test_passes_over_movable_rows(session, tmp_path, rows, kind, type_):
     steps, stages = profile.instructions(), profile.stages()
     assert steps[steps["op"] == "greater"]["rows"].sum() == rows
     roots = steps[steps["op"] == "sqrt"]
-    assert (roots["rows"].sum(), roots["bytes"].sum()) == ((values > 1).sum(), 8 * (values > 1).sum())
+    assert (roots["rows"].sum(), roots["bytes"].sum()) == (
+        (values > 1).sum(),
+        8 * (values > 1).sum(),
+    )
     assert set(roots["type"]) == {type_}
     assert set(stages[stages["stage"].isin(roots["stage"])]["kind"]) == {kind}
     assert stages["bytes_sent"].sum() >= values.nbytes * (kind == "pool")
@@ -270,7 +277,11 @@ def test_the_picture_is_coloured_by_type(session):
     for plan in (total.explain(), total.explain(analyze=True)):
         boxes = boxes_in(plan)
         fills = {(lines[-1].split(",")[0], fill) for lines, fill in boxes.items() if fill != "none"}
-        assert fills == {("FEDERATED", "#a6cee3"), ("SPARK", "#fdbf6f"), ("CONTROL_PROGRAM", "#e0e0e0")}
+        assert fills == {
+            ("FEDERATED", "#a6cee3"),
+            ("SPARK", "#fdbf6f"),
+            ("CONTROL_PROGRAM", "#e0e0e0"),
+        }
         assert {("w", "float64()"), ("Result",)} <= set(boxes)
         # Everything leads to the result.
         edges = [line.strip(" ;").split(" -> ") for line in plan.dot.splitlines() if " -> " in line]
@@ -333,7 +344,9 @@ def test_over_grpc_a_profile_comes_only_when_asked_for(session):
 
 def test_the_command_line(cluster, visits, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("sum.pbtxt").write_text('instructions { op { name: "sum" } inputs: 1 outputs: 2 } outputs: 2')
+    Path("sum.pbtxt").write_text(
+        'instructions { op { name: "sum" } inputs: 1 outputs: 2 } outputs: 2'
+    )
     job = ["sum.pbtxt", *to(cluster), "--dataset", "1=visits:age"]
     assert cli("explain", *job, "--dot", "plan.dot").startswith("1 round trip")
     assert Path("plan.dot").read_text().startswith("digraph")
@@ -343,6 +356,8 @@ def test_the_command_line(cluster, visits, tmp_path, monkeypatch):
     stages = cli_json("explain", *job, "--analyze")["stages"]
     assert {s["place"]: int(s["rows"]) for s in stages if s["kind"] == "site"} == by_site(visits)
 
-    assert cli("run", *job, "--analyze", "--trace", "job.json", "--dot", "ran.dot") == cli("run", *job)
+    assert cli("run", *job, "--analyze", "--trace", "job.json", "--dot", "ran.dot") == cli(
+        "run", *job
+    )
     assert json.loads(Path("job.json").read_text())["traceEvents"]
     assert "FEDERATED, " in Path("ran.dot").read_text()

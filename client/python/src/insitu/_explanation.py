@@ -69,9 +69,14 @@ class Explanation(str):
     def stages(self) -> pd.DataFrame:
         """A row for each stage at each place. The coordinator's place is ""."""
         columns = {
-            "stage": "int64", "kind": "object", "place": "object",
-            "start": "float64", "seconds": "float64", "rows": "Int64",
-            "bytes_sent": "int64", "bytes_received": "int64",
+            "stage": "int64",
+            "kind": "object",
+            "place": "object",
+            "start": "float64",
+            "seconds": "float64",
+            "rows": "Int64",
+            "bytes_sent": "int64",
+            "bytes_received": "int64",
         }
         return _frame(
             columns,

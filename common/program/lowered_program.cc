@@ -10,6 +10,7 @@
 #include "common/ops/pooled_schema.h"
 #include "common/ops/shape_rules.h"
 #include "common/ops/times.h"
+#include "common/program/breakpoint.h"
 #include "common/program/id_table.h"
 #include "common/program/instruction.h"
 #include "common/program/movable_operands.h"
@@ -27,6 +28,9 @@ class ProgramLowerer {
         movable_(lowering, constants.row_counts) {}
 
   ValueId wanted_count() const { return movable_.wanted_count(); }
+  std::vector<LoweredBreakpoint> TakeBreakpoints() {
+    return std::move(breakpoints_);
+  }
 
   absl::Status AddConstants(const v1::Program& program,
                             const Constants& constants) {
@@ -54,7 +58,8 @@ class ProgramLowerer {
 
   absl::Status AddInstruction(const v1::Instruction& instruction,
                               int position) {
-    if (instruction.type() != v1::CONTROL_PROGRAM &&
+    const bool is_breakpoint = IsBreakpoint(instruction);
+    if (!is_breakpoint && instruction.type() != v1::CONTROL_PROGRAM &&
         instruction.type() != v1::FEDERATED &&
         instruction.type() != v1::SPARK) {
       return PlanError(
@@ -68,6 +73,13 @@ class ProgramLowerer {
         return PlanError("takes tensors, not other kinds of value");
       }
       inputs.push_back(input.operand);
+    }
+    if (is_breakpoint) {
+      ASSIGN_OR_RETURN(
+          breakpoints_.emplace_back(),
+          LowerBreakpoint(lowering_.graph(), instruction, inputs, position));
+      if (instruction.outputs().empty()) return absl::OkStatus();
+      return ids_.Define(instruction.outputs(0), {inputs[0], kNone, position});
     }
     lowering_.graph().SetOrigin(position);
     ASSIGN_OR_RETURN(const Operands outputs, Apply(instruction, inputs));
@@ -166,6 +178,7 @@ class ProgramLowerer {
   const InstructionLowerer lower_;
   MovableOperands movable_;
   IdTable<Defined> ids_;
+  std::vector<LoweredBreakpoint> breakpoints_;
 };
 
 absl::StatusOr<Value> AssembleTable(const std::vector<ColumnValues>& columns,
@@ -284,6 +297,7 @@ absl::StatusOr<LoweredProgram> LowerProgram(const v1::Program& program,
       RETURN_IF_ERROR(LowerSink(program.sink(), lowering, lowered));
     }
   }
+  lowered.breakpoints = lowerer.TakeBreakpoints();
   lowered.depends_on_constants = lowering.has_read_parameters();
   lowered.graph.SetStop(nullptr);
   return lowered;

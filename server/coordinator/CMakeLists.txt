@@ -39,6 +39,12 @@ insitu_library(
           step_recording.cc
           uploads.cc
           worker_link.cc
+          debug/breakpoints.cc
+          debug/debugged_jobs.cc
+          debug/inspection.cc
+          debug/pause_desk.cc
+          debug/probe.cc
+          debug/walk.cc
   PUBLIC insitu_daemon insitu_engine insitu_pool insitu_runtime
   PRIVATE insitu_aggregation insitu_approvals insitu_catalogue insitu_procedures
           utf8_range::utf8_validity)

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kDefaultSiteWaitSeconds = 10;
 constexpr int64_t kMaxSiteWaitSeconds = 86'400;
+constexpr int64_t kMaxPauseSeconds = 86'400;
 
 absl::Status ReadSite(const ConfigNode& site, CoordinatorConfig& config) {
   std::string text;
@@ -54,6 +55,7 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
   RETURN_IF_ERROR(root.CheckKeys({"version", "identity", "plaintext",
                                   "plaintext_beyond_loopback", "listen",
                                   "advertise", "sites", "site_wait_seconds",
+"pause_seconds",
                                   "model_timeout_seconds", "model_memory_mb",
                                   "pool_threshold_kb", "gather_mb", "spill"}));
   CoordinatorConfig config;
@@ -63,6 +65,9 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
   RETURN_IF_ERROR(
       root["site_wait_seconds"].Read(seconds, 0, kMaxSiteWaitSeconds));
   config.site_wait = absl::Seconds(seconds);
+  seconds = absl::ToInt64Seconds(config.pause_limit);
+  RETURN_IF_ERROR(root["pause_seconds"].Read(seconds, 1, kMaxPauseSeconds));
+  config.pause_limit = absl::Seconds(seconds);
   ASSIGN_OR_RETURN(config.runtime, ReadRuntimeLimits(root));
   RETURN_IF_ERROR(ReadPoolKeys(root, config));
   ASSIGN_OR_RETURN(const std::vector<ConfigNode> sites,

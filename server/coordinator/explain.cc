@@ -12,6 +12,7 @@
 #include "common/program/type_proto.h"
 #include "common/program/value_codec.h"
 #include "server/aggregation/addends.h"
+#include "server/coordinator/debug/breakpoints.h"
 #include "server/coordinator/policy_forecast.h"
 #include "server/engine/kernel.h"
 
@@ -48,6 +49,7 @@ class PlanWriter {
       for (const PlannedPass& pass : round.passes) WritePass(number, pass);
     }
     if (plan_.sink) WritePass(number + 1, *plan_.sink);
+    DescribeBreakpoints(plan_.program, program_, response_);
     absl::StrAppend(&text_, "\nResult: ", Names(plan_.program.OutputValues()),
                     "\n");
   }

@@ -13,15 +13,23 @@ namespace {
 
 constexpr absl::Duration kProgressInterval = absl::Milliseconds(100);
 
-// Returns whether the job ended before `until` and before the caller left.
+bool IsPaused(const Job& job) {
+  absl::MutexLock lock(job.mutex);
+  return job.pause.has_value();
+}
+
+// Returns whether the job ended before `until`, before the caller left, and
+// without being seen at a breakpoint.
 absl::StatusOr<bool> WaitForJob(Job& job, const Watcher& watcher,
                                 absl::Time until) {
   while (true) {
     const bool ended = job.done.WaitForNotificationWithDeadline(
         std::min(until, absl::Now() + kCallerCheckInterval));
     RETURN_IF_ERROR(watcher.check());
-    if (ended || absl::Now() >= until || watcher.call.IsCancelled())
+    if (ended || absl::Now() >= until || watcher.call.IsCancelled() ||
+        IsPaused(job)) {
       return ended;
+    }
   }
 }
 
@@ -44,6 +52,7 @@ void DescribeRunning(const Job& job, v1::JobStatus& out) {
   out.set_state(v1::JOB_STATE_RUNNING);
   absl::MutexLock lock(job.mutex);
   if (!job.progress.step().empty()) *out.mutable_progress() = job.progress;
+  if (job.pause) *out.mutable_pause() = *job.pause;
 }
 
 // Blocks until the job has ended. It writes the status at once, and again when

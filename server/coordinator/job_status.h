@@ -17,7 +17,7 @@ struct Watcher {
   CertificateCheck check;
 };
 
-// Blocks for at most `patience`.
+// Blocks for at most `patience`, and not for a paused job.
 absl::Status AwaitJob(Job& job, const Watcher& watcher, absl::Duration patience,
                       v1::JobStatus& status);
 

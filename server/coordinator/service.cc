@@ -1,6 +1,7 @@
 #include "server/coordinator/service.h"
 
 #include <algorithm>
+#include <functional>
 #include <random>
 #include <utility>
 
@@ -15,6 +16,8 @@
 #include "common/program/diagnostics.h"
 #include "insitu/v1/coordinator.grpc.pb.h"
 #include "server/catalogue/resolution.h"
+#include "server/coordinator/debug/breakpoints.h"
+#include "server/coordinator/debug/debugged_jobs.h"
 #include "server/coordinator/explain.h"
 #include "server/coordinator/job_status.h"
 #include "server/coordinator/procedure_job.h"
@@ -61,6 +64,8 @@ class CoordinatorService : public v1::Coordinator::Service {
         runtime_(config_.runtime, AvailableCpus()),
         scheduler_({LowerAnyOp}),
         sessions_(clock_, AvailableMemoryBytes() / 2),
+        debugged_(scheduler_, config_.pause_limit,
+                  std::bind_front(&CoordinatorService::Perform, this)),
         jobs_(kConcurrentJobs, kMaxQueuedJobs) {}
   ~CoordinatorService() override { sessions_.CloseAll(); }
 
@@ -142,6 +147,21 @@ class CoordinatorService : public v1::Coordinator::Service {
                             const v1::CloseSessionRequest* request,
                             v1::CloseSessionResponse*) override {
     sessions_.Close(SessionOf(*call, request->session()));
+    return grpc::Status::OK;
+  }
+
+  grpc::Status Debug(grpc::ServerContext* call, const v1::DebugRequest* request,
+                     v1::DebugResponse* response) override {
+    return MayWait(*call, [&] {
+      return debugged_.Debug(CallerOf(*call).name(), *request,
+                             CheckOfWaiting(*call), *response);
+    });
+  }
+
+  grpc::Status ListPaused(grpc::ServerContext* call,
+                          const v1::ListPausedRequest*,
+                          v1::ListPausedResponse* response) override {
+    debugged_.ListPaused(CallerOf(*call).name(), *response);
     return grpc::Status::OK;
   }
 
@@ -245,7 +265,9 @@ class CoordinatorService : public v1::Coordinator::Service {
     JobContext context = ContextOf(session, job->stop, request.timeout_ms());
     context.check_analyst = std::move(check);
     absl::Status status = constants.status();
-    if (status.ok() && !jobs_.TrySchedule([this, job, context, request,
+    if (status.ok() && DebuggedJobs::MayPause(request)) {
+      status = debugged_.Start(job, request, *constants, context);
+    } else if (status.ok() && !jobs_.TrySchedule([this, job, context, request,
                                            constants = *std::move(constants)] {
           job->results = Perform(request, constants, context, *job);
           job->done.Notify();
@@ -300,6 +322,18 @@ class CoordinatorService : public v1::Coordinator::Service {
   }
 
   absl::Status Describe(grpc::ServerContext& call,
+                        const v1::ExplainRequest& request,
+                        v1::ExplainResponse& response) {
+    if (request.types_only() || !HasBreakpoints(request.program())) {
+      return DescribeAsGiven(call, request, response);
+    }
+    v1::ExplainRequest marked = request;
+    ASSIGN_OR_RETURN(*marked.mutable_program(),
+                     WithLineBreakpoints(request.program()));
+    return DescribeAsGiven(call, marked, response);
+  }
+
+  absl::Status DescribeAsGiven(grpc::ServerContext& call,
                         const v1::ExplainRequest& request,
                         v1::ExplainResponse& response) {
     const SessionId session = SessionOf(call, request.session());
@@ -379,6 +413,7 @@ class CoordinatorService : public v1::Coordinator::Service {
   Runtime runtime_;
   Scheduler scheduler_;
   Sessions sessions_;
+  DebuggedJobs debugged_;
   ThreadPool jobs_;  // Last, so that its threads end before the rest does.
 };
 

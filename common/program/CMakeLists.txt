@@ -1,6 +1,7 @@
 insitu_library(
   insitu_program
-  SOURCES constants.cc
+  SOURCES breakpoint.cc
+          constants.cc
           diagnostics.cc
           instruction.cc
           lowered_program.cc

@@ -13,8 +13,8 @@ insitu_library(
           kernels/glm.cc kernels/group_sum.cc kernels/layout.cc kernels/loops.cc
           kernels/matmul.cc kernels/model.cc kernels/pool.cc kernels/qr.cc
           kernels/quantile.cc kernels/scaled_gram.cc ${simd_sources}
-          kernels/sums.cc kernels/survival.cc local_values.cc row_pass.cc
-          site_combiner.cc support.cc
+          kernels/sums.cc kernels/survival.cc local_values.cc non_finite.cc
+          pass_costs.cc row_pass.cc site_combiner.cc support.cc
   PUBLIC insitu_ops
   PRIVATE hwy::hwy ${OPENBLAS_LIBRARY})
 # Integers wrap, as in NumPy.

@@ -130,6 +130,11 @@ class NumericsCheck final : public FixedCombiner {
   static constexpr int kSupport = 2;
   static constexpr int kTallies = 4;
 
+  void MergeChecked(absl::Span<const Tensor> state) override {
+    auto* flag = part(0).mutable_data<bool>();
+    for (const bool found : state[0].elements<bool>()) *flag++ |= found;
+  }
+
   void Inherit(absl::Span<const Tensor> inputs, size_t index,
                Tensor& marks) const {
     const Tensor& source = inputs[index];

@@ -14,12 +14,13 @@ _sym_db = _symbol_database.Default()
 
 from insitu.v1 import dataset_pb2 as insitu_dot_v1_dot_dataset__pb2
 from insitu.v1 import error_pb2 as insitu_dot_v1_dot_error__pb2
+from insitu.v1 import profile_pb2 as insitu_dot_v1_dot_profile__pb2
 from insitu.v1 import program_pb2 as insitu_dot_v1_dot_program__pb2
 from insitu.v1 import value_pb2 as insitu_dot_v1_dot_value__pb2
 from onnx import onnx_ml_pb2 as onnx_dot_onnx__ml__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14insitu/v1/link.proto\x12\tinsitu.v1\x1a\x17insitu/v1/dataset.proto\x1a\x15insitu/v1/error.proto\x1a\x17insitu/v1/program.proto\x1a\x15insitu/v1/value.proto\x1a\x12onnx/onnx-ml.proto\"\xee\x02\n\x0bLinkMessage\x12\x10\n\x08transfer\x18\x01 \x01(\x04\x12 \n\x06values\x18\x02 \x03(\x0b\x32\x10.insitu.v1.Value\x12\x0f\n\x05\x63hunk\x18\x03 \x01(\x0cH\x00\x12/\n\x0cregistration\x18\x04 \x01(\x0b\x32\x17.insitu.v1.RegistrationH\x00\x12%\n\x07refresh\x18\x05 \x01(\x0b\x32\x12.insitu.v1.RefreshH\x00\x12(\n\trun_stage\x18\x06 \x01(\x0b\x32\x13.insitu.v1.RunStageH\x00\x12.\n\x0cstage_result\x18\x07 \x01(\x0b\x32\x16.insitu.v1.StageResultH\x00\x12$\n\x07\x65nd_job\x18\x08 \x01(\x0b\x32\x11.insitu.v1.EndJobH\x00\x12*\n\nopen_relay\x18\t \x01(\x0b\x32\x14.insitu.v1.OpenRelayH\x00\x12\x0e\n\x04pool\x18\n \x01(\x0cH\x00\x42\x06\n\x04\x62ody\"\xaf\x01\n\x0cRegistration\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12$\n\x08\x64\x61tasets\x18\x03 \x03(\x0b\x32\x12.insitu.v1.Dataset\x12\x0f\n\x07refresh\x18\x04 \x01(\x04\x12&\n\tkey_share\x18\x05 \x01(\x0b\x32\x13.insitu.v1.KeyShare\x12\x18\n\x10software_version\x18\x06 \x01(\t\"\x15\n\x07Refresh\x12\n\n\x02id\x18\x01 \x01(\x04\"&\n\x06\x45ndJob\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\x04\"E\n\x08StageKey\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\x04\x12\x0c\n\x04step\x18\x03 \x01(\x04\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\"\x8a\x02\n\x05Stage\x12&\n\x06inputs\x18\x01 \x03(\x0b\x32\x16.insitu.v1.Stage.Input\x12,\n\x0cinstructions\x18\x02 \x03(\x0b\x32\x16.insitu.v1.Instruction\x12(\n\x07outputs\x18\x03 \x03(\x0b\x32\x17.insitu.v1.Stage.Output\x12\x0e\n\x06models\x18\x04 \x03(\t\x1a\x32\n\x05Input\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x1d\n\x04type\x18\x02 \x01(\x0b\x32\x0f.onnx.TypeProto\x1a=\n\x06Output\x12\n\n\x02id\x18\x01 \x01(\x04\x12\'\n\tplacement\x18\x02 \x01(\x0e\x32\x14.insitu.v1.Placement\"\xd7\x03\n\x08RunStage\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0f\n\x07\x61nalyst\x18\x02 \x01(\t\x12 \n\x03key\x18\x03 \x01(\x0b\x32\x13.insitu.v1.StageKey\x12\x13\n\x0b\x64\x65\x61\x64line_ms\x18\x04 \x01(\x03\x12\x42\n\x10\x64\x61taset_versions\x18\x05 \x03(\x0b\x32(.insitu.v1.RunStage.DatasetVersionsEntry\x12\x1f\n\x05stage\x18\x06 \x01(\x0b\x32\x10.insitu.v1.Stage\x12\x0c\n\x04keep\x18\x07 \x03(\x04\x12\r\n\x05reuse\x18\x08 \x03(\x04\x12\r\n\x05\x66rees\x18\t \x03(\x04\x12\x17\n\x0f\x61ttached_models\x18\n \x01(\r\x12)\n\x0bopen_inputs\x18\x0b \x03(\x0b\x32\x14.insitu.v1.OpenInput\x12\x0f\n\x07propose\x18\x0c \x01(\x08\x12(\n\nsecure_run\x18\r \x01(\x0b\x32\x14.insitu.v1.SecureRun\x12\x0f\n\x07program\x18\x0e \x01(\t\x12\x10\n\x08location\x18\x0f \x01(\t\x1a\x36\n\x14\x44\x61tasetVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"=\n\tOpenInput\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x0f\n\x07\x66ormula\x18\x03 \x01(\x0c\"\xe8\x01\n\tSecureRun\x12\r\n\x05nonce\x18\x01 \x01(\x0c\x12\'\n\nkey_shares\x18\x02 \x03(\x0b\x32\x13.insitu.v1.KeyShare\x12*\n\x06groups\x18\x03 \x03(\x0b\x32\x1a.insitu.v1.SecureRun.Group\x1a/\n\x06Member\x12\x0c\n\x04site\x18\x01 \x01(\t\x12\x17\n\x0f\x64\x61taset_version\x18\x02 \x01(\t\x1a\x46\n\x05Group\x12,\n\x07members\x18\x01 \x03(\x0b\x32\x1b.insitu.v1.SecureRun.Member\x12\x0f\n\x07outputs\x18\x02 \x03(\x04\"\xd4\x02\n\x0bStageResult\x12 \n\x03key\x18\x01 \x01(\x0b\x32\x13.insitu.v1.StageKey\x12.\n\x07outputs\x18\x02 \x03(\x0b\x32\x1d.insitu.v1.StageResult.Output\x12\x1f\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x10.insitu.v1.Error\x12\x18\n\x0binstruction\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x14\n\x07operand\x18\x05 \x01(\rH\x01\x88\x01\x01\x12\x13\n\x06\x63olumn\x18\x06 \x01(\x03H\x02\x88\x01\x01\x12\x16\n\x0emissing_models\x18\x07 \x03(\t\x1aN\n\x06Output\x12\x14\n\x0ctensor_count\x18\x01 \x01(\r\x12\x0c\n\x04rows\x18\x02 \x01(\x03\x12\x10\n\x08withheld\x18\x03 \x01(\x08\x12\x0e\n\x06masked\x18\x04 \x01(\x08\x42\x0e\n\x0c_instructionB\n\n\x08_operandB\t\n\x07_column\"\x1b\n\tOpenRelay\x12\x0e\n\x06ticket\x18\x01 \x01(\x0c\"\x95\x02\n\nRelayFrame\x12\x10\n\x06ticket\x18\x01 \x01(\x0cH\x00\x12*\n\x04\x63\x61ll\x18\x02 \x01(\x0b\x32\x1a.insitu.v1.RelayFrame.CallH\x00\x12\x11\n\x07message\x18\x03 \x01(\x0cH\x00\x12\x17\n\rrequests_done\x18\x04 \x01(\x08H\x00\x12.\n\x06status\x18\x05 \x01(\x0b\x32\x1c.insitu.v1.RelayFrame.StatusH\x00\x1a<\n\x04\x43\x61ll\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x0f\n\x07\x61nalyst\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65\x61\x64line_ms\x18\x03 \x01(\x03\x1a\'\n\x06Status\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\tB\x06\n\x04\x62ody*T\n\tPlacement\x12\x19\n\x15PLACEMENT_UNSPECIFIED\x10\x00\x12\x15\n\x11PLACEMENT_SHARDED\x10\x01\x12\x15\n\x11PLACEMENT_PARTIAL\x10\x02\x32\xb9\x01\n\x04Link\x12:\n\x04Open\x12\x16.insitu.v1.LinkMessage\x1a\x16.insitu.v1.LinkMessage(\x01\x30\x01\x12\x39\n\x05Relay\x12\x15.insitu.v1.RelayFrame\x1a\x15.insitu.v1.RelayFrame(\x01\x30\x01\x12:\n\x04Join\x12\x16.insitu.v1.LinkMessage\x1a\x16.insitu.v1.LinkMessage(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14insitu/v1/link.proto\x12\tinsitu.v1\x1a\x17insitu/v1/dataset.proto\x1a\x15insitu/v1/error.proto\x1a\x17insitu/v1/profile.proto\x1a\x17insitu/v1/program.proto\x1a\x15insitu/v1/value.proto\x1a\x12onnx/onnx-ml.proto\"\xee\x02\n\x0bLinkMessage\x12\x10\n\x08transfer\x18\x01 \x01(\x04\x12 \n\x06values\x18\x02 \x03(\x0b\x32\x10.insitu.v1.Value\x12\x0f\n\x05\x63hunk\x18\x03 \x01(\x0cH\x00\x12/\n\x0cregistration\x18\x04 \x01(\x0b\x32\x17.insitu.v1.RegistrationH\x00\x12%\n\x07refresh\x18\x05 \x01(\x0b\x32\x12.insitu.v1.RefreshH\x00\x12(\n\trun_stage\x18\x06 \x01(\x0b\x32\x13.insitu.v1.RunStageH\x00\x12.\n\x0cstage_result\x18\x07 \x01(\x0b\x32\x16.insitu.v1.StageResultH\x00\x12$\n\x07\x65nd_job\x18\x08 \x01(\x0b\x32\x11.insitu.v1.EndJobH\x00\x12*\n\nopen_relay\x18\t \x01(\x0b\x32\x14.insitu.v1.OpenRelayH\x00\x12\x0e\n\x04pool\x18\n \x01(\x0cH\x00\x42\x06\n\x04\x62ody\"\xaf\x01\n\x0cRegistration\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12$\n\x08\x64\x61tasets\x18\x03 \x03(\x0b\x32\x12.insitu.v1.Dataset\x12\x0f\n\x07refresh\x18\x04 \x01(\x04\x12&\n\tkey_share\x18\x05 \x01(\x0b\x32\x13.insitu.v1.KeyShare\x12\x18\n\x10software_version\x18\x06 \x01(\t\"\x15\n\x07Refresh\x12\n\n\x02id\x18\x01 \x01(\x04\"&\n\x06\x45ndJob\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\x04\"E\n\x08StageKey\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\x04\x12\x0c\n\x04step\x18\x03 \x01(\x04\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\"\x8a\x02\n\x05Stage\x12&\n\x06inputs\x18\x01 \x03(\x0b\x32\x16.insitu.v1.Stage.Input\x12,\n\x0cinstructions\x18\x02 \x03(\x0b\x32\x16.insitu.v1.Instruction\x12(\n\x07outputs\x18\x03 \x03(\x0b\x32\x17.insitu.v1.Stage.Output\x12\x0e\n\x06models\x18\x04 \x03(\t\x1a\x32\n\x05Input\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x1d\n\x04type\x18\x02 \x01(\x0b\x32\x0f.onnx.TypeProto\x1a=\n\x06Output\x12\n\n\x02id\x18\x01 \x01(\x04\x12\'\n\tplacement\x18\x02 \x01(\x0e\x32\x14.insitu.v1.Placement\"\x8b\x04\n\x08RunStage\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0f\n\x07\x61nalyst\x18\x02 \x01(\t\x12 \n\x03key\x18\x03 \x01(\x0b\x32\x13.insitu.v1.StageKey\x12\x13\n\x0b\x64\x65\x61\x64line_ms\x18\x04 \x01(\x03\x12\x42\n\x10\x64\x61taset_versions\x18\x05 \x03(\x0b\x32(.insitu.v1.RunStage.DatasetVersionsEntry\x12\x1f\n\x05stage\x18\x06 \x01(\x0b\x32\x10.insitu.v1.Stage\x12\x0c\n\x04keep\x18\x07 \x03(\x04\x12\r\n\x05reuse\x18\x08 \x03(\x04\x12\r\n\x05\x66rees\x18\t \x03(\x04\x12\x17\n\x0f\x61ttached_models\x18\n \x01(\r\x12)\n\x0bopen_inputs\x18\x0b \x03(\x0b\x32\x14.insitu.v1.OpenInput\x12\x0f\n\x07propose\x18\x0c \x01(\x08\x12(\n\nsecure_run\x18\r \x01(\x0b\x32\x14.insitu.v1.SecureRun\x12\x0f\n\x07program\x18\x0e \x01(\t\x12\x10\n\x08location\x18\x0f \x01(\t\x12\x0f\n\x07profile\x18\x1e \x01(\x08\x12!\n\x06\x64\x65vice\x18# \x01(\x0e\x32\x11.insitu.v1.Device\x1a\x36\n\x14\x44\x61tasetVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"=\n\tOpenInput\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x0f\n\x07\x66ormula\x18\x03 \x01(\x0c\"\xe8\x01\n\tSecureRun\x12\r\n\x05nonce\x18\x01 \x01(\x0c\x12\'\n\nkey_shares\x18\x02 \x03(\x0b\x32\x13.insitu.v1.KeyShare\x12*\n\x06groups\x18\x03 \x03(\x0b\x32\x1a.insitu.v1.SecureRun.Group\x1a/\n\x06Member\x12\x0c\n\x04site\x18\x01 \x01(\t\x12\x17\n\x0f\x64\x61taset_version\x18\x02 \x01(\t\x1a\x46\n\x05Group\x12,\n\x07members\x18\x01 \x03(\x0b\x32\x1b.insitu.v1.SecureRun.Member\x12\x0f\n\x07outputs\x18\x02 \x03(\x04\"Y\n\x06GpuUse\x12\x14\n\x0cinstructions\x18\x01 \x03(\r\x12\x15\n\rout_of_memory\x18\x02 \x01(\x08\x12\x0e\n\x06\x66\x61iled\x18\x03 \x01(\x08\x12\x12\n\nno_kernels\x18\x04 \x01(\x08\"\x9a\x03\n\x0bStageResult\x12 \n\x03key\x18\x01 \x01(\x0b\x32\x13.insitu.v1.StageKey\x12.\n\x07outputs\x18\x02 \x03(\x0b\x32\x1d.insitu.v1.StageResult.Output\x12\x1f\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x10.insitu.v1.Error\x12\x18\n\x0binstruction\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x14\n\x07operand\x18\x05 \x01(\rH\x01\x88\x01\x01\x12\x13\n\x06\x63olumn\x18\x06 \x01(\x03H\x02\x88\x01\x01\x12\x16\n\x0emissing_models\x18\x07 \x03(\t\x12$\n\x05\x63osts\x18\x1e \x01(\x0b\x32\x15.insitu.v1.StageCosts\x12\x1e\n\x03gpu\x18# \x01(\x0b\x32\x11.insitu.v1.GpuUse\x1aN\n\x06Output\x12\x14\n\x0ctensor_count\x18\x01 \x01(\r\x12\x0c\n\x04rows\x18\x02 \x01(\x03\x12\x10\n\x08withheld\x18\x03 \x01(\x08\x12\x0e\n\x06masked\x18\x04 \x01(\x08\x42\x0e\n\x0c_instructionB\n\n\x08_operandB\t\n\x07_column\"\x1b\n\tOpenRelay\x12\x0e\n\x06ticket\x18\x01 \x01(\x0c\"\x95\x02\n\nRelayFrame\x12\x10\n\x06ticket\x18\x01 \x01(\x0cH\x00\x12*\n\x04\x63\x61ll\x18\x02 \x01(\x0b\x32\x1a.insitu.v1.RelayFrame.CallH\x00\x12\x11\n\x07message\x18\x03 \x01(\x0cH\x00\x12\x17\n\rrequests_done\x18\x04 \x01(\x08H\x00\x12.\n\x06status\x18\x05 \x01(\x0b\x32\x1c.insitu.v1.RelayFrame.StatusH\x00\x1a<\n\x04\x43\x61ll\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x0f\n\x07\x61nalyst\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65\x61\x64line_ms\x18\x03 \x01(\x03\x1a\'\n\x06Status\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\tB\x06\n\x04\x62ody*T\n\tPlacement\x12\x19\n\x15PLACEMENT_UNSPECIFIED\x10\x00\x12\x15\n\x11PLACEMENT_SHARDED\x10\x01\x12\x15\n\x11PLACEMENT_PARTIAL\x10\x02\x32\xb9\x01\n\x04Link\x12:\n\x04Open\x12\x16.insitu.v1.LinkMessage\x1a\x16.insitu.v1.LinkMessage(\x01\x30\x01\x12\x39\n\x05Relay\x12\x15.insitu.v1.RelayFrame\x1a\x15.insitu.v1.RelayFrame(\x01\x30\x01\x12:\n\x04Join\x12\x16.insitu.v1.LinkMessage\x1a\x16.insitu.v1.LinkMessage(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -28,48 +29,50 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_RUNSTAGE_DATASETVERSIONSENTRY']._options = None
   _globals['_RUNSTAGE_DATASETVERSIONSENTRY']._serialized_options = b'8\001'
-  _globals['_PLACEMENT']._serialized_start=2525
-  _globals['_PLACEMENT']._serialized_end=2609
-  _globals['_LINKMESSAGE']._serialized_start=152
-  _globals['_LINKMESSAGE']._serialized_end=518
-  _globals['_REGISTRATION']._serialized_start=521
-  _globals['_REGISTRATION']._serialized_end=696
-  _globals['_REFRESH']._serialized_start=698
-  _globals['_REFRESH']._serialized_end=719
-  _globals['_ENDJOB']._serialized_start=721
-  _globals['_ENDJOB']._serialized_end=759
-  _globals['_STAGEKEY']._serialized_start=761
-  _globals['_STAGEKEY']._serialized_end=830
-  _globals['_STAGE']._serialized_start=833
-  _globals['_STAGE']._serialized_end=1099
-  _globals['_STAGE_INPUT']._serialized_start=986
-  _globals['_STAGE_INPUT']._serialized_end=1036
-  _globals['_STAGE_OUTPUT']._serialized_start=1038
-  _globals['_STAGE_OUTPUT']._serialized_end=1099
-  _globals['_RUNSTAGE']._serialized_start=1102
-  _globals['_RUNSTAGE']._serialized_end=1573
-  _globals['_RUNSTAGE_DATASETVERSIONSENTRY']._serialized_start=1519
-  _globals['_RUNSTAGE_DATASETVERSIONSENTRY']._serialized_end=1573
-  _globals['_OPENINPUT']._serialized_start=1575
-  _globals['_OPENINPUT']._serialized_end=1636
-  _globals['_SECURERUN']._serialized_start=1639
-  _globals['_SECURERUN']._serialized_end=1871
-  _globals['_SECURERUN_MEMBER']._serialized_start=1752
-  _globals['_SECURERUN_MEMBER']._serialized_end=1799
-  _globals['_SECURERUN_GROUP']._serialized_start=1801
-  _globals['_SECURERUN_GROUP']._serialized_end=1871
-  _globals['_STAGERESULT']._serialized_start=1874
-  _globals['_STAGERESULT']._serialized_end=2214
-  _globals['_STAGERESULT_OUTPUT']._serialized_start=2097
-  _globals['_STAGERESULT_OUTPUT']._serialized_end=2175
-  _globals['_OPENRELAY']._serialized_start=2216
-  _globals['_OPENRELAY']._serialized_end=2243
-  _globals['_RELAYFRAME']._serialized_start=2246
-  _globals['_RELAYFRAME']._serialized_end=2523
-  _globals['_RELAYFRAME_CALL']._serialized_start=2414
-  _globals['_RELAYFRAME_CALL']._serialized_end=2474
-  _globals['_RELAYFRAME_STATUS']._serialized_start=2476
-  _globals['_RELAYFRAME_STATUS']._serialized_end=2515
-  _globals['_LINK']._serialized_start=2612
-  _globals['_LINK']._serialized_end=2797
+  _globals['_PLACEMENT']._serialized_start=2763
+  _globals['_PLACEMENT']._serialized_end=2847
+  _globals['_LINKMESSAGE']._serialized_start=177
+  _globals['_LINKMESSAGE']._serialized_end=543
+  _globals['_REGISTRATION']._serialized_start=546
+  _globals['_REGISTRATION']._serialized_end=721
+  _globals['_REFRESH']._serialized_start=723
+  _globals['_REFRESH']._serialized_end=744
+  _globals['_ENDJOB']._serialized_start=746
+  _globals['_ENDJOB']._serialized_end=784
+  _globals['_STAGEKEY']._serialized_start=786
+  _globals['_STAGEKEY']._serialized_end=855
+  _globals['_STAGE']._serialized_start=858
+  _globals['_STAGE']._serialized_end=1124
+  _globals['_STAGE_INPUT']._serialized_start=1011
+  _globals['_STAGE_INPUT']._serialized_end=1061
+  _globals['_STAGE_OUTPUT']._serialized_start=1063
+  _globals['_STAGE_OUTPUT']._serialized_end=1124
+  _globals['_RUNSTAGE']._serialized_start=1127
+  _globals['_RUNSTAGE']._serialized_end=1650
+  _globals['_RUNSTAGE_DATASETVERSIONSENTRY']._serialized_start=1596
+  _globals['_RUNSTAGE_DATASETVERSIONSENTRY']._serialized_end=1650
+  _globals['_OPENINPUT']._serialized_start=1652
+  _globals['_OPENINPUT']._serialized_end=1713
+  _globals['_SECURERUN']._serialized_start=1716
+  _globals['_SECURERUN']._serialized_end=1948
+  _globals['_SECURERUN_MEMBER']._serialized_start=1829
+  _globals['_SECURERUN_MEMBER']._serialized_end=1876
+  _globals['_SECURERUN_GROUP']._serialized_start=1878
+  _globals['_SECURERUN_GROUP']._serialized_end=1948
+  _globals['_GPUUSE']._serialized_start=1950
+  _globals['_GPUUSE']._serialized_end=2039
+  _globals['_STAGERESULT']._serialized_start=2042
+  _globals['_STAGERESULT']._serialized_end=2452
+  _globals['_STAGERESULT_OUTPUT']._serialized_start=2335
+  _globals['_STAGERESULT_OUTPUT']._serialized_end=2413
+  _globals['_OPENRELAY']._serialized_start=2454
+  _globals['_OPENRELAY']._serialized_end=2481
+  _globals['_RELAYFRAME']._serialized_start=2484
+  _globals['_RELAYFRAME']._serialized_end=2761
+  _globals['_RELAYFRAME_CALL']._serialized_start=2652
+  _globals['_RELAYFRAME_CALL']._serialized_end=2712
+  _globals['_RELAYFRAME_STATUS']._serialized_start=2714
+  _globals['_RELAYFRAME_STATUS']._serialized_end=2753
+  _globals['_LINK']._serialized_start=2850
+  _globals['_LINK']._serialized_end=3035
 # @@protoc_insertion_point(module_scope)

@@ -61,7 +61,9 @@ class Inspector {
     }
     *result_.mutable_value() = described_.value;
     result_.mutable_value()->set_id(request_.value());
-    if (!request_.rows_only()) RETURN_IF_ERROR(AddStatistics());
+    if (!request_.rows_only()) {
+      RETURN_IF_ERROR(AddStatistics());
+    }
     if (const absl::Status rows = AddRowsShown(); !rows.ok()) {
       if (!IsAboutOneQuestion(rows)) return rows;
       result_.clear_rows();
@@ -198,7 +200,9 @@ class Inspector {
   }
 
   absl::Status AddRowsShown() {
-    if (!request_.rows_only()) RETURN_IF_ERROR(CheckRowsArePublic());
+    if (!request_.rows_only()) {
+      RETURN_IF_ERROR(CheckRowsArePublic());
+    }
     const int64_t count =
         request_.rows() > 0 ? request_.rows() : kDefaultRowsShown;
     Lazy wanted = x_;

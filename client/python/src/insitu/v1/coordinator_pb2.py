@@ -13,15 +13,18 @@ _sym_db = _symbol_database.Default()
 
 
 from insitu.v1 import dataset_pb2 as insitu_dot_v1_dot_dataset__pb2
+from insitu.v1 import debug_info_pb2 as insitu_dot_v1_dot_debug__info__pb2
+from insitu.v1 import debugger_pb2 as insitu_dot_v1_dot_debugger__pb2
 from insitu.v1 import error_pb2 as insitu_dot_v1_dot_error__pb2
 from insitu.v1 import model_pb2 as insitu_dot_v1_dot_model__pb2
 from insitu.v1 import procedure_pb2 as insitu_dot_v1_dot_procedure__pb2
+from insitu.v1 import profile_pb2 as insitu_dot_v1_dot_profile__pb2
 from insitu.v1 import program_pb2 as insitu_dot_v1_dot_program__pb2
 from insitu.v1 import value_pb2 as insitu_dot_v1_dot_value__pb2
 from onnx import onnx_ml_pb2 as onnx_dot_onnx__ml__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1binsitu/v1/coordinator.proto\x12\tinsitu.v1\x1a\x17insitu/v1/dataset.proto\x1a\x15insitu/v1/error.proto\x1a\x15insitu/v1/model.proto\x1a\x19insitu/v1/procedure.proto\x1a\x17insitu/v1/program.proto\x1a\x15insitu/v1/value.proto\x1a\x12onnx/onnx-ml.proto\"Z\n\nSiteReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\x03\x12\x16\n\x0e\x62ytes_released\x18\x03 \x01(\x04\x12\x18\n\x10model_bytes_sent\x18\x04 \x01(\x04\"\x94\x01\n\x10PoolWorkerReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\npartitions\x18\x02 \x01(\x04\x12\x0e\n\x06stolen\x18\x03 \x01(\x04\x12\x12\n\nrecomputed\x18\x04 \x01(\x04\x12\x1c\n\x14partition_bytes_sent\x18\x05 \x01(\x04\x12\x1c\n\x14\x62roadcast_bytes_sent\x18\x06 \x01(\x04\"\x9d\x02\n\tRunReport\x12\x0e\n\x06rounds\x18\x01 \x01(\r\x12$\n\x05sites\x18\x02 \x03(\x0b\x32\x15.insitu.v1.SiteReport\x12\x17\n\x0fplan_was_cached\x18\x03 \x01(\x08\x12\x10\n\x08warnings\x18\x04 \x03(\t\x12\x12\n\ntotal_rows\x18\x05 \x01(\x03\x12\x1a\n\x12secure_aggregation\x18\x06 \x01(\x08\x12)\n\x04pool\x18\x07 \x03(\x0b\x32\x1b.insitu.v1.PoolWorkerReport\x12%\n\x08manifest\x18\x08 \x01(\x0b\x32\x13.insitu.v1.Manifest\x12-\n\tprocedure\x18\t \x01(\x0b\x32\x1a.insitu.v1.ProcedureReport\"\xcd\x01\n\tJobStatus\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\"\n\x05state\x18\x02 \x01(\x0e\x32\x13.insitu.v1.JobState\x12$\n\x06report\x18\x03 \x01(\x0b\x32\x14.insitu.v1.RunReport\x12\x1f\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x10.insitu.v1.Error\x12!\n\x07results\x18\x05 \x03(\x0b\x32\x10.insitu.v1.Value\x12%\n\x08progress\x18\x06 \x01(\x0b\x32\x13.insitu.v1.Progress\"\xc4\x01\n\rSubmitRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\x12#\n\x07program\x18\x03 \x01(\x0b\x32\x12.insitu.v1.Program\x12\x12\n\ntimeout_ms\x18\x04 \x01(\x03\x12\x0f\n\x07wait_ms\x18\x05 \x01(\x03\x12\r\n\x05\x66rees\x18\x06 \x03(\x04\x12\x13\n\x0bmodel_frees\x18\x07 \x03(\t\x12\'\n\tprocedure\x18\x08 \x01(\x0b\x32\x14.insitu.v1.Procedure\"6\n\x0eSubmitResponse\x12$\n\x06status\x18\x01 \x01(\x0b\x32\x14.insitu.v1.JobStatus\",\n\x0cWatchRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\"P\n\rWatchResponse\x12&\n\x06status\x18\x01 \x01(\x0b\x32\x14.insitu.v1.JobStatusH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04\x62ody\"-\n\rCancelRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\"\x10\n\x0e\x43\x61ncelResponse\"Z\n\x0e\x45xplainRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12#\n\x07program\x18\x02 \x01(\x0b\x32\x12.insitu.v1.Program\x12\x12\n\ntypes_only\x18\x03 \x01(\x08\"\x81\x02\n\nOutputType\x12\x1d\n\x04type\x18\x01 \x01(\x0b\x32\x0f.onnx.TypeProto\x12(\n\x07\x63olumns\x18\x02 \x03(\x0b\x32\x17.insitu.v1.ColumnSchema\x12\x31\n\x06levels\x18\x03 \x03(\x0b\x32!.insitu.v1.OutputType.LevelsEntry\x1a*\n\x06Levels\x12\r\n\x05names\x18\x01 \x03(\t\x12\x11\n\treference\x18\x02 \x01(\r\x1aK\n\x0bLevelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12+\n\x05value\x18\x02 \x01(\x0b\x32\x1c.insitu.v1.OutputType.Levels:\x02\x38\x01\"\xa6\x01\n\x0f\x45xplainResponse\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.insitu.v1.Error\x12&\n\x07outputs\x18\x02 \x03(\x0b\x32\x15.insitu.v1.OutputType\x12\x0e\n\x06rounds\x18\x03 \x01(\r\x12,\n\x0cinstructions\x18\x04 \x03(\x0b\x32\x16.insitu.v1.Instruction\x12\x0c\n\x04text\x18\x05 \x01(\t\"o\n\rUploadRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x04\x12\x1f\n\x05value\x18\x03 \x01(\x0b\x32\x10.insitu.v1.Value\x12\r\n\x05\x63hunk\x18\x04 \x01(\x0c\x12\x11\n\tscattered\x18\x05 \x01(\x08\"\x10\n\x0eUploadResponse\"\x9f\x02\n\x0b\x46ileOptions\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\t\x12\x0f\n\x07\x63olumns\x18\x02 \x03(\t\x12\x34\n\x07missing\x18\x03 \x03(\x0b\x32#.insitu.v1.FileOptions.MissingEntry\x12\x11\n\tdelimiter\x18\x04 \x01(\t\x12\x0f\n\x07\x64\x65\x63imal\x18\x05 \x01(\t\x12\x10\n\x08\x65ncoding\x18\x06 \x01(\t\x12\x11\n\tskip_rows\x18\x07 \x01(\x03\x1a\x1e\n\tSpellings\x12\x11\n\tspellings\x18\x01 \x03(\t\x1aP\n\x0cMissingEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12/\n\x05value\x18\x02 \x01(\x0b\x32 .insitu.v1.FileOptions.Spellings:\x02\x38\x01\"\xe9\x01\n\x10OpenFilesRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x04\x12\'\n\x07options\x18\x03 \x01(\x0b\x32\x16.insitu.v1.FileOptions\x12\x10\n\x08patterns\x18\x04 \x03(\t\x12\x32\n\x06pinned\x18\x05 \x03(\x0b\x32\".insitu.v1.OpenFilesRequest.Pinned\x12\x12\n\ntimeout_ms\x18\x06 \x01(\x03\x12\r\n\x05\x66rees\x18\x07 \x03(\x04\x1a&\n\x06Pinned\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\"l\n\x11OpenFilesResponse\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.insitu.v1.Error\x12(\n\x07\x63olumns\x18\x02 \x03(\x0b\x32\x17.insitu.v1.ColumnSchema\x12\x0c\n\x04rows\x18\x03 \x01(\x03\"\x12\n\x10ListSitesRequest\"m\n\x04Site\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06online\x18\x02 \x01(\x08\x12$\n\x08\x64\x61tasets\x18\x03 \x03(\x0b\x32\x12.insitu.v1.Dataset\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12\x10\n\x08\x64ials_in\x18\x05 \x01(\x08\"j\n\nPoolWorker\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07threads\x18\x02 \x01(\r\x12\x10\n\x08\x64raining\x18\x03 \x01(\x08\x12\x14\n\x0cmemory_bytes\x18\x04 \x01(\x04\x12\x15\n\rspilled_bytes\x18\x05 \x01(\x04\"X\n\x11ListSitesResponse\x12\x1e\n\x05sites\x18\x01 \x03(\x0b\x32\x0f.insitu.v1.Site\x12#\n\x04pool\x18\x02 \x03(\x0b\x32\x15.insitu.v1.PoolWorker\"&\n\x13\x43loseSessionRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"\x16\n\x14\x43loseSessionResponse*k\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11JOB_STATE_RUNNING\x10\x01\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x02\x12\x14\n\x10JOB_STATE_FAILED\x10\x03\x32\xf3\x04\n\x0b\x43oordinator\x12=\n\x06Submit\x12\x18.insitu.v1.SubmitRequest\x1a\x19.insitu.v1.SubmitResponse\x12<\n\x05Watch\x12\x17.insitu.v1.WatchRequest\x1a\x18.insitu.v1.WatchResponse0\x01\x12=\n\x06\x43\x61ncel\x12\x18.insitu.v1.CancelRequest\x1a\x19.insitu.v1.CancelResponse\x12@\n\x07\x45xplain\x12\x19.insitu.v1.ExplainRequest\x1a\x1a.insitu.v1.ExplainResponse\x12?\n\x06Upload\x12\x18.insitu.v1.UploadRequest\x1a\x19.insitu.v1.UploadResponse(\x01\x12\x44\n\tLoadModel\x12\x1b.insitu.v1.LoadModelRequest\x1a\x18.insitu.v1.ModelMetadata(\x01\x12\x46\n\tOpenFiles\x12\x1b.insitu.v1.OpenFilesRequest\x1a\x1c.insitu.v1.OpenFilesResponse\x12\x46\n\tListSites\x12\x1b.insitu.v1.ListSitesRequest\x1a\x1c.insitu.v1.ListSitesResponse\x12O\n\x0c\x43loseSession\x12\x1e.insitu.v1.CloseSessionRequest\x1a\x1f.insitu.v1.CloseSessionResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1binsitu/v1/coordinator.proto\x12\tinsitu.v1\x1a\x17insitu/v1/dataset.proto\x1a\x1ainsitu/v1/debug_info.proto\x1a\x18insitu/v1/debugger.proto\x1a\x15insitu/v1/error.proto\x1a\x15insitu/v1/model.proto\x1a\x19insitu/v1/procedure.proto\x1a\x17insitu/v1/profile.proto\x1a\x17insitu/v1/program.proto\x1a\x15insitu/v1/value.proto\x1a\x12onnx/onnx-ml.proto\"Z\n\nSiteReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04rows\x18\x02 \x01(\x03\x12\x16\n\x0e\x62ytes_released\x18\x03 \x01(\x04\x12\x18\n\x10model_bytes_sent\x18\x04 \x01(\x04\"\x94\x01\n\x10PoolWorkerReport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\npartitions\x18\x02 \x01(\x04\x12\x0e\n\x06stolen\x18\x03 \x01(\x04\x12\x12\n\nrecomputed\x18\x04 \x01(\x04\x12\x1c\n\x14partition_bytes_sent\x18\x05 \x01(\x04\x12\x1c\n\x14\x62roadcast_bytes_sent\x18\x06 \x01(\x04\"G\n\x0eGpuInstruction\x12\n\n\x02id\x18\x01 \x01(\x04\x12\n\n\x02op\x18\x02 \x01(\t\x12\x0c\n\x04line\x18\x03 \x01(\t\x12\x0f\n\x07workers\x18\x04 \x03(\t\"\x84\x03\n\tRunReport\x12\x0e\n\x06rounds\x18\x01 \x01(\r\x12$\n\x05sites\x18\x02 \x03(\x0b\x32\x15.insitu.v1.SiteReport\x12\x17\n\x0fplan_was_cached\x18\x03 \x01(\x08\x12\x10\n\x08warnings\x18\x04 \x03(\t\x12\x12\n\ntotal_rows\x18\x05 \x01(\x03\x12\x1a\n\x12secure_aggregation\x18\x06 \x01(\x08\x12)\n\x04pool\x18\x07 \x03(\x0b\x32\x1b.insitu.v1.PoolWorkerReport\x12%\n\x08manifest\x18\x08 \x01(\x0b\x32\x13.insitu.v1.Manifest\x12-\n\tprocedure\x18\t \x01(\x0b\x32\x1a.insitu.v1.ProcedureReport\x12\x18\n\x10\x63hecked_numerics\x18\x19 \x01(\x08\x12#\n\x07profile\x18\x1e \x01(\x0b\x32\x12.insitu.v1.Profile\x12&\n\x03gpu\x18# \x03(\x0b\x32\x19.insitu.v1.GpuInstruction\"\xee\x01\n\tJobStatus\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\"\n\x05state\x18\x02 \x01(\x0e\x32\x13.insitu.v1.JobState\x12$\n\x06report\x18\x03 \x01(\x0b\x32\x14.insitu.v1.RunReport\x12\x1f\n\x05\x65rror\x18\x04 \x01(\x0b\x32\x10.insitu.v1.Error\x12!\n\x07results\x18\x05 \x03(\x0b\x32\x10.insitu.v1.Value\x12%\n\x08progress\x18\x06 \x01(\x0b\x32\x13.insitu.v1.Progress\x12\x1f\n\x05pause\x18\x14 \x01(\x0b\x32\x10.insitu.v1.Pause\"\xa2\x02\n\rSubmitRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\x12#\n\x07program\x18\x03 \x01(\x0b\x32\x12.insitu.v1.Program\x12\x12\n\ntimeout_ms\x18\x04 \x01(\x03\x12\x0f\n\x07wait_ms\x18\x05 \x01(\x03\x12\r\n\x05\x66rees\x18\x06 \x03(\x04\x12\x13\n\x0bmodel_frees\x18\x07 \x03(\t\x12\'\n\tprocedure\x18\x08 \x01(\x0b\x32\x14.insitu.v1.Procedure\x12\x10\n\x08pause_ms\x18\x14 \x01(\x03\x12\x16\n\x0epause_at_start\x18\x15 \x01(\x08\x12\x0f\n\x07profile\x18\x1e \x01(\x08\x12!\n\x06\x64\x65vice\x18# \x01(\x0e\x32\x11.insitu.v1.Device\"6\n\x0eSubmitResponse\x12$\n\x06status\x18\x01 \x01(\x0b\x32\x14.insitu.v1.JobStatus\",\n\x0cWatchRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\"P\n\rWatchResponse\x12&\n\x06status\x18\x01 \x01(\x0b\x32\x14.insitu.v1.JobStatusH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04\x62ody\"-\n\rCancelRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0b\n\x03job\x18\x02 \x01(\t\"\x10\n\x0e\x43\x61ncelResponse\"j\n\x0e\x45xplainRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12#\n\x07program\x18\x02 \x01(\x0b\x32\x12.insitu.v1.Program\x12\x12\n\ntypes_only\x18\x03 \x01(\x08\x12\x0e\n\x06stacks\x18\x19 \x01(\x08\"\x81\x02\n\nOutputType\x12\x1d\n\x04type\x18\x01 \x01(\x0b\x32\x0f.onnx.TypeProto\x12(\n\x07\x63olumns\x18\x02 \x03(\x0b\x32\x17.insitu.v1.ColumnSchema\x12\x31\n\x06levels\x18\x03 \x03(\x0b\x32!.insitu.v1.OutputType.LevelsEntry\x1a*\n\x06Levels\x12\r\n\x05names\x18\x01 \x03(\t\x12\x11\n\treference\x18\x02 \x01(\r\x1aK\n\x0bLevelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12+\n\x05value\x18\x02 \x01(\x0b\x32\x1c.insitu.v1.OutputType.Levels:\x02\x38\x01\"\xe2\x01\n\x0f\x45xplainResponse\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.insitu.v1.Error\x12&\n\x07outputs\x18\x02 \x03(\x0b\x32\x15.insitu.v1.OutputType\x12\x0e\n\x06rounds\x18\x03 \x01(\r\x12,\n\x0cinstructions\x18\x04 \x03(\x0b\x32\x16.insitu.v1.Instruction\x12\x0c\n\x04text\x18\x05 \x01(\t\x12-\n\ndebug_info\x18\x19 \x01(\x0b\x32\x19.insitu.v1.GraphDebugInfo\x12\x0b\n\x03\x64ot\x18\x1e \x01(\t\"o\n\rUploadRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x04\x12\x1f\n\x05value\x18\x03 \x01(\x0b\x32\x10.insitu.v1.Value\x12\r\n\x05\x63hunk\x18\x04 \x01(\x0c\x12\x11\n\tscattered\x18\x05 \x01(\x08\"\x10\n\x0eUploadResponse\"\x9f\x02\n\x0b\x46ileOptions\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\t\x12\x0f\n\x07\x63olumns\x18\x02 \x03(\t\x12\x34\n\x07missing\x18\x03 \x03(\x0b\x32#.insitu.v1.FileOptions.MissingEntry\x12\x11\n\tdelimiter\x18\x04 \x01(\t\x12\x0f\n\x07\x64\x65\x63imal\x18\x05 \x01(\t\x12\x10\n\x08\x65ncoding\x18\x06 \x01(\t\x12\x11\n\tskip_rows\x18\x07 \x01(\x03\x1a\x1e\n\tSpellings\x12\x11\n\tspellings\x18\x01 \x03(\t\x1aP\n\x0cMissingEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12/\n\x05value\x18\x02 \x01(\x0b\x32 .insitu.v1.FileOptions.Spellings:\x02\x38\x01\"\xe9\x01\n\x10OpenFilesRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\x04\x12\'\n\x07options\x18\x03 \x01(\x0b\x32\x16.insitu.v1.FileOptions\x12\x10\n\x08patterns\x18\x04 \x03(\t\x12\x32\n\x06pinned\x18\x05 \x03(\x0b\x32\".insitu.v1.OpenFilesRequest.Pinned\x12\x12\n\ntimeout_ms\x18\x06 \x01(\x03\x12\r\n\x05\x66rees\x18\x07 \x03(\x04\x1a&\n\x06Pinned\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\"l\n\x11OpenFilesResponse\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.insitu.v1.Error\x12(\n\x07\x63olumns\x18\x02 \x03(\x0b\x32\x17.insitu.v1.ColumnSchema\x12\x0c\n\x04rows\x18\x03 \x01(\x03\"\x12\n\x10ListSitesRequest\"m\n\x04Site\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06online\x18\x02 \x01(\x08\x12$\n\x08\x64\x61tasets\x18\x03 \x03(\x0b\x32\x12.insitu.v1.Dataset\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12\x10\n\x08\x64ials_in\x18\x05 \x01(\x08\"j\n\nPoolWorker\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07threads\x18\x02 \x01(\r\x12\x10\n\x08\x64raining\x18\x03 \x01(\x08\x12\x14\n\x0cmemory_bytes\x18\x04 \x01(\x04\x12\x15\n\rspilled_bytes\x18\x05 \x01(\x04\"X\n\x11ListSitesResponse\x12\x1e\n\x05sites\x18\x01 \x03(\x0b\x32\x0f.insitu.v1.Site\x12#\n\x04pool\x18\x02 \x03(\x0b\x32\x15.insitu.v1.PoolWorker\"&\n\x13\x43loseSessionRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"\x16\n\x14\x43loseSessionResponse*k\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x15\n\x11JOB_STATE_RUNNING\x10\x01\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x02\x12\x14\n\x10JOB_STATE_FAILED\x10\x03\x32\xfa\x05\n\x0b\x43oordinator\x12=\n\x06Submit\x12\x18.insitu.v1.SubmitRequest\x1a\x19.insitu.v1.SubmitResponse\x12<\n\x05Watch\x12\x17.insitu.v1.WatchRequest\x1a\x18.insitu.v1.WatchResponse0\x01\x12=\n\x06\x43\x61ncel\x12\x18.insitu.v1.CancelRequest\x1a\x19.insitu.v1.CancelResponse\x12@\n\x07\x45xplain\x12\x19.insitu.v1.ExplainRequest\x1a\x1a.insitu.v1.ExplainResponse\x12?\n\x06Upload\x12\x18.insitu.v1.UploadRequest\x1a\x19.insitu.v1.UploadResponse(\x01\x12\x44\n\tLoadModel\x12\x1b.insitu.v1.LoadModelRequest\x1a\x18.insitu.v1.ModelMetadata(\x01\x12\x46\n\tOpenFiles\x12\x1b.insitu.v1.OpenFilesRequest\x1a\x1c.insitu.v1.OpenFilesResponse\x12\x46\n\tListSites\x12\x1b.insitu.v1.ListSitesRequest\x1a\x1c.insitu.v1.ListSitesResponse\x12O\n\x0c\x43loseSession\x12\x1e.insitu.v1.CloseSessionRequest\x1a\x1f.insitu.v1.CloseSessionResponse\x12:\n\x05\x44\x65\x62ug\x12\x17.insitu.v1.DebugRequest\x1a\x18.insitu.v1.DebugResponse\x12I\n\nListPaused\x12\x1c.insitu.v1.ListPausedRequest\x1a\x1d.insitu.v1.ListPausedResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,66 +35,68 @@ if _descriptor._USE_C_DESCRIPTORS == False:
   _globals['_OUTPUTTYPE_LEVELSENTRY']._serialized_options = b'8\001'
   _globals['_FILEOPTIONS_MISSINGENTRY']._options = None
   _globals['_FILEOPTIONS_MISSINGENTRY']._serialized_options = b'8\001'
-  _globals['_JOBSTATE']._serialized_start=3076
-  _globals['_JOBSTATE']._serialized_end=3183
-  _globals['_SITEREPORT']._serialized_start=208
-  _globals['_SITEREPORT']._serialized_end=298
-  _globals['_POOLWORKERREPORT']._serialized_start=301
-  _globals['_POOLWORKERREPORT']._serialized_end=449
-  _globals['_RUNREPORT']._serialized_start=452
-  _globals['_RUNREPORT']._serialized_end=737
-  _globals['_JOBSTATUS']._serialized_start=740
-  _globals['_JOBSTATUS']._serialized_end=945
-  _globals['_SUBMITREQUEST']._serialized_start=948
-  _globals['_SUBMITREQUEST']._serialized_end=1144
-  _globals['_SUBMITRESPONSE']._serialized_start=1146
-  _globals['_SUBMITRESPONSE']._serialized_end=1200
-  _globals['_WATCHREQUEST']._serialized_start=1202
-  _globals['_WATCHREQUEST']._serialized_end=1246
-  _globals['_WATCHRESPONSE']._serialized_start=1248
-  _globals['_WATCHRESPONSE']._serialized_end=1328
-  _globals['_CANCELREQUEST']._serialized_start=1330
-  _globals['_CANCELREQUEST']._serialized_end=1375
-  _globals['_CANCELRESPONSE']._serialized_start=1377
-  _globals['_CANCELRESPONSE']._serialized_end=1393
-  _globals['_EXPLAINREQUEST']._serialized_start=1395
-  _globals['_EXPLAINREQUEST']._serialized_end=1485
-  _globals['_OUTPUTTYPE']._serialized_start=1488
-  _globals['_OUTPUTTYPE']._serialized_end=1745
-  _globals['_OUTPUTTYPE_LEVELS']._serialized_start=1626
-  _globals['_OUTPUTTYPE_LEVELS']._serialized_end=1668
-  _globals['_OUTPUTTYPE_LEVELSENTRY']._serialized_start=1670
-  _globals['_OUTPUTTYPE_LEVELSENTRY']._serialized_end=1745
-  _globals['_EXPLAINRESPONSE']._serialized_start=1748
-  _globals['_EXPLAINRESPONSE']._serialized_end=1914
-  _globals['_UPLOADREQUEST']._serialized_start=1916
-  _globals['_UPLOADREQUEST']._serialized_end=2027
-  _globals['_UPLOADRESPONSE']._serialized_start=2029
-  _globals['_UPLOADRESPONSE']._serialized_end=2045
-  _globals['_FILEOPTIONS']._serialized_start=2048
-  _globals['_FILEOPTIONS']._serialized_end=2335
-  _globals['_FILEOPTIONS_SPELLINGS']._serialized_start=2223
-  _globals['_FILEOPTIONS_SPELLINGS']._serialized_end=2253
-  _globals['_FILEOPTIONS_MISSINGENTRY']._serialized_start=2255
-  _globals['_FILEOPTIONS_MISSINGENTRY']._serialized_end=2335
-  _globals['_OPENFILESREQUEST']._serialized_start=2338
-  _globals['_OPENFILESREQUEST']._serialized_end=2571
-  _globals['_OPENFILESREQUEST_PINNED']._serialized_start=2533
-  _globals['_OPENFILESREQUEST_PINNED']._serialized_end=2571
-  _globals['_OPENFILESRESPONSE']._serialized_start=2573
-  _globals['_OPENFILESRESPONSE']._serialized_end=2681
-  _globals['_LISTSITESREQUEST']._serialized_start=2683
-  _globals['_LISTSITESREQUEST']._serialized_end=2701
-  _globals['_SITE']._serialized_start=2703
-  _globals['_SITE']._serialized_end=2812
-  _globals['_POOLWORKER']._serialized_start=2814
-  _globals['_POOLWORKER']._serialized_end=2920
-  _globals['_LISTSITESRESPONSE']._serialized_start=2922
-  _globals['_LISTSITESRESPONSE']._serialized_end=3010
-  _globals['_CLOSESESSIONREQUEST']._serialized_start=3012
-  _globals['_CLOSESESSIONREQUEST']._serialized_end=3050
-  _globals['_CLOSESESSIONRESPONSE']._serialized_start=3052
-  _globals['_CLOSESESSIONRESPONSE']._serialized_end=3074
-  _globals['_COORDINATOR']._serialized_start=3186
-  _globals['_COORDINATOR']._serialized_end=3813
+  _globals['_JOBSTATE']._serialized_start=3534
+  _globals['_JOBSTATE']._serialized_end=3641
+  _globals['_SITEREPORT']._serialized_start=287
+  _globals['_SITEREPORT']._serialized_end=377
+  _globals['_POOLWORKERREPORT']._serialized_start=380
+  _globals['_POOLWORKERREPORT']._serialized_end=528
+  _globals['_GPUINSTRUCTION']._serialized_start=530
+  _globals['_GPUINSTRUCTION']._serialized_end=601
+  _globals['_RUNREPORT']._serialized_start=604
+  _globals['_RUNREPORT']._serialized_end=992
+  _globals['_JOBSTATUS']._serialized_start=995
+  _globals['_JOBSTATUS']._serialized_end=1233
+  _globals['_SUBMITREQUEST']._serialized_start=1236
+  _globals['_SUBMITREQUEST']._serialized_end=1526
+  _globals['_SUBMITRESPONSE']._serialized_start=1528
+  _globals['_SUBMITRESPONSE']._serialized_end=1582
+  _globals['_WATCHREQUEST']._serialized_start=1584
+  _globals['_WATCHREQUEST']._serialized_end=1628
+  _globals['_WATCHRESPONSE']._serialized_start=1630
+  _globals['_WATCHRESPONSE']._serialized_end=1710
+  _globals['_CANCELREQUEST']._serialized_start=1712
+  _globals['_CANCELREQUEST']._serialized_end=1757
+  _globals['_CANCELRESPONSE']._serialized_start=1759
+  _globals['_CANCELRESPONSE']._serialized_end=1775
+  _globals['_EXPLAINREQUEST']._serialized_start=1777
+  _globals['_EXPLAINREQUEST']._serialized_end=1883
+  _globals['_OUTPUTTYPE']._serialized_start=1886
+  _globals['_OUTPUTTYPE']._serialized_end=2143
+  _globals['_OUTPUTTYPE_LEVELS']._serialized_start=2024
+  _globals['_OUTPUTTYPE_LEVELS']._serialized_end=2066
+  _globals['_OUTPUTTYPE_LEVELSENTRY']._serialized_start=2068
+  _globals['_OUTPUTTYPE_LEVELSENTRY']._serialized_end=2143
+  _globals['_EXPLAINRESPONSE']._serialized_start=2146
+  _globals['_EXPLAINRESPONSE']._serialized_end=2372
+  _globals['_UPLOADREQUEST']._serialized_start=2374
+  _globals['_UPLOADREQUEST']._serialized_end=2485
+  _globals['_UPLOADRESPONSE']._serialized_start=2487
+  _globals['_UPLOADRESPONSE']._serialized_end=2503
+  _globals['_FILEOPTIONS']._serialized_start=2506
+  _globals['_FILEOPTIONS']._serialized_end=2793
+  _globals['_FILEOPTIONS_SPELLINGS']._serialized_start=2681
+  _globals['_FILEOPTIONS_SPELLINGS']._serialized_end=2711
+  _globals['_FILEOPTIONS_MISSINGENTRY']._serialized_start=2713
+  _globals['_FILEOPTIONS_MISSINGENTRY']._serialized_end=2793
+  _globals['_OPENFILESREQUEST']._serialized_start=2796
+  _globals['_OPENFILESREQUEST']._serialized_end=3029
+  _globals['_OPENFILESREQUEST_PINNED']._serialized_start=2991
+  _globals['_OPENFILESREQUEST_PINNED']._serialized_end=3029
+  _globals['_OPENFILESRESPONSE']._serialized_start=3031
+  _globals['_OPENFILESRESPONSE']._serialized_end=3139
+  _globals['_LISTSITESREQUEST']._serialized_start=3141
+  _globals['_LISTSITESREQUEST']._serialized_end=3159
+  _globals['_SITE']._serialized_start=3161
+  _globals['_SITE']._serialized_end=3270
+  _globals['_POOLWORKER']._serialized_start=3272
+  _globals['_POOLWORKER']._serialized_end=3378
+  _globals['_LISTSITESRESPONSE']._serialized_start=3380
+  _globals['_LISTSITESRESPONSE']._serialized_end=3468
+  _globals['_CLOSESESSIONREQUEST']._serialized_start=3470
+  _globals['_CLOSESESSIONREQUEST']._serialized_end=3508
+  _globals['_CLOSESESSIONRESPONSE']._serialized_start=3510
+  _globals['_CLOSESESSIONRESPONSE']._serialized_end=3532
+  _globals['_COORDINATOR']._serialized_start=3644
+  _globals['_COORDINATOR']._serialized_end=4406
 # @@protoc_insertion_point(module_scope)

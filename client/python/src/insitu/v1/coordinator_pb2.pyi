@@ -1,7 +1,10 @@
 from insitu.v1 import dataset_pb2 as _dataset_pb2
+from insitu.v1 import debug_info_pb2 as _debug_info_pb2
+from insitu.v1 import debugger_pb2 as _debugger_pb2
 from insitu.v1 import error_pb2 as _error_pb2
 from insitu.v1 import model_pb2 as _model_pb2
 from insitu.v1 import procedure_pb2 as _procedure_pb2
+from insitu.v1 import profile_pb2 as _profile_pb2
 from insitu.v1 import program_pb2 as _program_pb2
 from insitu.v1 import value_pb2 as _value_pb2
 from onnx import onnx_ml_pb2 as _onnx_ml_pb2
@@ -52,8 +55,20 @@ class PoolWorkerReport(_message.Message):
     broadcast_bytes_sent: int
     def __init__(self, name: _Optional[str] = ..., partitions: _Optional[int] = ..., stolen: _Optional[int] = ..., recomputed: _Optional[int] = ..., partition_bytes_sent: _Optional[int] = ..., broadcast_bytes_sent: _Optional[int] = ...) -> None: ...
 
+class GpuInstruction(_message.Message):
+    __slots__ = ("id", "op", "line", "workers")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    OP_FIELD_NUMBER: _ClassVar[int]
+    LINE_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    op: str
+    line: str
+    workers: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, id: _Optional[int] = ..., op: _Optional[str] = ..., line: _Optional[str] = ..., workers: _Optional[_Iterable[str]] = ...) -> None: ...
+
 class RunReport(_message.Message):
-    __slots__ = ("rounds", "sites", "plan_was_cached", "warnings", "total_rows", "secure_aggregation", "pool", "manifest", "procedure")
+    __slots__ = ("rounds", "sites", "plan_was_cached", "warnings", "total_rows", "secure_aggregation", "pool", "manifest", "procedure", "checked_numerics", "profile", "gpu")
     ROUNDS_FIELD_NUMBER: _ClassVar[int]
     SITES_FIELD_NUMBER: _ClassVar[int]
     PLAN_WAS_CACHED_FIELD_NUMBER: _ClassVar[int]
@@ -63,6 +78,9 @@ class RunReport(_message.Message):
     POOL_FIELD_NUMBER: _ClassVar[int]
     MANIFEST_FIELD_NUMBER: _ClassVar[int]
     PROCEDURE_FIELD_NUMBER: _ClassVar[int]
+    CHECKED_NUMERICS_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
+    GPU_FIELD_NUMBER: _ClassVar[int]
     rounds: int
     sites: _containers.RepeatedCompositeFieldContainer[SiteReport]
     plan_was_cached: bool
@@ -72,26 +90,31 @@ class RunReport(_message.Message):
     pool: _containers.RepeatedCompositeFieldContainer[PoolWorkerReport]
     manifest: _procedure_pb2.Manifest
     procedure: _procedure_pb2.ProcedureReport
-    def __init__(self, rounds: _Optional[int] = ..., sites: _Optional[_Iterable[_Union[SiteReport, _Mapping]]] = ..., plan_was_cached: bool = ..., warnings: _Optional[_Iterable[str]] = ..., total_rows: _Optional[int] = ..., secure_aggregation: bool = ..., pool: _Optional[_Iterable[_Union[PoolWorkerReport, _Mapping]]] = ..., manifest: _Optional[_Union[_procedure_pb2.Manifest, _Mapping]] = ..., procedure: _Optional[_Union[_procedure_pb2.ProcedureReport, _Mapping]] = ...) -> None: ...
+    checked_numerics: bool
+    profile: _profile_pb2.Profile
+    gpu: _containers.RepeatedCompositeFieldContainer[GpuInstruction]
+    def __init__(self, rounds: _Optional[int] = ..., sites: _Optional[_Iterable[_Union[SiteReport, _Mapping]]] = ..., plan_was_cached: bool = ..., warnings: _Optional[_Iterable[str]] = ..., total_rows: _Optional[int] = ..., secure_aggregation: bool = ..., pool: _Optional[_Iterable[_Union[PoolWorkerReport, _Mapping]]] = ..., manifest: _Optional[_Union[_procedure_pb2.Manifest, _Mapping]] = ..., procedure: _Optional[_Union[_procedure_pb2.ProcedureReport, _Mapping]] = ..., checked_numerics: bool = ..., profile: _Optional[_Union[_profile_pb2.Profile, _Mapping]] = ..., gpu: _Optional[_Iterable[_Union[GpuInstruction, _Mapping]]] = ...) -> None: ...
 
 class JobStatus(_message.Message):
-    __slots__ = ("job", "state", "report", "error", "results", "progress")
+    __slots__ = ("job", "state", "report", "error", "results", "progress", "pause")
     JOB_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    PAUSE_FIELD_NUMBER: _ClassVar[int]
     job: str
     state: JobState
     report: RunReport
     error: _error_pb2.Error
     results: _containers.RepeatedCompositeFieldContainer[_value_pb2.Value]
     progress: _procedure_pb2.Progress
-    def __init__(self, job: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., report: _Optional[_Union[RunReport, _Mapping]] = ..., error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ..., results: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., progress: _Optional[_Union[_procedure_pb2.Progress, _Mapping]] = ...) -> None: ...
+    pause: _debugger_pb2.Pause
+    def __init__(self, job: _Optional[str] = ..., state: _Optional[_Union[JobState, str]] = ..., report: _Optional[_Union[RunReport, _Mapping]] = ..., error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ..., results: _Optional[_Iterable[_Union[_value_pb2.Value, _Mapping]]] = ..., progress: _Optional[_Union[_procedure_pb2.Progress, _Mapping]] = ..., pause: _Optional[_Union[_debugger_pb2.Pause, _Mapping]] = ...) -> None: ...
 
 class SubmitRequest(_message.Message):
-    __slots__ = ("session", "job", "program", "timeout_ms", "wait_ms", "frees", "model_frees", "procedure")
+    __slots__ = ("session", "job", "program", "timeout_ms", "wait_ms", "frees", "model_frees", "procedure", "pause_ms", "pause_at_start", "profile", "device")
     SESSION_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
@@ -100,6 +123,10 @@ class SubmitRequest(_message.Message):
     FREES_FIELD_NUMBER: _ClassVar[int]
     MODEL_FREES_FIELD_NUMBER: _ClassVar[int]
     PROCEDURE_FIELD_NUMBER: _ClassVar[int]
+    PAUSE_MS_FIELD_NUMBER: _ClassVar[int]
+    PAUSE_AT_START_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
     session: str
     job: str
     program: _program_pb2.Program
@@ -108,7 +135,11 @@ class SubmitRequest(_message.Message):
     frees: _containers.RepeatedScalarFieldContainer[int]
     model_frees: _containers.RepeatedScalarFieldContainer[str]
     procedure: _procedure_pb2.Procedure
-    def __init__(self, session: _Optional[str] = ..., job: _Optional[str] = ..., program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., timeout_ms: _Optional[int] = ..., wait_ms: _Optional[int] = ..., frees: _Optional[_Iterable[int]] = ..., model_frees: _Optional[_Iterable[str]] = ..., procedure: _Optional[_Union[_procedure_pb2.Procedure, _Mapping]] = ...) -> None: ...
+    pause_ms: int
+    pause_at_start: bool
+    profile: bool
+    device: _program_pb2.Device
+    def __init__(self, session: _Optional[str] = ..., job: _Optional[str] = ..., program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., timeout_ms: _Optional[int] = ..., wait_ms: _Optional[int] = ..., frees: _Optional[_Iterable[int]] = ..., model_frees: _Optional[_Iterable[str]] = ..., procedure: _Optional[_Union[_procedure_pb2.Procedure, _Mapping]] = ..., pause_ms: _Optional[int] = ..., pause_at_start: bool = ..., profile: bool = ..., device: _Optional[_Union[_program_pb2.Device, str]] = ...) -> None: ...
 
 class SubmitResponse(_message.Message):
     __slots__ = ("status",)
@@ -145,14 +176,16 @@ class CancelResponse(_message.Message):
     def __init__(self) -> None: ...
 
 class ExplainRequest(_message.Message):
-    __slots__ = ("session", "program", "types_only")
+    __slots__ = ("session", "program", "types_only", "stacks")
     SESSION_FIELD_NUMBER: _ClassVar[int]
     PROGRAM_FIELD_NUMBER: _ClassVar[int]
     TYPES_ONLY_FIELD_NUMBER: _ClassVar[int]
+    STACKS_FIELD_NUMBER: _ClassVar[int]
     session: str
     program: _program_pb2.Program
     types_only: bool
-    def __init__(self, session: _Optional[str] = ..., program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., types_only: bool = ...) -> None: ...
+    stacks: bool
+    def __init__(self, session: _Optional[str] = ..., program: _Optional[_Union[_program_pb2.Program, _Mapping]] = ..., types_only: bool = ..., stacks: bool = ...) -> None: ...
 
 class OutputType(_message.Message):
     __slots__ = ("type", "columns", "levels")
@@ -179,18 +212,22 @@ class OutputType(_message.Message):
     def __init__(self, type: _Optional[_Union[_onnx_ml_pb2.TypeProto, _Mapping]] = ..., columns: _Optional[_Iterable[_Union[_value_pb2.ColumnSchema, _Mapping]]] = ..., levels: _Optional[_Mapping[str, OutputType.Levels]] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ("error", "outputs", "rounds", "instructions", "text")
+    __slots__ = ("error", "outputs", "rounds", "instructions", "text", "debug_info", "dot")
     ERROR_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     ROUNDS_FIELD_NUMBER: _ClassVar[int]
     INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
+    DEBUG_INFO_FIELD_NUMBER: _ClassVar[int]
+    DOT_FIELD_NUMBER: _ClassVar[int]
     error: _error_pb2.Error
     outputs: _containers.RepeatedCompositeFieldContainer[OutputType]
     rounds: int
     instructions: _containers.RepeatedCompositeFieldContainer[_program_pb2.Instruction]
     text: str
-    def __init__(self, error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[OutputType, _Mapping]]] = ..., rounds: _Optional[int] = ..., instructions: _Optional[_Iterable[_Union[_program_pb2.Instruction, _Mapping]]] = ..., text: _Optional[str] = ...) -> None: ...
+    debug_info: _debug_info_pb2.GraphDebugInfo
+    dot: str
+    def __init__(self, error: _Optional[_Union[_error_pb2.Error, _Mapping]] = ..., outputs: _Optional[_Iterable[_Union[OutputType, _Mapping]]] = ..., rounds: _Optional[int] = ..., instructions: _Optional[_Iterable[_Union[_program_pb2.Instruction, _Mapping]]] = ..., text: _Optional[str] = ..., debug_info: _Optional[_Union[_debug_info_pb2.GraphDebugInfo, _Mapping]] = ..., dot: _Optional[str] = ...) -> None: ...
 
 class UploadRequest(_message.Message):
     __slots__ = ("session", "id", "value", "chunk", "scattered")

@@ -14,13 +14,15 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15insitu/v1/error.proto\x12\tinsitu.v1\"C\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05sites\x18\x03 \x03(\t\x12\x0c\n\x04rule\x18\x04 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15insitu/v1/error.proto\x12\tinsitu.v1\"X\n\nStackFrame\x12\x0c\n\x04\x66ile\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\x05\x12\x0e\n\x06\x63olumn\x18\x03 \x01(\x05\x12\x10\n\x08\x66unction\x18\x04 \x01(\t\x12\x0c\n\x04\x63ode\x18\x05 \x01(\t\"i\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\x05\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05sites\x18\x03 \x03(\t\x12\x0c\n\x04rule\x18\x04 \x01(\t\x12$\n\x05stack\x18\x19 \x03(\x0b\x32\x15.insitu.v1.StackFrameb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'insitu.v1.error_pb2', _globals)
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
-  _globals['_ERROR']._serialized_start=36
-  _globals['_ERROR']._serialized_end=103
+  _globals['_STACKFRAME']._serialized_start=36
+  _globals['_STACKFRAME']._serialized_end=124
+  _globals['_ERROR']._serialized_start=126
+  _globals['_ERROR']._serialized_end=231
 # @@protoc_insertion_point(module_scope)

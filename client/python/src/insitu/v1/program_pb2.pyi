@@ -17,11 +17,20 @@ class InstructionType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     SPARK: _ClassVar[InstructionType]
     GPU: _ClassVar[InstructionType]
     FEDERATED: _ClassVar[InstructionType]
+
+class Device(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    DEVICE_UNSPECIFIED: _ClassVar[Device]
+    DEVICE_CPU: _ClassVar[Device]
+    DEVICE_GPU: _ClassVar[Device]
 CONTROL_PROGRAM: InstructionType
 BREAKPOINT: InstructionType
 SPARK: InstructionType
 GPU: InstructionType
 FEDERATED: InstructionType
+DEVICE_UNSPECIFIED: Device
+DEVICE_CPU: Device
+DEVICE_GPU: Device
 
 class Instruction(_message.Message):
     __slots__ = ("op", "domain", "opset", "inputs", "outputs", "attributes", "output_types", "type", "location", "omitted_inputs")
@@ -89,7 +98,7 @@ class Sink(_message.Message):
     def __init__(self, persist: _Optional[_Union[Sink.Persist, _Mapping]] = ..., write_parquet: _Optional[_Union[Sink.WriteParquet, _Mapping]] = ..., export_task: _Optional[_Union[Sink.Export, _Mapping]] = ..., columns: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Program(_message.Message):
-    __slots__ = ("format_version", "constants", "instructions", "outputs", "debug_info", "models", "secure_aggregation", "pool_data", "sink")
+    __slots__ = ("format_version", "constants", "instructions", "outputs", "debug_info", "models", "secure_aggregation", "pool_data", "sink", "check_numerics")
     FORMAT_VERSION_FIELD_NUMBER: _ClassVar[int]
     CONSTANTS_FIELD_NUMBER: _ClassVar[int]
     INSTRUCTIONS_FIELD_NUMBER: _ClassVar[int]
@@ -99,6 +108,7 @@ class Program(_message.Message):
     SECURE_AGGREGATION_FIELD_NUMBER: _ClassVar[int]
     POOL_DATA_FIELD_NUMBER: _ClassVar[int]
     SINK_FIELD_NUMBER: _ClassVar[int]
+    CHECK_NUMERICS_FIELD_NUMBER: _ClassVar[int]
     format_version: int
     constants: _containers.RepeatedCompositeFieldContainer[Constant]
     instructions: _containers.RepeatedCompositeFieldContainer[Instruction]
@@ -108,4 +118,5 @@ class Program(_message.Message):
     secure_aggregation: bool
     pool_data: _containers.RepeatedScalarFieldContainer[int]
     sink: Sink
-    def __init__(self, format_version: _Optional[int] = ..., constants: _Optional[_Iterable[_Union[Constant, _Mapping]]] = ..., instructions: _Optional[_Iterable[_Union[Instruction, _Mapping]]] = ..., outputs: _Optional[_Iterable[int]] = ..., debug_info: _Optional[_Union[_debug_info_pb2.GraphDebugInfo, _Mapping]] = ..., models: _Optional[_Iterable[str]] = ..., secure_aggregation: bool = ..., pool_data: _Optional[_Iterable[int]] = ..., sink: _Optional[_Union[Sink, _Mapping]] = ...) -> None: ...
+    check_numerics: bool
+    def __init__(self, format_version: _Optional[int] = ..., constants: _Optional[_Iterable[_Union[Constant, _Mapping]]] = ..., instructions: _Optional[_Iterable[_Union[Instruction, _Mapping]]] = ..., outputs: _Optional[_Iterable[int]] = ..., debug_info: _Optional[_Union[_debug_info_pb2.GraphDebugInfo, _Mapping]] = ..., models: _Optional[_Iterable[str]] = ..., secure_aggregation: bool = ..., pool_data: _Optional[_Iterable[int]] = ..., sink: _Optional[_Union[Sink, _Mapping]] = ..., check_numerics: bool = ...) -> None: ...

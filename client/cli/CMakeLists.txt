@@ -12,6 +12,8 @@ insitu_program(
   insitu
   SOURCES bindings.cc
           daemon.cc
+          debug_command.cc
+          debug_text.cc
           descriptions.cc
           elements.cc
           inspect_commands.cc

@@ -86,6 +86,9 @@ absl::Status Run(const CommonOptions& common, const ProgramOptions& options);
 absl::Status Explain(const CommonOptions& common,
                      const ProgramOptions& options);
 
+// With no job, it lists those that are paused.
+absl::Status Debug(const CommonOptions& common, const std::string& job);
+
 // --set KEY=VALUE
 struct Setting {
   std::string key;

@@ -43,6 +43,11 @@ class CommandLine {
                       Explain)
         .add_flag("--stacks", program_.stacks,
                   "Add each instruction's whole stack");
+    Add(app_, "debug",
+        "Look into a job at a breakpoint, with commands from standard input",
+        kCoordinator, [this] { return Debug(common_, debugged_job_); })
+        .add_option("JOB", debugged_job_, "Without it, list your paused jobs")
+        ->check(NotEmpty);
     AddStats();
     AddLocal();
     AddPkiCommands(app_, actions_);
@@ -353,6 +358,7 @@ class CommandLine {
   CommonOptions common_;
   OpsOptions ops_;
   std::string model_;
+  std::string debugged_job_;
   ProgramOptions program_;
   StatsOptions stats_;
   LocalOptions local_;

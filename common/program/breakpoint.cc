@@ -68,12 +68,6 @@ absl::StatusOr<LoweredBreakpoint> LowerBreakpoint(
     }
     return lowered;
   }
-  // One without an output stands for a line, whose tables are passed over.
-  if (!attributes.when.empty() && attributes.at.empty() &&
-      instruction.outputs_size() == 1) {
-    return PlanError("`when=", attributes.when,
-                     "` is for an array; give a table a condition on a column");
-  }
   if (!value.table->finished()) {
     lowered.source = graph.row_sets()[value.table->root_row_set()].source;
   }

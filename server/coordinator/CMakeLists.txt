@@ -44,7 +44,9 @@ insitu_library(
           debug/inspection.cc
           debug/pause_desk.cc
           debug/probe.cc
+          debug/statistics.cc
           debug/walk.cc
+          job_runner.cc
   PUBLIC insitu_daemon insitu_engine insitu_pool insitu_runtime
   PRIVATE insitu_aggregation insitu_approvals insitu_catalogue insitu_procedures
           utf8_range::utf8_validity)

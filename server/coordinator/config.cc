@@ -52,12 +52,11 @@ absl::Status ReadPoolKeys(const ConfigNode& root, CoordinatorConfig& config) {
 absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
     const std::filesystem::path& file) {
   ASSIGN_OR_RETURN(const ConfigNode root, ConfigNode::Load(file));
-  RETURN_IF_ERROR(root.CheckKeys({"version", "identity", "plaintext",
-                                  "plaintext_beyond_loopback", "listen",
-                                  "advertise", "sites", "site_wait_seconds",
-"pause_seconds",
-                                  "model_timeout_seconds", "model_memory_mb",
-                                  "pool_threshold_kb", "gather_mb", "spill"}));
+  RETURN_IF_ERROR(root.CheckKeys(
+      {"version", "identity", "plaintext", "plaintext_beyond_loopback",
+       "listen", "advertise", "sites", "site_wait_seconds", "pause_seconds",
+       "model_timeout_seconds", "model_memory_mb", "pool_threshold_kb",
+       "gather_mb", "spill"}));
   CoordinatorConfig config;
   ASSIGN_OR_RETURN(config.network,
                    NetworkConfig::Read(root, Role::kCoordinator));

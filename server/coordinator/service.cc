@@ -1,29 +1,17 @@
 #include "server/coordinator/service.h"
 
-#include <algorithm>
-#include <functional>
-#include <random>
 #include <utility>
 
-#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "common/base/errors.h"
 #include "common/base/resources.h"
-#include "common/base/thread_pool.h"
 #include "common/net/endpoints.h"
 #include "common/net/shown_policy.h"
 #include "common/net/value_streams.h"
 #include "common/program/diagnostics.h"
 #include "insitu/v1/coordinator.grpc.pb.h"
-#include "server/catalogue/resolution.h"
-#include "server/coordinator/debug/breakpoints.h"
-#include "server/coordinator/debug/debugged_jobs.h"
-#include "server/coordinator/explain.h"
+#include "server/coordinator/job_runner.h"
 #include "server/coordinator/job_status.h"
-#include "server/coordinator/procedure_job.h"
-#include "server/coordinator/profile/job_profiler.h"
-#include "server/coordinator/profile/plan_picture.h"
-#include "server/coordinator/scheduler.h"
 #include "server/coordinator/sessions.h"
 #include "server/coordinator/uploads.h"
 #include "server/daemon/call_quota.h"
@@ -32,25 +20,10 @@
 namespace insitu {
 namespace {
 
-constexpr int kConcurrentJobs = 64;
-constexpr size_t kMaxQueuedJobs = 1024;
-constexpr absl::Duration kDefaultJobTimeout = absl::Hours(24);
 constexpr absl::Duration kListRefreshTimeout = absl::Seconds(5);
 
 SessionId SessionOf(const grpc::ServerContext& call, const std::string& name) {
   return {CallerOf(call).name(), name};
-}
-
-absl::StatusOr<absl::Time> DeadlineAfter(int64_t timeout_ms) {
-  if (timeout_ms < 0) return PlanError("the timeout is negative");
-  return absl::Now() +
-         (timeout_ms > 0 ? absl::Milliseconds(timeout_ms) : kDefaultJobTimeout);
-}
-
-// Random, since a count would tell of other analysts' jobs.
-std::string NewJobId() {
-  std::random_device random;
-  return absl::StrFormat("job-%08x%08x", random(), random());
 }
 
 class CoordinatorService : public v1::Coordinator::Service {
@@ -62,11 +35,8 @@ class CoordinatorService : public v1::Coordinator::Service {
         security_(std::move(security)),
         config_(std::move(config)),
         runtime_(config_.runtime, AvailableCpus()),
-        scheduler_({LowerAnyOp}),
         sessions_(clock_, AvailableMemoryBytes() / 2),
-        debugged_(scheduler_, config_.pause_limit,
-                  std::bind_front(&CoordinatorService::Perform, this)),
-        jobs_(kConcurrentJobs, kMaxQueuedJobs) {}
+        runner_({cluster_, pool_, config_, clock_, runtime_, sessions_}) {}
   ~CoordinatorService() override { sessions_.CloseAll(); }
 
   grpc::Status Submit(grpc::ServerContext* call,
@@ -74,9 +44,9 @@ class CoordinatorService : public v1::Coordinator::Service {
                       v1::SubmitResponse* response) override {
     return MayWait(*call, [&]() -> absl::Status {
       const Watcher watcher = {*call, CheckOf(*call)};
-      ASSIGN_OR_RETURN(
-          const std::shared_ptr<Job> job,
-          Start(SessionOf(*call, request->session()), *request, watcher.check));
+      ASSIGN_OR_RETURN(const std::shared_ptr<Job> job,
+                       runner_.Start(SessionOf(*call, request->session()),
+                                     *request, watcher.check));
       return AwaitJob(*job, watcher, absl::Milliseconds(request->wait_ms()),
                       *response->mutable_status());
     });
@@ -103,7 +73,9 @@ class CoordinatorService : public v1::Coordinator::Service {
                        const v1::ExplainRequest* request,
                        v1::ExplainResponse* response) override {
     return MayWait(*call, [&] {
-      const absl::Status status = Describe(*call, *request, *response);
+      const absl::Status status = runner_.Explain(
+          SessionOf(*call, request->session()), *request,
+          absl::FromChrono(call->deadline()), CheckOfWaiting(*call), *response);
       if (!status.ok()) *response->mutable_error() = ToProto(status);
       return absl::OkStatus();
     });
@@ -153,15 +125,15 @@ class CoordinatorService : public v1::Coordinator::Service {
   grpc::Status Debug(grpc::ServerContext* call, const v1::DebugRequest* request,
                      v1::DebugResponse* response) override {
     return MayWait(*call, [&] {
-      return debugged_.Debug(CallerOf(*call).name(), *request,
-                             CheckOfWaiting(*call), *response);
+      return runner_.debugged().Debug(CallerOf(*call).name(), *request,
+                                      CheckOfWaiting(*call), *response);
     });
   }
 
   grpc::Status ListPaused(grpc::ServerContext* call,
                           const v1::ListPausedRequest*,
                           v1::ListPausedResponse* response) override {
-    debugged_.ListPaused(CallerOf(*call).name(), *response);
+    runner_.debugged().ListPaused(CallerOf(*call).name(), *response);
     return grpc::Status::OK;
   }
 
@@ -201,112 +173,12 @@ class CoordinatorService : public v1::Coordinator::Service {
     }
   }
 
-  // Without a timeout of its own, a job waits as the configuration says.
-  JobContext ContextOf(const SessionId& session, const StopToken& stop,
-                       int64_t timeout_ms = 0) {
-    return {.cluster = cluster_,
-            .clock = clock_,
-            .stop = stop,
-            .session = session.name,
-            .site_wait = timeout_ms > 0 ? absl::Milliseconds(timeout_ms)
-                                        : config_.site_wait,
-            .analyst = session.analyst,
-            .models = runtime_.Factory({session.analyst}),
-            .pool = &pool_,
-            .pool_limits = config_.pool_limits,
-            .keep = [this, session](uint64_t id, PoolDataRef data) {
-              return sessions_.AddPoolData(session, id, std::move(data));
-            }};
-  }
-
   // For work on the call's own thread, which must end with the call.
   CertificateCheck CheckOfWaiting(const grpc::ServerContext& call) const {
     return [&call, check = CheckOf(call)] {
       return call.IsCancelled() ? absl::CancelledError("the caller left")
                                 : check();
     };
-  }
-
-  absl::StatusOr<Constants> ConstantsOf(const SessionId& session,
-                                        const v1::Program& program) {
-    RETURN_IF_ERROR(CheckDebugInfo(program.debug_info()));
-    ASSIGN_OR_RETURN(Constants constants,
-                     DecodeConstants(program, [&](uint64_t id) {
-                       return sessions_.FindUpload(session, id);
-                     }));
-    for (const std::string& id : program.models()) {
-      ASSIGN_OR_RETURN(constants.models.emplace_back(),
-                       sessions_.FindModel(session, id));
-    }
-    for (uint64_t id : program.pool_data()) {
-      ASSIGN_OR_RETURN(constants.pool_data[id],
-                       sessions_.FindPoolData(session, id));
-    }
-    return constants;
-  }
-
-  absl::StatusOr<std::shared_ptr<Job>> Start(const SessionId& session,
-                                             const v1::SubmitRequest& request,
-                                             CertificateCheck check) {
-    ASSIGN_OR_RETURN(const absl::Time deadline,
-                     DeadlineAfter(request.timeout_ms()));
-    auto job = std::make_shared<Job>(
-        request.job().empty() ? NewJobId() : request.job(), deadline);
-    ASSIGN_OR_RETURN(std::shared_ptr<Job> known,
-                     sessions_.AddJob(session, job));
-    if (known != job) return known;
-
-    // Now, so that the job holds its uploads before anything can free them.
-    absl::StatusOr<Constants> constants =
-        ConstantsOf(session, request.program());
-    sessions_.FreeUploads(session, request.frees());
-    for (const std::string& id : request.model_frees())
-      sessions_.FreeModel(session, id);
-    JobContext context = ContextOf(session, job->stop, request.timeout_ms());
-    context.check_analyst = std::move(check);
-    absl::Status status = constants.status();
-    if (status.ok() && DebuggedJobs::MayPause(request)) {
-      status = debugged_.Start(job, request, *constants, context);
-    } else if (status.ok() && !jobs_.TrySchedule([this, job, context, request,
-                                           constants = *std::move(constants)] {
-          job->results = Perform(request, constants, context, *job);
-          job->done.Notify();
-        })) {
-      status = absl::ResourceExhaustedError(
-          "the coordinator's queue of jobs is full; try again");
-    }
-    if (!status.ok()) {
-      job->results = status;
-      job->done.Notify();
-    }
-    return job;
-  }
-
-  absl::StatusOr<std::vector<Value>> Perform(const v1::SubmitRequest& request,
-                                             const Constants& constants,
-                                             const JobContext& context,
-                                             Job& job) {
-    if (request.profile() && context.profiler == nullptr) {
-      if (request.has_procedure()) {
-        return PlanError("a procedure cannot be profiled");
-      }
-      JobProfiler profiler(clock_);
-      JobContext profiled = context;
-      profiled.profiler = &profiler;
-      auto results = Perform(request, constants, profiled, job);
-      *job.report.mutable_profile() = std::move(profiler).Finish();
-      return results;
-    }
-    if (!request.has_procedure()) {
-      return scheduler_.Run(request.program(), constants, context, job.report);
-    }
-    auto on_progress = [&job](const v1::Progress& progress) {
-      absl::MutexLock lock(job.mutex);
-      job.progress = progress;
-    };
-    return RunProcedure({scheduler_, context, request.procedure(),
-                         request.program(), constants, on_progress},
-                        job.report);
   }
 
   absl::Status Follow(grpc::ServerContext& call,
@@ -318,41 +190,6 @@ class CoordinatorService : public v1::Coordinator::Service {
     ASSIGN_OR_RETURN(const bool was_large,
                      StreamJob(*job, {call, CheckOf(call)}, stream));
     if (was_large) sessions_.ForgetJob(session, request.job());
-    return absl::OkStatus();
-  }
-
-  absl::Status Describe(grpc::ServerContext& call,
-                        const v1::ExplainRequest& request,
-                        v1::ExplainResponse& response) {
-    if (request.types_only() || !HasBreakpoints(request.program())) {
-      return DescribeAsGiven(call, request, response);
-    }
-    v1::ExplainRequest marked = request;
-    ASSIGN_OR_RETURN(*marked.mutable_program(),
-                     WithLineBreakpoints(request.program()));
-    return DescribeAsGiven(call, marked, response);
-  }
-
-  absl::Status DescribeAsGiven(grpc::ServerContext& call,
-                        const v1::ExplainRequest& request,
-                        v1::ExplainResponse& response) {
-    const SessionId session = SessionOf(call, request.session());
-    ASSIGN_OR_RETURN(const Constants constants,
-                     ConstantsOf(session, request.program()));
-    const StopToken stop(absl::FromChrono(call.deadline()));
-    JobContext context = ContextOf(session, stop);
-    context.check_analyst = CheckOfWaiting(call);
-    ASSIGN_OR_RETURN(
-        const std::shared_ptr<const Plan> plan,
-        scheduler_.PlanFor(
-            request.program(), constants, context,
-            request.types_only() ? Wanted::kTypes : Wanted::kResults));
-    DescribeOutputs(*plan, constants, response);
-    if (!request.types_only()) {
-      DescribePlan(*plan, request.program(), constants, context, response);
-      if (request.stacks()) DescribeStacks(request.program(), response);
-      response.set_dot(PlanPicture(*plan, request.program()));
-    }
     return absl::OkStatus();
   }
 
@@ -374,7 +211,7 @@ class CoordinatorService : public v1::Coordinator::Service {
     ASSIGN_OR_RETURN(const absl::Time deadline,
                      DeadlineAfter(request.timeout_ms()));
     const StopToken stop(deadline);
-    JobContext context = ContextOf(session, stop, request.timeout_ms());
+    JobContext context = runner_.ContextOf(session, stop, request.timeout_ms());
     context.check_analyst = CheckOfWaiting(call);
     ASSIGN_OR_RETURN(const PoolDataRef data, pool_.OpenFiles(request, context));
     RETURN_IF_ERROR(context.keep(request.id(), data));
@@ -411,10 +248,8 @@ class CoordinatorService : public v1::Coordinator::Service {
   CallQuota quota_;
   absl::Clock& clock_ = absl::Clock::GetRealClock();
   Runtime runtime_;
-  Scheduler scheduler_;
   Sessions sessions_;
-  DebuggedJobs debugged_;
-  ThreadPool jobs_;  // Last, so that its threads end before the rest does.
+  JobRunner runner_;  // Last, so that its threads end before the rest does.
 };
 
 }  // namespace

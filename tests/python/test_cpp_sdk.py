@@ -20,7 +20,7 @@ import statsmodels.formula.api as smf
 import insitu
 from cli_support import MIXING, SCORE, ZIP, approve_pending, run_locally, save_model
 from insitu.v1.coordinator_pb2 import SubmitRequest
-from support import PUBLIC, ROOT, assert_same, raw_channel
+from support import PUBLIC, ROOT, assert_same, raw_channel, wait_until
 
 SCENARIOS = ROOT / "tests/client/cpp/scenarios.cc"
 # Type::Kind
@@ -383,6 +383,18 @@ def test_one_approval_covers_any_value_of_a_parameter(play, visit_files, visits)
         shown = play("approval", cluster, lambda: approve_pending(cluster.workers["east"]))
     assert (shown["before"].rule, shown["literal"].rule) == ("approval", "approval")
     assert shown["after"] == 3 * visits["age"][:47].sum()
+
+
+def test_a_breakpoint_waits_for_a_debugger(play, default_cluster, guarded, visits):
+    def resume():
+        wait_until(guarded.paused_jobs)
+        [pause] = guarded.paused_jobs()
+        guarded.attach(pause).resume()
+        assert pause.line.endswith(place("paused"))
+
+    shown = play("breakpoints", default_cluster, resume)
+    assert shown["sum"] == visits["age"].sum()
+    assert_error(shown, "odd", "INVALID_ARGUMENT", "nonfinite")
 
 
 def test_the_coordinator_relays_a_workers_calls(play):

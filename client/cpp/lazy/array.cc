@@ -142,6 +142,9 @@ Array Array::Std(Along along, double ddof, Line line) const {
 Array Array::AsType(DType dtype, Line line) const {
   return OwnOp("astype", {*this}, {{"dtype", dtype}}, line);
 }
+Array Array::Breakpoint(const std::string& when, Line line) const {
+  return OwnOp("breakpoint", {*this}, {{"when", when}}, line);
+}
 Array Array::Transpose(Line line) const {
   return OwnOp("transpose", {*this}, {}, line);
 }

@@ -56,6 +56,10 @@ Table Table::GroupSum(const Strings& keys, const Strings& columns,
                         {{"keys", keys}, {"columns", columns}}, line);
 }
 
+Table Table::Breakpoint(const std::string& when, Line line) const {
+  return TableOp<Table>("breakpoint", {*this}, {{"when", when}}, line);
+}
+
 Array Table::Column(std::string_view name, Line line) const {
   return TableOp<Array>("table.column", {*this}, {{"name", std::string(name)}},
                         line);

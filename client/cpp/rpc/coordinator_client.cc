@@ -8,6 +8,8 @@
 #include <set>
 #include <utility>
 
+#include "absl/log/log.h"
+#include "absl/strings/escaping.h"
 #include "client/cpp/lazy/conversions.h"
 #include "client/cpp/rpc/connection.h"
 #include "client/cpp/rpc/holdings.h"
@@ -65,6 +67,13 @@ absl::Status PersistedValueIsGone() {
       "it; persist it again");
 }
 
+void Announce(const v1::Pause& pause) {
+  LOG(WARNING) << absl::Utf8SafeCHexEscape(absl::StrCat(
+      pause.job(), " is paused at ", pause.line(), ": ", pause.reason(),
+      ". Attach with `insitu debug ", pause.job(), "`. It ends after ",
+      static_cast<double>(pause.limit_ms()) / 1000, " s without a command."));
+}
+
 class GrpcCoordinator final : public CoordinatorClient {
  public:
   GrpcCoordinator(std::unique_ptr<Connection> connection,
@@ -86,6 +95,16 @@ class GrpcCoordinator final : public CoordinatorClient {
 
   absl::StatusOr<v1::ListSitesResponse> ListSites() override {
     return connection_->Ask(&Stub::ListSites, v1::ListSitesRequest());
+  }
+
+  absl::StatusOr<v1::ListPausedResponse> ListPaused() override {
+    return connection_->Ask(&Stub::ListPaused, v1::ListPausedRequest());
+  }
+
+  absl::StatusOr<v1::DebugResponse> Debug(
+      const v1::DebugRequest& request) override {
+    return connection_->Ask(&Stub::Debug, request,
+                            {absl::Now() + kWorkTimeout});
   }
 
   absl::StatusOr<JobResults> Run(const Job& job,
@@ -333,6 +352,7 @@ class GrpcCoordinator final : public CoordinatorClient {
         "the coordinator stopped reporting before the job ended");
     for (v1::WatchResponse event; stream->Read(&event);) {
       status = std::move(*event.mutable_status());
+      if (status.has_pause()) Announce(status.pause());
       if (status.has_progress() && options.on_progress != nullptr) {
         const v1::Progress& now = status.progress();
         options.on_progress({now.step(), static_cast<int>(now.done()),

@@ -21,6 +21,10 @@ class CoordinatorClient : public Executor {
       const std::stop_token& stop = {});
 
   virtual absl::StatusOr<v1::ListSitesResponse> ListSites() = 0;
+  virtual absl::StatusOr<v1::ListPausedResponse> ListPaused() = 0;
+  // Blocks until the job is paused again, or has ended.
+  virtual absl::StatusOr<v1::DebugResponse> Debug(
+      const v1::DebugRequest& request) = 0;
 };
 
 }  // namespace insitu::sdk::internal

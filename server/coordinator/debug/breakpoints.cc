@@ -11,6 +11,7 @@
 #include "common/program/breakpoint.h"
 #include "common/program/diagnostics.h"
 #include "common/program/instruction.h"
+#include "common/program/program_builder.h"
 
 namespace insitu {
 namespace {
@@ -46,10 +47,29 @@ absl::Status NoSuchLineError(const v1::Program& program, std::string_view at,
                    absl::StrJoin(lines, ", "));
 }
 
+absl::Status NamePlaces(v1::Program& program) {
+  v1::Program info;
+  *info.mutable_debug_info() = program.debug_info();
+  ProgramBuilder places(std::move(info));
+  for (int i = 0; i < program.instructions_size(); ++i) {
+    const std::string name = absl::StrCat("instruction ", i);
+    if (LocationText(program, i) != name) continue;
+    program.mutable_instructions(i)->set_location(places.AddPlace(name));
+  }
+  ASSIGN_OR_RETURN(const v1::Program named, places.Build({}));
+  *program.mutable_debug_info() = named.debug_info();
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 bool HasBreakpoints(const v1::Program& program) {
   return std::ranges::any_of(program.instructions(), IsBreakpoint);
+}
+
+bool NamesALine(const v1::Instruction& breakpoint) {
+  const auto attributes = BreakpointAttributes::Of(breakpoint);
+  return attributes.ok() && !attributes->at.empty();
 }
 
 absl::flat_hash_set<uint64_t> LineResults(const v1::Program& program) {
@@ -110,6 +130,7 @@ absl::Status AddLineBreakpoints(const std::string& at, const std::string& when,
 }
 
 absl::StatusOr<v1::Program> WithLineBreakpoints(v1::Program program) {
+  RETURN_IF_ERROR(NamePlaces(program));
   const v1::Program given = program;
   std::set<std::pair<std::string, std::string>> added;
   for (int i = 0; i < given.instructions_size(); ++i) {
@@ -154,7 +175,7 @@ void DescribeBreakpoints(const LoweredProgram& lowered,
   }
   if (text.empty()) return;
   absl::StrAppend(response.mutable_text(),
-                  "\nBefore any of that, the job may pause. Each condition is "
+                  "\nThe job may pause before round 1. Each condition is "
                   "a program of its own:\n",
                   text);
 }

@@ -13,6 +13,8 @@
 namespace insitu {
 
 bool HasBreakpoints(const v1::Program& program);
+// Whether the breakpoint has `at`, and so is no place to pause itself.
+bool NamesALine(const v1::Instruction& breakpoint);
 
 // The ids of the results of source lines: all outputs but those that only their
 // own line uses.
@@ -23,7 +25,8 @@ absl::flat_hash_set<uint64_t> LineResults(const v1::Program& program);
 absl::Status AddLineBreakpoints(const std::string& at, const std::string& when,
                                 int first, v1::Program& program);
 
-// With those of each `breakpoint` that names a line.
+// With those of each `breakpoint` that names a line. An instruction without a
+// source line stays "instruction N", however the program is added to or cut.
 absl::StatusOr<v1::Program> WithLineBreakpoints(v1::Program program);
 
 // Appends to the response's instructions and text, if there are any.

@@ -59,9 +59,11 @@ absl::Status DebuggedJobs::Start(const std::shared_ptr<Job>& job,
 absl::StatusOr<std::vector<Value>> DebuggedJobs::Run(
     const v1::SubmitRequest& request, const Constants& constants,
     const JobContext& context, Job& job, PauseDesk& desk) {
-  Prober prober(scheduler_, request.program(), constants, context);
+  ASSIGN_OR_RETURN(v1::Program marked, WithLineBreakpoints(request.program()));
+  Prober prober(scheduler_, marked, constants, context);
+  RETURN_IF_ERROR(prober.Pin());
   const absl::Status walked = WalkProgram(
-      request.program(), request.pause_at_start(), prober, context, desk);
+      std::move(marked), request.pause_at_start(), prober, context, desk);
   absl::StatusOr<std::vector<Value>> results =
       walked.ok() ? perform_(request, constants, context, job) : walked;
   AddTraffic(prober.traffic(), job.report);

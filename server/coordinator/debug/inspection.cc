@@ -1,7 +1,6 @@
 #include "server/coordinator/debug/inspection.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 #include <vector>
 
@@ -11,6 +10,7 @@
 #include "common/ops/shape_rules.h"
 #include "common/program/diagnostics.h"
 #include "common/program/value_codec.h"
+#include "server/coordinator/debug/statistics.h"
 
 namespace insitu {
 namespace {
@@ -18,16 +18,7 @@ namespace {
 using procedures::Lazy;
 
 constexpr int64_t kDefaultRowsShown = 10;
-
-// Otherwise the error is about more than one question, and asking on is futile.
-bool IsAboutOneQuestion(const absl::Status& error) {
-  return absl::IsPermissionDenied(error) || absl::IsInvalidArgument(error) ||
-         absl::IsFailedPrecondition(error) || absl::IsResourceExhausted(error);
-}
-
-Lazy AsFloat64(Lazy x) {
-  return procedures::Call("astype", {x}, {{"dtype", DType::kFloat64}});
-}
+constexpr int64_t kMaxCellsFetched = 4'000'000;
 
 Value FirstRowsOf(Value value, int axis, int64_t count) {
   auto cut = [count](Tensor& tensor, int along) {
@@ -42,6 +33,24 @@ Value FirstRowsOf(Value value, int axis, int64_t count) {
     }
   }
   return value;
+}
+
+// The value if it is of numbers; of a table, its columns that are.
+std::vector<Lazy> NumbersIn(Lazy x, const Prober::Described& described) {
+  if (!described.is_table) {
+    if (described.is_time || described.type.dtype == DType::kString) return {};
+    return {x};
+  }
+  std::vector<Lazy> columns;
+  for (const v1::ColumnSchema& column : described.value.columns()) {
+    if (column.kind() == v1::COLUMN_KIND_FLOAT ||
+        column.kind() == v1::COLUMN_KIND_INTEGER ||
+        column.kind() == v1::COLUMN_KIND_BOOL ||
+        column.kind() == v1::COLUMN_KIND_NULL) {
+      columns.push_back(procedures::ColumnOf(x, column.name()));
+    }
+  }
+  return columns;
 }
 
 class Inspector {
@@ -61,29 +70,28 @@ class Inspector {
     }
     *result_.mutable_value() = described_.value;
     result_.mutable_value()->set_id(request_.value());
+    prober_.TakeWarnings();
     if (!request_.rows_only()) {
-      RETURN_IF_ERROR(AddStatistics());
+      RETURN_IF_ERROR(AddStatistics(prober_, recording_, described_, result_));
     }
     if (const absl::Status rows = AddRowsShown(); !rows.ok()) {
       if (!IsAboutOneQuestion(rows)) return rows;
       result_.clear_rows();
       *result_.mutable_rows_error() = ToProto(rows);
     }
+    for (std::string& warning : prober_.TakeWarnings()) {
+      result_.add_notes(std::move(warning));
+    }
     return std::move(result_);
   }
 
  private:
-  // Statistics that a site releases or refuses together.
-  using Group = std::vector<std::pair<std::string, Lazy>>;
-
-  bool is_at_sites() const { return !described_.policies.empty(); }
   bool is_local() const {
     return described_.value.placement() == "coordinator";
   }
   int row_axis() const {
-    return is_local() || described_.is_table
-               ? 0
-               : RowAxisOf(described_.type.shape);
+    return is_local() || described_.is_table ? 0
+                                             : RowAxisOf(described_.type.shape);
   }
 
   absl::Status Describe() {
@@ -107,84 +115,6 @@ class Inspector {
         {{"axis", axis}});
   }
 
-  bool MayHaveExtremes() const {
-    return !described_.is_masked &&
-           std::ranges::all_of(described_.policies, [](const auto& policy) {
-             return policy.mode() == "public" ||
-                    std::ranges::count(policy.allow(), kExtremesPermission) > 0;
-           });
-  }
-
-  std::vector<Group> Questions() {
-    using procedures::Call;
-    if (described_.is_table) {
-      if (is_local()) return {};
-      return {{{"count", Call("table.count", {x_})}}};
-    }
-    if (described_.type.rank() == 0) return {};
-    auto counted = [](const char* name, Lazy flags) {
-      return Group{{name, Call("count_nonzero", {flags})}};
-    };
-    std::vector<Group> groups = {{{"count", Call("size", {x_})}}};
-    if (described_.type.dtype == DType::kString) {
-      groups.push_back(counted("nan", Call("isnan", {x_})));
-      return groups;
-    }
-    const Lazy x = AsFloat64(x_);
-    const Lazy zero = procedures::WeakScalar(x, 0);
-    const Lazy nan =
-        procedures::WeakScalar(x, std::numeric_limits<double>::quiet_NaN());
-    const Lazy finite = Call("where", {Call("isfinite", {x}), x, nan});
-    groups.push_back(counted("nan", Call("isnan", {x})));
-    groups.push_back(counted("inf", Call("isinf", {x})));
-    groups.push_back(counted("negative", Call("less", {x, zero})));
-    groups.push_back(counted("zero", Call("equal", {x, zero})));
-    groups.push_back({{"mean", Call("nanmean", {finite})},
-                      {"std", Call("nanstd", {finite})}});
-    if (MayHaveExtremes()) {
-      groups.push_back({{"min", Call("nanmin", {finite})},
-                        {"max", Call("nanmax", {finite})}});
-    } else if (!described_.is_masked) {
-      result_.add_notes(
-          "min and max need the permission `extremes` at every site");
-    }
-    return groups;
-  }
-
-  absl::Status Ask(const Group& group, const std::string& site) {
-    std::vector<Lazy> outputs;
-    for (const auto& [name, value] : group) outputs.push_back(AsFloat64(value));
-    const auto values = prober_.Run(recording_, outputs, site);
-    if (!values.ok() && !IsAboutOneQuestion(values.status())) {
-      return values.status();
-    }
-    for (size_t i = 0; i < group.size(); ++i) {
-      v1::Inspection::Statistic& statistic = *result_.add_statistics();
-      statistic.set_name(group[i].first);
-      statistic.set_site(site);
-      if (values.ok()) {
-        statistic.set_number(*(*values)[i].As<Tensor>()->data<double>());
-      } else {
-        *statistic.mutable_error() = ToProto(values.status());
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status AddStatistics() {
-    const std::vector<Group> groups = Questions();
-    for (const Group& group : groups) RETURN_IF_ERROR(Ask(group, ""));
-    if (described_.is_masked) {
-      result_.add_notes(
-          "secure aggregation hides each site's part, and min and max");
-    } else if (described_.value.sites_size() > 1) {
-      for (const std::string& site : described_.value.sites()) {
-        for (const Group& group : groups) RETURN_IF_ERROR(Ask(group, site));
-      }
-    }
-    return absl::OkStatus();
-  }
-
   // Spares the sites' audit logs a refusal that the analyst did not ask for.
   absl::Status CheckRowsArePublic() const {
     Strings closed;
@@ -199,17 +129,35 @@ class Inspector {
                       {.rule = std::string(kShapeRule), .sites = closed});
   }
 
-  absl::Status AddRowsShown() {
-    if (!request_.rows_only()) {
-      RETURN_IF_ERROR(CheckRowsArePublic());
+  // All rows pass through the coordinator, however few are shown.
+  absl::Status CheckIsSmall() {
+    const bool is_table = described_.is_table;
+    ASSIGN_OR_RETURN(
+        const std::vector<Value> size,
+        prober_.Run(recording_, {procedures::Call(
+                                    is_table ? "table.count" : "size", {x_})}));
+    const int64_t width = std::max(described_.value.columns_size(), 1);
+    if (*size[0].As<Tensor>()->data<int64_t>() <= kMaxCellsFetched / width) {
+      return absl::OkStatus();
     }
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "it has over ", kMaxCellsFetched,
+        " cells, and its first rows cannot be fetched without the rest; ask "
+        "for one column, or filter it in the program"));
+  }
+
+  absl::Status AddRowsShown() {
+    const absl::Status is_public = CheckRowsArePublic();
+    if (!request_.rows_only()) RETURN_IF_ERROR(is_public);
     const int64_t count =
         request_.rows() > 0 ? request_.rows() : kDefaultRowsShown;
     Lazy wanted = x_;
-    // A site's rows cannot be picked by position, nor can a table's.
-    if (!is_local() && !is_at_sites() && !described_.is_table) {
+    if (described_.value.placement() == "pool" && !described_.is_table &&
+        !described_.is_time) {
       wanted = procedures::Call(
           "slice", {x_}, {{"axis", int64_t{row_axis()}}, {"stop", count}});
+    } else if (!is_local() && is_public.ok()) {
+      RETURN_IF_ERROR(CheckIsSmall());
     }
     ASSIGN_OR_RETURN(std::vector<Value> values,
                      prober_.Run(recording_, {wanted}));
@@ -237,20 +185,27 @@ absl::StatusOr<bool> ConditionHolds(Prober& prober,
                                     const std::string& when) {
   using procedures::Call;
   StepRecording recording = prober.Record(breakpoint.location());
-  Lazy flags = {&recording, *breakpoint.inputs().rbegin()};
+  const Lazy x = {&recording, *breakpoint.inputs().rbegin()};
+  std::vector<Lazy> tests;
   if (when.empty()) {
     // A boolean column's missing cell is NaN, which any() takes for true.
-    flags = Call("equal", {flags, procedures::WeakScalar(flags, 1)});
+    tests = {Call("any", {Call("equal", {x, procedures::WeakScalar(x, 1)})})};
   } else {
-    ASSIGN_OR_RETURN(const auto all, prober.Describe(recording, {flags.id}));
-    if (all[0].is_table || all[0].type.dtype == DType::kString) return false;
-    flags = when == "nonfinite"
-                ? Call("logical_not", {Call("isfinite", {flags})})
-                : Call("is" + when, {flags});
+    ASSIGN_OR_RETURN(const auto all, prober.Describe(recording, {x.id}));
+    for (const Lazy numbers : NumbersIn(x, all[0])) {
+      const Lazy flags =
+          when == "nonfinite"
+              ? Call("logical_not", {Call("isfinite", {numbers})})
+              : Call("is" + when, {numbers});
+      tests.push_back(Call("any", {flags}));
+    }
   }
+  if (tests.empty()) return false;
   ASSIGN_OR_RETURN(const std::vector<Value> values,
-                   prober.Run(recording, {Call("any", {flags})}));
-  return *values[0].As<Tensor>()->data<bool>();
+                   prober.Run(recording, tests));
+  return std::ranges::any_of(values, [](const Value& value) {
+    return *value.As<Tensor>()->data<bool>();
+  });
 }
 
 absl::StatusOr<v1::Inspection> InspectValue(

@@ -15,8 +15,7 @@ absl::StatusOr<bool> ConditionHolds(Prober& prober,
                                     const v1::Instruction& breakpoint,
                                     const std::string& when);
 
-// Each statistic is a program of its own, at each site, so that one refusal
-// hides no other answer. `location` is that of the value's instruction.
+// `location` is that of the value's instruction.
 absl::StatusOr<v1::Inspection> InspectValue(
     Prober& prober, const v1::DebugRequest::Inspect& request,
     const std::string& location);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "common/base/errors.h"
 #include "common/program/breakpoint.h"
 #include "common/program/value_codec.h"
@@ -54,6 +55,11 @@ Plan EndingAtOneSite(Plan plan, const std::string& site) {
 
 }  // namespace
 
+bool IsAboutOneQuestion(const absl::Status& error) {
+  return absl::IsPermissionDenied(error) || absl::IsInvalidArgument(error) ||
+         absl::IsFailedPrecondition(error) || absl::IsResourceExhausted(error);
+}
+
 Prober::Prober(Scheduler& scheduler, const v1::Program& program,
                const Constants& constants, const JobContext& context)
     : scheduler_(scheduler), constants_(constants), context_(context) {
@@ -66,7 +72,6 @@ Prober::Prober(Scheduler& scheduler, const v1::Program& program,
   *program_.mutable_models() = program.models();
   *program_.mutable_pool_data() = program.pool_data();
   program_.set_secure_aggregation(program.secure_aggregation());
-  context_.profiler = nullptr;
 }
 
 absl::Status Prober::Pin() {
@@ -111,12 +116,11 @@ StepRecording Prober::Record(const std::string& location) const {
   return {program_, location};
 }
 
-absl::StatusOr<Prober::Planned> Prober::PlanCut(
-    const StepRecording& recording,
-    const std::vector<procedures::Lazy>& outputs, Wanted wanted) {
+absl::StatusOr<Prober::Planned> Prober::PlanCut(absl::StatusOr<v1::Program> cut,
+                                                Wanted wanted) {
   RETURN_IF_ERROR(context_.stop.Check());
   Planned planned;
-  ASSIGN_OR_RETURN(planned.program, recording.Cut(outputs));
+  ASSIGN_OR_RETURN(planned.program, std::move(cut));
   ASSIGN_OR_RETURN(planned.constants,
                    ConstantsOfStep(program_, constants_, planned.program));
   ASSIGN_OR_RETURN(
@@ -133,8 +137,10 @@ absl::StatusOr<std::vector<Prober::Described>> Prober::Describe(
   for (uint64_t id : ids) {
     marks.push_back(procedures::Call(kBreakpointOp, {{&recording, id}}));
   }
+  ASSIGN_OR_RETURN(v1::Program cut, recording.Cut(marks));
+  cut.clear_outputs();  // A duration, for one, cannot be an output.
   ASSIGN_OR_RETURN(const Planned planned,
-                   PlanCut(recording, marks, Wanted::kTypes));
+                   PlanCut(std::move(cut), Wanted::kTypes));
   const LoweredProgram& lowered = planned.plan->program;
   const auto cluster = context_.cluster.Snapshot();
   const auto found = absl::MakeConstSpan(lowered.breakpoints).last(ids.size());
@@ -146,10 +152,6 @@ absl::StatusOr<std::vector<Prober::Described>> Prober::Describe(
     described.is_table = found[i].value == kNone;
     if (described.is_table) {
       value.set_type("table");
-      for (const ColumnValues& column :
-           std::get<std::vector<ColumnValues>>(lowered.outputs[i])) {
-        ToProto(column.schema, *value.add_columns());
-      }
     } else {
       described.type = lowered.graph.type(found[i].value);
       value.set_type(TypeText(described.type));
@@ -166,14 +168,62 @@ absl::StatusOr<std::vector<Prober::Described>> Prober::Describe(
           policy.secure_aggregation() || program_.secure_aggregation();
     }
   }
+  RETURN_IF_ERROR(AddColumns(recording, all));
+  RETURN_IF_ERROR(MarkTimes(recording, all));
   return all;
+}
+
+absl::Status Prober::AddColumns(const StepRecording& recording,
+                                std::vector<Described>& all) {
+  auto tables = all | std::views::filter(&Described::is_table);
+  std::vector<procedures::Lazy> outputs;
+  for (const Described& table : tables) {
+    outputs.push_back({.id = table.value.id()});
+  }
+  if (outputs.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const Planned planned,
+                   PlanCut(recording.Cut(outputs), Wanted::kTypes));
+  auto output = planned.plan->program.outputs.begin();
+  for (Described& table : tables) {
+    for (const auto& column : std::get<std::vector<ColumnValues>>(*output++)) {
+      ToProto(column.schema, *table.value.add_columns());
+    }
+  }
+  return absl::OkStatus();
+}
+
+// To the graph they are float64, but lowering refuses them as numbers.
+absl::Status Prober::MarkTimes(StepRecording& recording,
+                               std::vector<Described>& all) {
+  std::vector<Described*> floats;
+  std::vector<procedures::Lazy> numbers;
+  for (Described& each : all) {
+    if (each.is_table || each.type.dtype != DType::kFloat64) continue;
+    floats.push_back(&each);
+    numbers.push_back(
+        procedures::Call("isinf", {{&recording, each.value.id()}}));
+  }
+  if (PlanCut(recording.Cut(numbers), Wanted::kTypes).ok()) {
+    return absl::OkStatus();
+  }
+  for (size_t i = 0; i < floats.size(); ++i) {
+    const absl::Status typed =
+        PlanCut(recording.Cut({numbers[i]}), Wanted::kTypes).status();
+    if (!absl::IsInvalidArgument(typed)) {
+      RETURN_IF_ERROR(typed);
+      continue;
+    }
+    floats[i]->is_time = true;
+    absl::StrReplaceAll({{"float64", "time"}}, floats[i]->value.mutable_type());
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Value>> Prober::Run(
     const StepRecording& recording,
     const std::vector<procedures::Lazy>& outputs, const std::string& site) {
   ASSIGN_OR_RETURN(const Planned planned,
-                   PlanCut(recording, outputs, Wanted::kResults));
+                   PlanCut(recording.Cut(outputs), Wanted::kResults));
   const auto cluster = context_.cluster.Snapshot();
   std::set<std::string> changed;
   for (std::string& name : ChangedIn(ManifestOf(*planned.plan, *cluster))) {
@@ -190,10 +240,14 @@ absl::StatusOr<std::vector<Value>> Prober::Run(
   std::optional<Plan> narrowed;
   if (!site.empty()) narrowed = EndingAtOneSite(*planned.plan, site);
   v1::RunReport report;
-  absl::StatusOr<std::vector<Value>> values =
-      scheduler_.RunPlanned(narrowed ? *narrowed : *planned.plan,
-                            planned.program, planned.constants, context_, report);
+  absl::StatusOr<std::vector<Value>> values = scheduler_.RunPlanned(
+      narrowed ? *narrowed : *planned.plan, planned.program, planned.constants,
+      context_, report);
   AddTraffic(report, traffic_);
+  for (const std::string& warning : report.warnings()) {
+    if (std::ranges::count(warnings_, warning) == 0)
+      warnings_.push_back(warning);
+  }
   if (absl::IsAborted(values.status())) {
     return ChangedError(DetailOf(values.status()).sites);
   }

@@ -15,6 +15,9 @@
 
 namespace insitu {
 
+// Whether the error of a Prober's run leaves other questions worth asking.
+bool IsAboutOneQuestion(const absl::Status& error);
+
 // Asks about a job's values, by running programs that are cut from the job's.
 // To a site each is an analyst's program like any other, so a debugger learns
 // nothing that compute() would not tell. For the job's own thread; calls block.
@@ -23,13 +26,14 @@ class Prober {
   struct Described {
     v1::DebugValue value;  // Its id, type, columns, placement and sites.
     bool is_table = false;
-    TensorType type;  // Of an array.
+    bool is_time = false;  // Dates, timestamps or durations.
+    TensorType type;       // Of an array.
     // As the sites that hold its rows have declared them.
     std::vector<v1::Policy> policies;
     bool is_masked = false;  // Secure aggregation hides each site's part.
   };
 
-  // The arguments must outlive it.
+  // All arguments but `program` must outlive it.
   Prober(Scheduler& scheduler, const v1::Program& program,
          const Constants& constants, const JobContext& context);
 
@@ -53,6 +57,8 @@ class Prober {
       const std::vector<procedures::Lazy>& outputs,
       const std::string& site = "");
 
+  // Those of the runs since the last call, such as of withheld cells.
+  Strings TakeWarnings() { return std::exchange(warnings_, {}); }
   // The rounds and bytes of all runs.
   const v1::RunReport& traffic() const { return traffic_; }
 
@@ -63,9 +69,12 @@ class Prober {
     std::shared_ptr<const Plan> plan;
   };
 
-  absl::StatusOr<Planned> PlanCut(const StepRecording& recording,
-                                  const std::vector<procedures::Lazy>& outputs,
+  absl::StatusOr<Planned> PlanCut(absl::StatusOr<v1::Program> cut,
                                   Wanted wanted);
+
+  absl::Status AddColumns(const StepRecording& recording,
+                          std::vector<Described>& all);
+  absl::Status MarkTimes(StepRecording& recording, std::vector<Described>& all);
 
   Scheduler& scheduler_;
   v1::Program program_;
@@ -74,6 +83,7 @@ class Prober {
   // By site and dataset.
   std::map<std::pair<std::string, std::string>, std::string> versions_;
   v1::RunReport traffic_;
+  Strings warnings_;
 };
 
 }  // namespace insitu

@@ -31,7 +31,8 @@ class Walk {
          ++position_) {
       ASSIGN_OR_RETURN(std::optional<v1::Pause> pause, AtBreakpoint());
       for (uint64_t id : program_.instructions(position_).outputs()) {
-        if (is_stepping && !stepped_to && results_.contains(id)) stepped_to = id;
+        if (is_stepping && !stepped_to && results_.contains(id))
+          stepped_to = id;
       }
       // A step waits for the line's own breakpoints, so as to pause there once.
       if (!pause && stepped_to && !IsMark(position_ + 1)) {
@@ -43,12 +44,11 @@ class Walk {
       current_ = pause->value();
       pause->set_number(++pauses);
       pause->set_line(LocationText(program_, position_));
-      ASSIGN_OR_RETURN(
-          const v1::DebugRequest::Resume resume,
-          desk.Pause(*std::move(pause), context_.check_analyst,
-                     [this](const auto& request, auto& response) {
-                       return Handle(request, response);
-                     }));
+      ASSIGN_OR_RETURN(const v1::DebugRequest::Resume resume,
+                       desk.Pause(*std::move(pause), context_.check_analyst,
+                                  [this](const auto& request, auto& response) {
+                                    return Handle(request, response);
+                                  }));
       if (resume == v1::DebugRequest::RESUME_FINISH) break;
       is_stepping = resume == v1::DebugRequest::RESUME_STEP;
     }
@@ -64,6 +64,10 @@ class Walk {
   absl::StatusOr<std::optional<v1::Pause>> AtBreakpoint() {
     const v1::Instruction& instruction = program_.instructions(position_);
     if (!IsBreakpoint(instruction)) return std::nullopt;
+    // Once for each value, however many breakpoints name its line.
+    if (IsMark(position_) && current_ == instruction.inputs(0)) {
+      return std::nullopt;
+    }
     ASSIGN_OR_RETURN(const auto attributes,
                      BreakpointAttributes::Of(instruction));
     if (!attributes.at.empty()) return std::nullopt;
@@ -108,7 +112,7 @@ class Walk {
   absl::flat_hash_set<uint64_t> LiveIds() const {
     absl::flat_hash_set<uint64_t> live(program_.outputs().begin(),
                                        program_.outputs().end());
-    live.insert(current_);
+    if (current_) live.insert(*current_);
     for (const v1::Instruction& later :
          program_.instructions() | std::views::drop(position_ + 1)) {
       live.insert(later.inputs().begin(), later.inputs().end());
@@ -170,18 +174,15 @@ class Walk {
   Prober& prober_;
   const JobContext& context_;
   int position_ = 0;
-  uint64_t current_ = 0;  // The value of the pause.
+  std::optional<uint64_t> current_;  // The value of the latest pause.
 };
 
 }  // namespace
 
-absl::Status WalkProgram(const v1::Program& program, bool pauses_at_start,
+absl::Status WalkProgram(v1::Program program, bool pauses_at_start,
                          Prober& prober, const JobContext& context,
                          PauseDesk& desk) {
-  // First, since lowering checks the breakpoints.
-  RETURN_IF_ERROR(prober.Pin());
-  ASSIGN_OR_RETURN(v1::Program marked, WithLineBreakpoints(program));
-  return Walk(std::move(marked), prober, context).Run(pauses_at_start, desk);
+  return Walk(std::move(program), prober, context).Run(pauses_at_start, desk);
 }
 
 }  // namespace insitu

@@ -12,7 +12,9 @@ namespace insitu {
 // and steps. Values are a function of the program and the pinned data, and
 // sites keep none, so passing an instruction computes nothing: a condition or
 // an inspection computes what it needs. Blocks until the job may run.
-absl::Status WalkProgram(const v1::Program& program, bool pauses_at_start,
+//
+// `program` is from WithLineBreakpoints, and `prober` has pinned it.
+absl::Status WalkProgram(v1::Program program, bool pauses_at_start,
                          Prober& prober, const JobContext& context,
                          PauseDesk& desk);
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "common/program/diagnostics.h"
+#include "server/coordinator/debug/breakpoints.h"
 #include "server/coordinator/profile/wording.h"
 
 namespace insitu {
@@ -158,7 +159,10 @@ class PictureWriter {
 
   void WriteBreakpoints() {
     for (const LoweredBreakpoint& breakpoint : plan_.program.breakpoints) {
-      if (++count_ > kMaxBoxes) continue;
+      if (NamesALine(program_.instructions(breakpoint.instruction)) ||
+          ++count_ > kMaxBoxes) {
+        continue;
+      }
       const std::string box = absl::StrCat("n", count_);
       WriteFilled(box, v1::BREAKPOINT,
                   {ShortLine(LocationText(program_, breakpoint.instruction)),

@@ -341,6 +341,16 @@ void Approval(const Session& session) {
   Show("literal", session.Compute((age * 3.0).Sum()));
 }
 
+void Breakpoints(const Session& session) {
+  const Table t = Table("visits").Breakpoint("inf");
+  const Array age = t.Column("age").Breakpoint();  // @paused
+  std::jthread debugger(Pause);
+  const auto sum = session.Compute(age.Sum());
+  debugger.join();
+  Show("sum", sum);
+  Show("odd", session.Compute(age.Breakpoint("odd").Sum()));  // @odd
+}
+
 void Relay(const std::string& address, insitu::ConnectOptions options) {
   options.site = "größe";
   const auto worker = insitu::Worker::Connect(address, options).value();
@@ -409,6 +419,7 @@ int main(int argc, char** argv) {
   const Session session = Session::Connect(words.at(2), options).value();
   if (scenario == "secure") Secure(session);
   if (scenario == "approval") Approval(session);
+  if (scenario == "breakpoints") Breakpoints(session);
   if (scenario == "arrays") Arrays(session);
   if (scenario == "onnx_ops") OnnxOps(session);
   if (scenario == "errors") Errors(session, words.at(2));

@@ -109,6 +109,10 @@ class Array {
   // A single index drops the axis.
   Array Take(const Operand& indices, int64_t axis,
              Line line = Line::current()) const;
+  // The same array. A job that uses the result pauses here for `insitu debug`;
+  // with "nan", "inf" or "nonfinite", only if it has such an element.
+  Array Breakpoint(const std::string& when = "",
+                   Line line = Line::current()) const;
 
   // All are elementwise. Division is true division, also of integers.
   friend Array operator+(const Operand& x, const Operand& y);

@@ -37,6 +37,9 @@ class Table {
   // count_high and partial, which tell of cells that a site withheld.
   Table GroupSum(const Strings& keys, const Strings& columns,
                  Line line = Line::current()) const;
+  // As Array::Breakpoint. `when` looks at all columns of numbers.
+  Table Breakpoint(const std::string& when = "",
+                   Line line = Line::current()) const;
 
   // Text for a text column, else float64 with NaN for missing cells.
   Array Column(std::string_view name, Line line = Line::current()) const;

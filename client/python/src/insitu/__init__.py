@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from insitu import _functions  # noqa: F401
 from insitu._array import Array
 from insitu._cluster import LocalCluster
+from insitu._debugger import Debugger, debug
 from insitu._errors import DataError, Error, PlanError, PolicyError, UnavailableError
 from insitu._lazy import compute
 from insitu._local_cluster import local_cluster
@@ -39,6 +40,7 @@ else:
 __all__ = [
     "Array",
     "DataError",
+    "Debugger",
     "Error",
     "LocalCluster",
     "Model",
@@ -56,6 +58,7 @@ __all__ = [
     "connect_worker",
     "crosstab",
     "cut",
+    "debug",
     "histogram",
     "local_cluster",
 ]

@@ -156,6 +156,13 @@ class Array(Lazy):
     def sort(self, *_args: object, **_kwargs: object) -> NoReturn:
         raise plan_error("a lazy array cannot be sorted in place; use np.sort(array)")
 
+    def breakpoint(self, when: str | Array | None = None, *, at: str | None = None) -> Array:
+        """The same array. A job that uses the result pauses here, or at the line `at`.
+
+        `when` is "nan", "inf", "nonfinite" or a boolean array: it pauses if any element is so.
+        """
+        return Array(self._coordinator, self._with_breakpoint(when, at))
+
     def persist(self, timeout: float | None = None) -> Array:
         """Computes the array now, and keeps it on the pool while the result is in use."""
         return Array(self._coordinator, self._persisted(timeout))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from insitu._deadline import Deadline
+from insitu._debug_views import announce
 from insitu._errors import (
     Error,
     NotFoundError,
@@ -20,12 +21,12 @@ from insitu._errors import (
 from insitu._graph import CALLERS_LOCATION, Draft, ModelFile, Node, PoolData, write_program
 from insitu._instructions import describe
 from insitu._reports import Run, to_run
-from insitu._rpc import QUERY_SECONDS, Channel
+from insitu._rpc import DAY_SECONDS, QUERY_SECONDS, Channel
 from insitu._source import StackFrame, located, user_line, warn
 from insitu._tensors import has_chunks
 from insitu._uploads import Uploads
 from insitu.v1 import coordinator_pb2 as pb
-from insitu.v1 import error_pb2, value_pb2
+from insitu.v1 import debugger_pb2, error_pb2, value_pb2
 from insitu.v1.procedure_pb2 import Procedure, Progress
 from insitu.v1.profile_pb2 import Profile
 from insitu.v1.program_pb2 import Program, Sink
@@ -111,6 +112,57 @@ class Coordinator:
             return self._run_job(request, decoders, deadline, on_progress)
 
         return self._mending(draft, deadline, pb.SubmitRequest, attempt)
+
+    def start(
+        self, draft: Draft, options: pb.SubmitRequest, deadline: Deadline
+    ) -> tuple[pb.SubmitRequest, pb.JobStatus]:
+        """Returns once the job has paused or succeeded, with what `outcome` needs."""
+        self.last_run = None
+
+        def attempt(request: pb.SubmitRequest) -> tuple[pb.SubmitRequest, pb.JobStatus]:
+            request.MergeFrom(options)
+            request.wait_ms = _SUBMIT_WAIT_MS
+            status = self._submit(request, deadline)
+            while status.state == pb.JOB_STATE_RUNNING and not status.HasField("pause"):
+                status = self._submit(request, deadline)
+            if status.state == pb.JOB_STATE_FAILED:
+                raise _program_error(status.error, request.program)
+            return request, status
+
+        return self._mending(draft, deadline, pb.SubmitRequest, attempt)
+
+    def outcome(
+        self,
+        request: pb.SubmitRequest,
+        status: pb.JobStatus,
+        decoders: Iterable[Decoder],
+        deadline: Deadline,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> tuple[list[Any], pb.RunReport]:
+        """Waits for a job whose last known status is `status`."""
+        try:
+            chunks: Iterator[bytes] = iter(())
+            if status.state == pb.JOB_STATE_RUNNING or any(map(has_chunks, status.results)):
+                status, chunks = self._watch(request.job, deadline, on_progress)
+            if status.state == pb.JOB_STATE_SUCCEEDED:
+                pairs = zip(decoders, status.results, strict=not request.HasField("procedure"))
+                return [decode(value, chunks) for decode, value in pairs], status.report
+        except BaseException:
+            self.cancel(request.job)
+            raise
+        raise _program_error(status.error, request.program)
+
+    def cancel(self, job: str) -> None:
+        with contextlib.suppress(Error):
+            request = pb.CancelRequest(session=self._session, job=job)
+            self._channel.call("Cancel", request, pb.CancelResponse, _FAREWELL_SECONDS)
+
+    def debug(self, request: debugger_pb2.DebugRequest) -> debugger_pb2.DebugResponse:
+        return self._channel.call("Debug", request, debugger_pb2.DebugResponse, DAY_SECONDS)
+
+    def paused(self) -> Sequence[debugger_pb2.Pause]:
+        request, response = debugger_pb2.ListPausedRequest(), debugger_pb2.ListPausedResponse
+        return self._channel.call("ListPaused", request, response, QUERY_SECONDS).jobs
 
     def free_dropped(self) -> None:
         """Makes room for a large upload. Frees ride on jobs, so this runs an empty one."""
@@ -232,24 +284,23 @@ class Coordinator:
         deadline: Deadline,
         on_progress: Callable[[Progress], None] | None = None,
     ) -> tuple[list[Any], pb.RunReport]:
-        job = request.job = str(next(self._job_numbers))
         request.wait_ms = 0 if on_progress else _SUBMIT_WAIT_MS
-        request.timeout_ms = deadline.job_ms()
-        request.frees.extend(self.uploads.take_frees())
-        request.model_frees.extend(self.uploads.take_model_frees())
+        status = self._submit(request, deadline)
+        return self.outcome(request, status, decoders, deadline, on_progress)
+
+    def _submit(self, request: pb.SubmitRequest, deadline: Deadline) -> pb.JobStatus:
+        """With the same request again, it only waits for the job once more."""
+        if not request.job:
+            request.job = str(next(self._job_numbers))
+            request.timeout_ms = deadline.job_ms()
+            request.frees.extend(self.uploads.take_frees())
+            request.model_frees.extend(self.uploads.take_model_frees())
         try:
             seconds = min(deadline.call_seconds(), QUERY_SECONDS)
-            status = self._channel.call("Submit", request, pb.SubmitResponse, seconds).status
-            chunks: Iterator[bytes] = iter(())
-            if status.state == pb.JOB_STATE_RUNNING or any(map(has_chunks, status.results)):
-                status, chunks = self._watch(job, deadline, on_progress)
-            if status.state == pb.JOB_STATE_SUCCEEDED:
-                pairs = zip(decoders, status.results, strict=not request.HasField("procedure"))
-                return [decode(value, chunks) for decode, value in pairs], status.report
+            return self._channel.call("Submit", request, pb.SubmitResponse, seconds).status
         except BaseException:
-            self._cancel(job)
+            self.cancel(request.job)
             raise
-        raise _program_error(status.error, request.program)
 
     def _watch(
         self, job: str, deadline: Deadline, on_progress: Callable[[Progress], None] | None
@@ -260,14 +311,11 @@ class Coordinator:
         for event in events:
             if event.status.state in (pb.JOB_STATE_SUCCEEDED, pb.JOB_STATE_FAILED):
                 return event.status, (later.chunk for later in events)
-            if on_progress is not None:
+            if event.status.HasField("pause"):
+                announce(event.status.pause)
+            elif on_progress is not None:
                 on_progress(event.status.progress)
         raise Error(located("the coordinator stopped reporting before the job ended"))
-
-    def _cancel(self, job: str) -> None:
-        with contextlib.suppress(Error):
-            request = pb.CancelRequest(session=self._session, job=job)
-            self._channel.call("Cancel", request, pb.CancelResponse, _FAREWELL_SECONDS)
 
 
 def _close(channel: Channel, session: str, owner_pid: int) -> None:

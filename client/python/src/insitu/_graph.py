@@ -128,14 +128,18 @@ def _weak(data_type: int, layout: str, number: float) -> Constant:
 
 
 def write_program(
-    outputs: Sequence[Node], program: Program, caller: SourceLine | None = None
+    outputs: Sequence[Node],
+    program: Program,
+    caller: SourceLine | None = None,
+    ids: dict[Call, int] | None = None,
 ) -> Draft:
     """Writes all but the constants, the models and the ids of pool data.
 
-    Ids follow from the graph's shape alone, so a repeated step hits the plan cache.
+    Ids follow from the graph's shape alone, so a repeated step hits the plan cache. An empty
+    `ids` is filled with that of each call's first output.
     """
     constant_ids: dict[Constant, int] = {}
-    first_output_ids: dict[Call, int] = {}
+    first_output_ids = {} if ids is None else ids
     locations = {caller: CALLERS_LOCATION} if caller else {}
     next_id = 1
 

@@ -1,7 +1,7 @@
 """What arrays and tables share: they record calls, and run them when asked."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from insitu._coordinator import Coordinator
@@ -16,11 +16,12 @@ from insitu._source import user_line
 from insitu._tensors import unpack_result
 from insitu._times import is_time, to_numbers
 from insitu.v1.coordinator_pb2 import OutputType
-from insitu.v1.program_pb2 import Sink
+from insitu.v1.program_pb2 import BREAKPOINT, Instruction, Sink
 from insitu.v1.value_pb2 import Value
 
 PoolPath: TypeAlias = str | os.PathLike[str]
 
+_CONDITIONS = ("nan", "inf", "nonfinite")
 _MIXED_SESSIONS = "values of two sessions cannot be used together; connect once and reuse it"
 
 
@@ -67,6 +68,17 @@ class Lazy:
         if isinstance(self._output, Constant):
             return self._output
         return persist(self._coordinator, self._output, timeout)
+
+    def _with_breakpoint(self, when: object, at: object) -> Output:
+        is_lazy = isinstance(when, Lazy)
+        if not (is_lazy or when is None or (isinstance(when, str) and when in _CONDITIONS)):
+            raise plan_error('when must be "nan", "inf", "nonfinite" or a lazy boolean array')
+        if at is not None and (is_lazy or not isinstance(at, str) or not at):
+            raise plan_error('at must be "file:line", and takes no lazy condition')
+        operands = (self, when) if is_lazy else (self,)
+        _, call = record("breakpoint", operands, {"when": None if is_lazy else when, "at": at})
+        call.instruction = Instruction(op=call.instruction.op, type=BREAKPOINT)
+        return Output(call, 0)
 
     def _write_parquet(
         self, path: PoolPath, overwrite: bool, columns: list[str], timeout: float | None
@@ -181,19 +193,31 @@ def compute(
     *values: Lazy, timeout: float | None = None, check_numerics: bool = False
 ) -> tuple[Any, ...]:
     """Computes several values as one job, which shares their work and round trips."""
+    if not values:
+        return ()
+    coordinator = coordinator_of("compute", values)
+    outputs, decoders = [value._output for value in values], [value._decode for value in values]
+    results, run = coordinator.run_reported(
+        outputs, decoders, timeout, check_numerics=bool(check_numerics)
+    )
+    return finish_results(values, results, run)
+
+
+def coordinator_of(function: str, values: Sequence[Lazy]) -> Coordinator:
+    """Checks the arguments of a function that makes one job of them."""
+    if not values:
+        raise plan_error(f"{function} needs a lazy value")
     for value in values:
         if not isinstance(value, Lazy):
             raise plan_error(
-                f"compute takes lazy values as separate arguments, not a {type(value).__name__}"
+                f"{function} takes lazy values as separate arguments, not a {type(value).__name__}"
             )
         if value._coordinator is not values[0]._coordinator:
             raise plan_error(_MIXED_SESSIONS)
-    if not values:
-        return ()
-    outputs, decoders = [value._output for value in values], [value._decode for value in values]
-    results, run = values[0]._coordinator.run_reported(
-        outputs, decoders, timeout, check_numerics=bool(check_numerics)
-    )
+    return values[0]._coordinator
+
+
+def finish_results(values: Sequence[Lazy], results: list[Any], run: Run) -> tuple[Any, ...]:
     return tuple(
         value._finish(result, run) if isinstance(value, Reported) else result
         for value, result in zip(values, results, strict=True)

@@ -9,6 +9,8 @@ from insitu._addresses import Folder
 from insitu._array import Array
 from insitu._coordinator import Coordinator
 from insitu._datasets import Dataset, to_dataset
+from insitu._debug_views import Pause, to_pause
+from insitu._debugger import Debugger
 from insitu._errors import plan_error
 from insitu._graph import Call, Output, constant
 from insitu._instructions import describe
@@ -154,6 +156,15 @@ class Session:
     def pool_workers(self) -> list[PoolWorker]:
         """Those that are online and would work for this analyst, in order of name."""
         return [from_message(PoolWorker, each) for each in self._coordinator.members().pool]
+
+    def paused_jobs(self) -> list[Pause]:
+        """This analyst's jobs that stand at a breakpoint, from any session."""
+        return [to_pause(each) for each in self._coordinator.paused()]
+
+    def attach(self, job: str | Pause) -> Debugger:
+        """A debugger for one of those, such as a `compute()` that waits in another process."""
+        name = job.job if isinstance(job, Pause) else to_text("a job's name", job)
+        return Debugger(self._coordinator, name)
 
     def close(self) -> None:
         """Cancels the session's jobs and frees its data. Its lazy values stop working."""

@@ -115,6 +115,10 @@ class Table(Lazy):
         """Computes the number of rows."""
         return int(apply("table.count", self).compute(timeout))
 
+    def breakpoint(self, when: str | Array | None = None, *, at: str | None = None) -> Table:
+        """As Array.breakpoint. "nan" and the like look at all columns of numbers."""
+        return Table(self._coordinator, self._with_breakpoint(when, at))
+
     def persist(self, timeout: float | None = None) -> Table:
         """Computes a table of the pool now, and keeps it there while the result is in use."""
         return Table(self._coordinator, self._persisted(timeout))

@@ -1,0 +1,176 @@
+#include "server/coordinator/job_runner.h"
+
+#include <functional>
+#include <optional>
+#include <random>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "common/base/errors.h"
+#include "common/program/diagnostics.h"
+#include "server/catalogue/resolution.h"
+#include "server/coordinator/debug/breakpoints.h"
+#include "server/coordinator/explain.h"
+#include "server/coordinator/procedure_job.h"
+#include "server/coordinator/profile/job_profiler.h"
+#include "server/coordinator/profile/plan_picture.h"
+
+namespace insitu {
+namespace {
+
+constexpr int kConcurrentJobs = 64;
+constexpr size_t kMaxQueuedJobs = 1024;
+constexpr absl::Duration kDefaultJobTimeout = absl::Hours(24);
+
+// Random, since a count would tell of other analysts' jobs.
+std::string NewJobId() {
+  std::random_device random;
+  return absl::StrFormat("job-%08x%08x", random(), random());
+}
+
+}  // namespace
+
+absl::StatusOr<absl::Time> DeadlineAfter(int64_t timeout_ms) {
+  if (timeout_ms < 0) return PlanError("the timeout is negative");
+  return absl::Now() +
+         (timeout_ms > 0 ? absl::Milliseconds(timeout_ms) : kDefaultJobTimeout);
+}
+
+JobRunner::JobRunner(const Surroundings& surroundings)
+    : cluster_(surroundings.cluster),
+      pool_(surroundings.pool),
+      config_(surroundings.config),
+      clock_(surroundings.clock),
+      runtime_(surroundings.runtime),
+      sessions_(surroundings.sessions),
+      scheduler_({LowerAnyOp}),
+      debugged_(scheduler_, config_.pause_limit,
+                std::bind_front(&JobRunner::Perform, this)),
+      jobs_(kConcurrentJobs, kMaxQueuedJobs) {}
+
+JobContext JobRunner::ContextOf(const SessionId& session, const StopToken& stop,
+                                int64_t timeout_ms) {
+  return {.cluster = cluster_,
+          .clock = clock_,
+          .stop = stop,
+          .session = session.name,
+          .site_wait = timeout_ms > 0 ? absl::Milliseconds(timeout_ms)
+                                      : config_.site_wait,
+          .analyst = session.analyst,
+          .models = runtime_.Factory({session.analyst}),
+          .pool = &pool_,
+          .pool_limits = config_.pool_limits,
+          .keep = [this, session](uint64_t id, PoolDataRef data) {
+            return sessions_.AddPoolData(session, id, std::move(data));
+          }};
+}
+
+absl::StatusOr<Constants> JobRunner::ConstantsOf(const SessionId& session,
+                                                 const v1::Program& program) {
+  RETURN_IF_ERROR(CheckDebugInfo(program.debug_info()));
+  ASSIGN_OR_RETURN(Constants constants,
+                   DecodeConstants(program, [&](uint64_t id) {
+                     return sessions_.FindUpload(session, id);
+                   }));
+  for (const std::string& id : program.models()) {
+    ASSIGN_OR_RETURN(constants.models.emplace_back(),
+                     sessions_.FindModel(session, id));
+  }
+  for (uint64_t id : program.pool_data()) {
+    ASSIGN_OR_RETURN(constants.pool_data[id],
+                     sessions_.FindPoolData(session, id));
+  }
+  return constants;
+}
+
+absl::StatusOr<std::shared_ptr<Job>> JobRunner::Start(
+    const SessionId& session, const v1::SubmitRequest& request,
+    CertificateCheck check) {
+  ASSIGN_OR_RETURN(const absl::Time deadline,
+                   DeadlineAfter(request.timeout_ms()));
+  auto job = std::make_shared<Job>(
+      request.job().empty() ? NewJobId() : request.job(), deadline);
+  ASSIGN_OR_RETURN(std::shared_ptr<Job> known, sessions_.AddJob(session, job));
+  if (known != job) return known;
+
+  // Now, so that the job holds its uploads before anything can free them.
+  absl::StatusOr<Constants> constants = ConstantsOf(session, request.program());
+  sessions_.FreeUploads(session, request.frees());
+  for (const std::string& id : request.model_frees())
+    sessions_.FreeModel(session, id);
+  JobContext context = ContextOf(session, job->stop, request.timeout_ms());
+  context.check_analyst = std::move(check);
+  absl::Status status = constants.status();
+  if (status.ok() && DebuggedJobs::MayPause(request)) {
+    status = debugged_.Start(job, request, *constants, context);
+  } else if (status.ok() &&
+             !jobs_.TrySchedule([this, job, context, request,
+                                 constants = *std::move(constants)] {
+               job->results = Perform(request, constants, context, *job);
+               job->done.Notify();
+             })) {
+    status = absl::ResourceExhaustedError(
+        "the coordinator's queue of jobs is full; try again");
+  }
+  if (!status.ok()) {
+    job->results = status;
+    job->done.Notify();
+  }
+  return job;
+}
+
+absl::StatusOr<std::vector<Value>> JobRunner::Perform(
+    const v1::SubmitRequest& request, const Constants& constants,
+    const JobContext& context, Job& job) {
+  if (request.profile() && context.profiler == nullptr) {
+    if (request.has_procedure()) {
+      return PlanError("a procedure cannot be profiled");
+    }
+    JobProfiler profiler(clock_);
+    JobContext profiled = context;
+    profiled.profiler = &profiler;
+    auto results = Perform(request, constants, profiled, job);
+    *job.report.mutable_profile() = std::move(profiler).Finish();
+    return results;
+  }
+  if (!request.has_procedure()) {
+    return scheduler_.Run(request.program(), constants, context, job.report);
+  }
+  auto on_progress = [&job](const v1::Progress& progress) {
+    absl::MutexLock lock(job.mutex);
+    job.progress = progress;
+  };
+  return RunProcedure({scheduler_, context, request.procedure(),
+                       request.program(), constants, on_progress},
+                      job.report);
+}
+
+absl::Status JobRunner::Explain(const SessionId& session,
+                                const v1::ExplainRequest& request,
+                                absl::Time deadline, CertificateCheck check,
+                                v1::ExplainResponse& response) {
+  ASSIGN_OR_RETURN(const Constants constants,
+                   ConstantsOf(session, request.program()));
+  std::optional<v1::Program> marked;
+  if (!request.types_only() && HasBreakpoints(request.program())) {
+    ASSIGN_OR_RETURN(marked, WithLineBreakpoints(request.program()));
+  }
+  const v1::Program& program = marked ? *marked : request.program();
+  const StopToken stop(deadline);
+  JobContext context = ContextOf(session, stop);
+  context.check_analyst = std::move(check);
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Plan> plan,
+                   scheduler_.PlanFor(program, constants, context,
+                                      request.types_only() ? Wanted::kTypes
+                                                           : Wanted::kResults));
+  DescribeOutputs(*plan, constants, response);
+  if (!request.types_only()) {
+    DescribePlan(*plan, program, constants, context, response);
+    if (request.stacks()) DescribeStacks(program, response);
+    response.set_dot(PlanPicture(*plan, program));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace insitu

@@ -1,0 +1,76 @@
+#ifndef SERVER_COORDINATOR_JOB_RUNNER_H_
+#define SERVER_COORDINATOR_JOB_RUNNER_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "common/base/thread_pool.h"
+#include "insitu/v1/coordinator.pb.h"
+#include "server/coordinator/config.h"
+#include "server/coordinator/debug/debugged_jobs.h"
+#include "server/coordinator/scheduler.h"
+#include "server/coordinator/sessions.h"
+#include "server/runtime/runtime.h"
+
+namespace insitu {
+
+// For a request's `timeout_ms`, in which 0 means a day.
+absl::StatusOr<absl::Time> DeadlineAfter(int64_t timeout_ms);
+
+// Runs and explains the sessions' programs. Thread-safe. The destructor waits
+// for the jobs, so close the sessions first.
+class JobRunner {
+ public:
+  // All must outlive the runner.
+  struct Surroundings {
+    Cluster& cluster;
+    Pool& pool;
+    const CoordinatorConfig& config;
+    absl::Clock& clock;
+    Runtime& runtime;
+    Sessions& sessions;
+  };
+
+  explicit JobRunner(const Surroundings& surroundings);
+
+  // Does not block. A job id that the session knows gives that job.
+  absl::StatusOr<std::shared_ptr<Job>> Start(const SessionId& session,
+                                             const v1::SubmitRequest& request,
+                                             CertificateCheck check);
+
+  // Blocks.
+  absl::Status Explain(const SessionId& session,
+                       const v1::ExplainRequest& request, absl::Time deadline,
+                       CertificateCheck check, v1::ExplainResponse& response);
+
+  // Without a timeout of its own, a job waits as the configuration says.
+  JobContext ContextOf(const SessionId& session, const StopToken& stop,
+                       int64_t timeout_ms = 0);
+
+  DebuggedJobs& debugged() { return debugged_; }
+
+ private:
+  absl::StatusOr<Constants> ConstantsOf(const SessionId& session,
+                                        const v1::Program& program);
+  absl::StatusOr<std::vector<Value>> Perform(const v1::SubmitRequest& request,
+                                             const Constants& constants,
+                                             const JobContext& context,
+                                             Job& job);
+
+  Cluster& cluster_;
+  Pool& pool_;
+  const CoordinatorConfig& config_;
+  absl::Clock& clock_;
+  Runtime& runtime_;
+  Sessions& sessions_;
+  Scheduler scheduler_;
+  // Last, so that their threads end before the rest does.
+  DebuggedJobs debugged_;
+  ThreadPool jobs_;
+};
+
+}  // namespace insitu
+
+#endif  // SERVER_COORDINATOR_JOB_RUNNER_H_

@@ -64,8 +64,8 @@ std::string PausedTable(const v1::ListPausedResponse& paused) {
 }
 
 std::string PauseText(const v1::Pause& pause) {
-  std::string text = Printable(absl::StrCat(
-      "Paused at ", pause.line(), ", %", pause.value(), ": ", pause.reason()));
+  std::string text =
+      Printable(absl::StrCat("Paused at ", pause.line(), ": ", pause.reason()));
   if (pause.has_condition_error()) {
     absl::StrAppend(&text, "\n",
                     PrintableError(pause.condition_error().message()));

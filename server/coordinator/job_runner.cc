@@ -12,6 +12,7 @@
 #include "server/catalogue/resolution.h"
 #include "server/coordinator/debug/breakpoints.h"
 #include "server/coordinator/explain.h"
+#include "server/coordinator/pool/pool.h"
 #include "server/coordinator/procedure_job.h"
 #include "server/coordinator/profile/job_profiler.h"
 #include "server/coordinator/profile/plan_picture.h"

@@ -18,7 +18,7 @@ def make_doses():
     """By site. Five of south's doses are negative."""
     random = np.random.default_rng(3)
     frame = pd.DataFrame(
-        {"age": random.uniform(20, 80, 150), "dose": random.uniform(0.5, 9, 150), "ward": "eye"}
+        {"age": random.uniform(20, 80, 150), "dose": random.uniform(1.5, 9, 150), "ward": "eye"}
     )
     frame.loc[[95, 101, 117, 130, 149], "dose"] *= -1
     return split(frame, LENGTHS)

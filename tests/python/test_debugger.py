@@ -109,6 +109,17 @@ def test_a_job_pauses_if_the_condition_holds(session, make, when, pauses):
         assert debugger.finish()[0] in (1, len(POOLED))
 
 
+@pytest.mark.parametrize("when", ["nan", "inf"])
+def test_a_line_whose_result_is_a_table_of_groups(session, when):
+    table = session.table("doses")
+    table = table.assign(ratio=table["age"] / 0)
+    sums, line = table.groupby("ward")["ratio"].sum(), here()
+    with insitu.debug(sums) as debugger:
+        debugger.break_at(line, when)
+        pause = debugger.resume()
+        assert (pause and pause.reason.partition(" ")[2]) == {"inf": "has an infinity"}.get(when)
+
+
 def test_breakpoints_by_line(session):
     program = study(session)
     marked = program.mean
@@ -177,7 +188,7 @@ def test_a_procedure_pauses_in_its_input(cluster, session):
         debugger = session.attach(pause)
         assert debugger.inspect().total == {"count": len(POOLED)}
         debugger.resume()
-        np.testing.assert_allclose(future.result(), POOLED[["age", "dose"]].cov())
+        np.testing.assert_allclose(future.result().matrix, POOLED[["age", "dose"]].cov())
 
 
 def test_public_rows_are_shown_by_column_too(session):

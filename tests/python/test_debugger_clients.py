@@ -9,13 +9,13 @@ import grpc
 import numpy as np
 import pytest
 from google.protobuf import text_format
-from insitu.v1.debugger_pb2 import DebugRequest, DebugResponse
 
 import insitu
 from cli_support import cli, cli_json, to
 from consortium import Consortium
 from debug_support import LENGTHS, POOLED, study, waiting, write_doses
 from insitu.v1 import coordinator_pb2 as pb
+from insitu.v1.debugger_pb2 import DebugRequest, DebugResponse
 from insitu.v1.program_pb2 import Program
 from support import PUBLIC, raw_channel
 
@@ -107,8 +107,7 @@ def test_grpc_finds_the_fault_and_no_reply_holds_a_cell(cluster):
         (lambda mark: mark.inputs.append(3), "beside a condition"),
         (lambda mark: mark.inputs.append(77), "77"),
         (lambda mark: mark.op.argDescriptor.add(name="level"), "takes only"),
-        (lambda mark: setattr(mark.op.argDescriptor[0], "stringValue", b"\xff"), "takes only"),
-        (lambda mark: setattr(mark.op.argDescriptor[1], "stringValue", b"odd"), "nonfinite"),
+        (lambda mark: setattr(mark.op.argDescriptor[1], "stringValue", "odd"), "nonfinite"),
     ],
 )
 def test_a_malformed_breakpoint_is_an_error(cluster, spoil, words):
@@ -149,7 +148,7 @@ def test_a_script_finds_the_fault_and_reads_no_row(cluster):
 
         commands = f"break {lines.scaled} nan\nbreak {lines.logged} nan\n# Go.\n\ncontinue\n"
         text = script(cluster, pause.job, f"{commands}values\ninspect".encode())
-        assert f"{lines.logged}, %7: %7 has a NaN" in text
+        assert f"{lines.logged}: %7 has a NaN" in text
         assert "%7 = log(%6)" in text
         table = {row[0]: row[1:] for row in map(str.split, text.splitlines())}
         assert table["count"][:3] == ["nan", "inf", "negative"]

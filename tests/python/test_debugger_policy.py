@@ -1,5 +1,7 @@
 """What a debugger may learn, who may steer a job, and how long a pause lasts."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -146,7 +148,8 @@ def test_paused_jobs_block_no_other(cluster):
     # More than the coordinator has threads for jobs.
     sessions = [cluster.connect(f"analyst-{number}") for number in range(5)]
     ages = [session.table("doses")["age"] for session in sessions]
-    debuggers = [insitu.debug(age.breakpoint().sum()) for age in ages for _ in range(16)]
+    with ThreadPoolExecutor(16) as threads:
+        debuggers = list(threads.map(insitu.debug, [age.breakpoint().sum() for age in ages] * 16))
     assert all(debugger.pause for debugger in debuggers)
     expected = pytest.approx(POOLED["age"].sum())
     assert ages[0].sum().compute(timeout=60) == expected

@@ -1,6 +1,7 @@
 #include "server/coordinator/debug/inspection.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 #include <vector>
 
@@ -51,6 +52,19 @@ std::vector<Lazy> NumbersIn(Lazy x, const Prober::Described& described) {
     }
   }
   return columns;
+}
+
+// For a table of groups, whose columns no op takes.
+absl::StatusOr<bool> HasCell(const Table& table, const std::string& when) {
+  for (const Column& column : table.columns) {
+    if (column.values.dtype() != DType::kFloat64) continue;
+    ASSIGN_OR_RETURN(const Tensor cells, column.values.Contiguous());
+    for (const double cell : cells.elements<double>()) {
+      if (std::isnan(cell) && when != "inf") return true;
+      if (std::isinf(cell) && when != "nan") return true;
+    }
+  }
+  return false;
 }
 
 class Inspector {
@@ -148,7 +162,9 @@ class Inspector {
 
   absl::Status AddRowsShown() {
     const absl::Status is_public = CheckRowsArePublic();
-    if (!request_.rows_only()) RETURN_IF_ERROR(is_public);
+    if (!request_.rows_only()) {
+      RETURN_IF_ERROR(is_public);
+    }
     const int64_t count =
         request_.rows() > 0 ? request_.rows() : kDefaultRowsShown;
     Lazy wanted = x_;
@@ -192,6 +208,10 @@ absl::StatusOr<bool> ConditionHolds(Prober& prober,
     tests = {Call("any", {Call("equal", {x, procedures::WeakScalar(x, 1)})})};
   } else {
     ASSIGN_OR_RETURN(const auto all, prober.Describe(recording, {x.id}));
+    if (all[0].is_table && all[0].value.placement() == "coordinator") {
+      ASSIGN_OR_RETURN(const auto whole, prober.Run(recording, {x}));
+      return HasCell(*whole[0].As<Table>(), when);
+    }
     for (const Lazy numbers : NumbersIn(x, all[0])) {
       const Lazy flags =
           when == "nonfinite"

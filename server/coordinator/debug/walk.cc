@@ -26,24 +26,21 @@ class Walk {
         context_(context) {}
 
   absl::Status Run(bool is_stepping, PauseDesk& desk) {
-    std::optional<uint64_t> stepped_to;
+    std::optional<v1::Pause> step;
     for (uint32_t pauses = 0; position_ < program_.instructions_size();
          ++position_) {
       ASSIGN_OR_RETURN(std::optional<v1::Pause> pause, AtBreakpoint());
       for (uint64_t id : program_.instructions(position_).outputs()) {
-        if (is_stepping && !stepped_to && results_.contains(id))
-          stepped_to = id;
+        if (!is_stepping || step || !results_.contains(id)) continue;
+        step = PauseAt(id);
+        step->set_reason(absl::StrCat("a step to %", id));
       }
       // A step waits for the line's own breakpoints, so as to pause there once.
-      if (!pause && stepped_to && !IsMark(position_ + 1)) {
-        pause.emplace().set_reason("a step");
-        pause->set_value(*stepped_to);
-      }
+      if (!pause && !IsMark(position_ + 1)) pause = step;
       if (!pause) continue;
-      stepped_to.reset();
+      step.reset();
       current_ = pause->value();
       pause->set_number(++pauses);
-      pause->set_line(LocationText(program_, position_));
       ASSIGN_OR_RETURN(const v1::DebugRequest::Resume resume,
                        desk.Pause(*std::move(pause), context_.check_analyst,
                                   [this](const auto& request, auto& response) {
@@ -61,6 +58,13 @@ class Walk {
            program_.instructions(position).outputs().empty();
   }
 
+  v1::Pause PauseAt(uint64_t value) const {
+    v1::Pause pause;
+    pause.set_line(LocationText(program_, position_));
+    pause.set_value(value);
+    return pause;
+  }
+
   absl::StatusOr<std::optional<v1::Pause>> AtBreakpoint() {
     const v1::Instruction& instruction = program_.instructions(position_);
     if (!IsBreakpoint(instruction)) return std::nullopt;
@@ -71,12 +75,12 @@ class Walk {
     ASSIGN_OR_RETURN(const auto attributes,
                      BreakpointAttributes::Of(instruction));
     if (!attributes.at.empty()) return std::nullopt;
-    v1::Pause pause;
-    pause.set_value(IsMark(position_) ? instruction.inputs(0)
-                                      : instruction.outputs(0));
+    v1::Pause pause = PauseAt(IsMark(position_) ? instruction.inputs(0)
+                                                : instruction.outputs(0));
+    const std::string value = absl::StrCat("%", pause.value());
     const std::string& when = attributes.when;
     if (when.empty() && instruction.inputs_size() == 1) {
-      pause.set_reason("a breakpoint");
+      pause.set_reason("a breakpoint on " + value);
       return pause;
     }
     const absl::StatusOr<bool> holds =
@@ -84,16 +88,16 @@ class Walk {
     RETURN_IF_ERROR(context_.stop.Check());
     if (!holds.ok()) {
       // A site refuses to tell of one or two NaNs, and those are worth a pause.
-      pause.set_reason("its condition could not be evaluated");
+      pause.set_reason("the condition on " + value + " could not be evaluated");
       *pause.mutable_condition_error() = ToProto(holds.status());
     } else if (!*holds) {
       return std::nullopt;
     } else if (when.empty()) {
-      pause.set_reason("its condition holds");
+      pause.set_reason("the condition on " + value + " holds");
     } else {
       const char* kind = when == "inf" ? "an infinity" : "a NaN or an infinity";
-      pause.set_reason(absl::StrCat("%", pause.value(), " has ",
-                                    when == "nan" ? "a NaN" : kind));
+      pause.set_reason(
+          absl::StrCat(value, " has ", when == "nan" ? "a NaN" : kind));
     }
     return pause;
   }

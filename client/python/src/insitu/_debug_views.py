@@ -32,7 +32,7 @@ class Pause:
     """The job fails after this long without a command."""
 
     def __repr__(self) -> str:
-        where = f"{self.job} is paused at {self.line}, %{self.value}: {self.reason}"
+        where = f"{self.job} is paused at {self.line}: {self.reason}"
         return _lines([where, *str(self.error or "").splitlines()])
 
 

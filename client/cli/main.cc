@@ -42,7 +42,8 @@ class CommandLine {
                       "Show the plan of `run`, and what would leave each site",
                       Explain)
         .add_flag("--stacks", program_.stacks,
-                  "Add each instruction's whole stack");
+                  "Add each instruction's whole stack")
+        ->excludes("--analyze");
     Add(app_, "debug",
         "Look into a job at a breakpoint, with commands from standard input",
         kCoordinator, [this] { return Debug(common_, debugged_job_); })

@@ -129,6 +129,8 @@ absl::StatusOr<BoundJob> ProgramJob(
     const std::vector<std::shared_ptr<const sdk::internal::ModelFile>>& models,
     const Bindings& bindings, const ProgramOptions& options) {
   RETURN_IF_ERROR(CheckFlagsApply(program, options));
+  // Before the bindings add files, which a bad index could then mean.
+  RETURN_IF_ERROR(CheckDebugInfo(program.debug_info()));
   ASSIGN_OR_RETURN(const auto ids, BoundIds(program, bindings));
   const Bindings declared = KeepingDeclarations(bindings, program, ids);
   google::protobuf::erase_if(

@@ -116,11 +116,7 @@ absl::StatusOr<sdk::internal::JobResults> RunJob(
     Executor& executor, sdk::internal::Job job, const ProgramOptions& options,
     const sdk::RunOptions& limits) {
   job.profile = options.analyze || options.dot || options.trace;
-  ASSIGN_OR_RETURN(auto outcome, executor.Run(job, limits));
-  if (job.profile && !outcome.report.has_profile()) {
-    return absl::UnimplementedError("the coordinator is too old to profile");
-  }
-  return outcome;
+  return executor.Run(job, limits);
 }
 
 absl::Status WriteViews(const ProgramOptions& options, const std::string& dot,

@@ -109,13 +109,20 @@ absl::Status NumericsWatch::CheckReduction(const Round& round,
   const Node& node = graph_.nodes()[watched.node];
   NonFinite result = NonFiniteAmong(node.outputs, values);
   result.nan &= !node.op->gives_missing;
-  const Finding missing = Find(watched, kFoundNan, values);
+  Finding missing = Find(watched, kFoundNan, values);
+  // A sum that skips missing cells still gives NaN for opposite infinities.
+  if (node.disclosure && node.disclosure->skips_nan &&
+      Find(watched, kFoundInfinity, values).is_set) {
+    missing = {};
+  }
   if (result.nan && missing.is_set &&
       !std::exchange(has_warned_of_missing_, true)) {
     Warn(node, absl::StrCat("its NaN comes from missing cells ",
                             PlaceOf(round, node, missing),
-                            ", or from a NaN among the constants. No "
-                            "instruction was found to produce one"));
+                            ", or from a NaN among the constants",
+                            has_warned_of_unchecked_
+                                ? " or in a column that was left unchecked"
+                                : ". No instruction was found to produce one"));
   }
   if (Find(watched, kLeftUnchecked, values).is_set) return absl::OkStatus();
   std::vector<ValueId> whole = node.inputs;

@@ -150,6 +150,12 @@ def test_an_infinite_cell_is_passed_on_until_it_gives_a_nan(session):
     assert verdict((wild * 0 + 1).sum()) == "multiply: produced a NaN at south (check_numerics)"
 
 
+def test_missing_cells_do_not_explain_the_nan_of_a_sum_that_skips_them(session):
+    table = session.table("doses")
+    signed = table["gappy"] * np.where(table["id"] % 2 == 0, np.inf, -np.inf)
+    assert "produced a NaN at east, north, south" in verdict(np.nansum(signed))
+
+
 def test_reductions_composite_ops_and_narrow_floats(session):
     table = session.table("doses")
     ids = table["id"]
@@ -243,7 +249,10 @@ def test_it_needs_an_approval_of_its_own_and_is_audited(cluster, session):
     for check_numerics in (False, True):
         with pytest.raises(insitu.PolicyError, match="approval"):
             total.compute(check_numerics=check_numerics)
-        assert ("numerics.check" in operator.run()) == check_numerics
+        pending = operator.run()
+        assert ("numerics.check" in pending) == check_numerics
+        [stage] = re.findall("[0-9a-f]{64}", total.explain(check_numerics=check_numerics))
+        assert f"Stage {stage}" in pending
         operator.approve_all()
         total.compute()
     assert "at north" in verdict(total)

@@ -237,6 +237,22 @@ def test_errors_name_the_users_line(play, default_cluster, visits):
     assert "int64, not float64" in shown["item"].message
 
 
+def test_check_numerics_stacks_and_profiles(play, default_cluster, visits):
+    shown = play("debugging", default_cluster)
+    assert_error(shown, "numerics", "FAILED_PRECONDITION", "log: produced a NaN at east")
+    assert shown["numerics"].rule == "check_numerics"
+    line, function = shown["frame"]
+    assert line.endswith(place("numerics"))
+    assert "Debugging" in function
+    text, dot, trace = shown["plan"]
+    assert (function in text, place("numerics") in dot, trace) == (True, True, "")
+    text, dot, trace = shown["profile"]
+    assert re.search(f"{place('numerics')} +north .* {(visits['site'] == 'north').sum()} ", text)
+    assert "FEDERATED, " in dot
+    assert sum(event.get("cat") == "site" for event in json.loads(trace)["traceEvents"]) == 3
+    assert shown["rows"] == len(visits)
+
+
 def test_loops_hit_the_plan_cache_and_threads_share_a_session(play, public_cluster, visits):
     shown = play("iteration", public_cluster)
     assert shown["cached"][1:] == [1, 1, 1]

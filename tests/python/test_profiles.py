@@ -18,7 +18,7 @@ import pytest
 
 import insitu
 from approval_support import APPROVED, Operator
-from audit_support import requests_of
+from audit_support import audit, requests_of
 from cli_support import assert_fails, cli, cli_json, to
 from fake_coordinator import assert_refused, fake_coordinator
 from insitu._graph import write_program
@@ -166,9 +166,11 @@ def test_withheld_cells_are_not_counted(session, visits):
     table = session.table("visits")
     with pytest.warns(Warning, match="withh"):
         profile = table["rare"].value_counts().explain(analyze=True)
-    north = profile.instructions().query("place == 'north'")
-    assert set(north["rows"].dropna()) == {by_site(visits)["north"] - 1}
-    assert north[north["op"] == "read"]["rows"].isna().all()
+    steps = profile.instructions()
+    assert steps[steps["place"].isin(["north", ""])]["rows"].isna().all()
+    assert steps[steps["op"] == "read"]["rows"].isna().all()
+    whole = table["event"].value_counts().explain(analyze=True)
+    assert rows_of(at_sites(whole.stages())) == by_site(visits)
 
 
 def test_a_site_sends_no_count_and_nothing_with_a_refusal(default_cluster):
@@ -188,6 +190,9 @@ def test_a_site_sends_no_count_and_nothing_with_a_refusal(default_cluster):
         assert not reply.stage_result.HasField("costs")
     outcomes = [each["outcome"] for each in requests_of(default_cluster.workers["east"])[-3:]]
     assert [each.get("profile") for each in outcomes] == [None, "coarse", None]
+    assert "left: coarse times of instructions" in audit(
+        "show", default_cluster.workers["east"].config
+    )
 
 
 def test_a_refused_round_is_in_no_profile(session):
@@ -351,6 +356,7 @@ def test_the_command_line(cluster, visits, tmp_path, monkeypatch):
     assert cli("explain", *job, "--dot", "plan.dot").startswith("1 round trip")
     assert Path("plan.dot").read_text().startswith("digraph")
     assert_fails(["explain", *job, "--trace", "job.json"], "--analyze", code=2)
+    assert_fails(["explain", *job, "--analyze", "--stacks"], "--stacks", code=2)
 
     assert "By source line" in cli("explain", *job, "--analyze")
     stages = cli_json("explain", *job, "--analyze")["stages"]

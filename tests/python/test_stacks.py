@@ -159,10 +159,14 @@ def test_both_of_tensorflows_forms(default_cluster, form, tmp_path):
     ],
     ids=range(5),
 )
-def test_an_index_out_of_range_is_an_error(default_cluster, form, good, bad, words):
+def test_an_index_out_of_range_is_an_error(default_cluster, tmp_path, form, good, bad, words):
     for error in errors_of(default_cluster, form.replace(good, bad)):
         assert error.code == 3  # INVALID_ARGUMENT
         assert words in error.message
+    # The command line adds files of its own for a binding.
+    file = tmp_path / "program.txt"
+    file.write_text(f"{BAD_SUM} debug_info {{ {FILES} {form.replace(good, bad)} }}")
+    assert words in cli("run", file, *to(default_cluster), "--dataset", "7=visits:age", code=1)
 
 
 def test_a_huge_stack_is_cut_short(default_cluster):

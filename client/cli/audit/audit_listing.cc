@@ -112,6 +112,10 @@ void AddOutcome(const AuditOutcome& outcome, std::vector<std::string>& lines) {
     lines.push_back(
         absl::StrCat("left: ", outcome.unlisted_outputs(), " more output(s)"));
   }
+  if (!outcome.profile().empty()) {
+    lines.push_back(absl::StrCat("left: ", Word(outcome.profile()),
+                                 " times of instructions, for a profile"));
+  }
   for (const std::string& model : outcome.models())
     lines.push_back("model " + Word(model));
   if (outcome.code().empty()) return;

@@ -267,6 +267,26 @@ absl::StatusOr<std::string> Session::Explain(const std::vector<Array>& arrays,
   return response.text();
 }
 
+absl::StatusOr<Explanation> Session::Explain(const std::vector<Array>& arrays,
+                                             const ExplainOptions& options,
+                                             Line line) const {
+  if (options.analyze && options.stacks) {
+    return AtLine(PlanError("Explain takes either analyze or stacks"), line);
+  }
+  ASSIGN_OR_RETURN(internal::Job job, internal::WriteJob(OutputsOfAll(arrays)));
+  job.explains_stacks = options.stacks;
+  job.profile = options.analyze;
+  if (options.analyze) {
+    ASSIGN_OR_RETURN(const auto results,
+                     RunJob(*executor_, job, options.run, line));
+    const v1::Profile& profile = results.report.profile();
+    return Explanation{profile.text(), profile.dot(), profile.trace()};
+  }
+  const auto plan = executor_->Explain(job, /*types_only=*/false, options.run);
+  if (!plan.ok()) return AskedAt(plan.status(), job.program, line);
+  return Explanation{plan->text(), plan->dot(), ""};
+}
+
 absl::StatusOr<Type> Session::TypeOf(const Array& array, Line line) const {
   ASSIGN_OR_RETURN(const v1::ExplainResponse response,
                    ExplainOn(*executor_, {Access::OutputOf(array)},

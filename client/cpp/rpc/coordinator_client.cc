@@ -316,6 +316,9 @@ class GrpcCoordinator final : public CoordinatorClient {
       return absl::UnimplementedError(
           "the coordinator does not know check_numerics; upgrade it");
     }
+    if (job.profile && !status.report().has_profile()) {
+      return absl::UnimplementedError("the coordinator is too old to profile");
+    }
     return JobResults{*std::move(values), std::move(*status.mutable_report())};
   }
 

@@ -37,6 +37,10 @@ bool IsFlags(const Node& node) {
   return node.disclosure && node.disclosure->flags;
 }
 
+bool HasCells(const Node& node) {
+  return node.ReducesRows() && node.disclosure && node.disclosure->cells;
+}
+
 int64_t WireBytesOf(absl::Span<const Value> values) {
   int64_t bytes = 0;
   for (const Value& value : values) {
@@ -46,7 +50,8 @@ int64_t WireBytesOf(absl::Span<const Value> values) {
 }
 
 // A result leaves with its number of rows, which is also that of every value
-// on the same row set. One of cells counts only the rows in released cells.
+// on the same row set. One of cells counts only the rows in released cells, so
+// beside another count it would show how many were withheld.
 void AddReleasedRows(const Graph& graph, const SiteReply& reply,
                      std::map<uint32_t, v1::StageCosts::Cost>& costs) {
   const PlannedStage& stage = *reply.stage;
@@ -62,22 +67,24 @@ void AddReleasedRows(const Graph& graph, const SiteReply& reply,
     const ValueId output = stage.outputs[i];
     const Node& node = graph.ProducerOf(output);
     if (stage.secure.contains(output) || IsFlags(node)) continue;
-    if (node.disclosure && node.disclosure->cells) {
+    if (HasCells(node)) {
+      if (outputs[i].withheld()) continue;
       by_node[graph.values()[output].node] = outputs[i].rows();
     } else {
       by_row_set[row_set_of(node)] = outputs[i].rows();
     }
   }
   for (uint32_t i = 0; i < stage.nodes.size(); ++i) {
-    const auto own = by_node.find(stage.nodes[i]);
-    const auto shared =
-        by_row_set.find(row_set_of(graph.nodes()[stage.nodes[i]]));
-    if (own == by_node.end() && shared == by_row_set.end()) continue;
+    const Node& node = graph.nodes()[stage.nodes[i]];
+    const std::map<int, int64_t>& known = HasCells(node) ? by_node : by_row_set;
+    const auto rows =
+        known.find(HasCells(node) ? stage.nodes[i] : row_set_of(node));
+    if (rows == known.end()) continue;
     // A negative time stands for none.
     const auto [entry, is_new] = costs.try_emplace(i);
     if (is_new) entry->second.set_time_ns(-1);
     if (entry->second.has_rows()) continue;
-    entry->second.set_rows(own != by_node.end() ? own->second : shared->second);
+    entry->second.set_rows(rows->second);
   }
 }
 
@@ -268,7 +275,9 @@ void JobProfiler::Combined(ValueId value, const PooledOutput::Result& result) {
   v1::Profile::Step step =
       StepOf(graph().values()[value].node, v1::CONTROL_PROGRAM);
   step.set_time_ns(absl::ToInt64Nanoseconds(mark_ - start));
-  if (!IsFlags(graph().ProducerOf(value))) {
+  const Node& node = graph().ProducerOf(value);
+  // Of cells, the warning is that some were withheld.
+  if (!IsFlags(node) && (!HasCells(node) || result.warning.empty())) {
     step.set_rows(AddFigures(0, result.rows));
   }
   for (const Tensor& tensor : result.values) {

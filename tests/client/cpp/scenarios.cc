@@ -195,6 +195,24 @@ void Errors(const Session& session, const std::string& address) {
   Show("item", session.Compute(t.Count())->Item<double>().status());
 }
 
+void Debugging(const Session& session) {
+  const Array age = Table("visits").Column("age");
+  const Array total = Log(-age).Sum();  // @numerics
+  const absl::Status failure =
+      session.Compute(total, {.check_numerics = true}).status();
+  Show("numerics", failure);
+  const insitu::StackFrame frame = insitu::StackOf(failure).at(0);
+  Show("frame", Strings{frame.file + ":" + Py(frame.line), frame.function});
+  const auto plan = session.Explain({total}, {.stacks = true}).value();
+  Show("plan", Strings{plan.text, plan.dot, plan.trace});
+  insitu::RunReport report;
+  const auto profile =
+      session.Explain({total}, {.analyze = true, .run = {.report = &report}})
+          .value();
+  Show("profile", Strings{profile.text, profile.dot, profile.trace});
+  Show("rows", report.total_rows);
+}
+
 void Iteration(const Session& session) {
   const Array age = Table("visits").Column("age");
   Ints cached;
@@ -423,6 +441,7 @@ int main(int argc, char** argv) {
   if (scenario == "arrays") Arrays(session);
   if (scenario == "onnx_ops") OnnxOps(session);
   if (scenario == "errors") Errors(session, words.at(2));
+  if (scenario == "debugging") Debugging(session);
   if (scenario == "iteration") Iteration(session);
   if (scenario == "uploads") Uploads(session, words.at(3));
   if (scenario == "restart") Restart(session, words.at(3));

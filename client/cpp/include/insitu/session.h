@@ -21,6 +21,25 @@ namespace internal {
 class Executor;
 }  // namespace internal
 
+// Each field has an initialiser, so that leaving one out draws no warning.
+struct ExplainOptions {
+  // Runs the arrays as ComputeAll does, drops the results, and gives time, rows
+  // and bytes by stage, site and source line.
+  bool analyze = false;
+  // Adds each instruction's source, with its column and function. Not with
+  // `analyze`.
+  bool stacks = false;
+  RunOptions run = {};  // NOLINT(readability-redundant-member-init)
+};
+
+struct Explanation {
+  std::string text;
+  // The plan in Graphviz's DOT language.
+  std::string dot;
+  // With `analyze`, the job's timeline as JSON for Perfetto or Chrome.
+  std::string trace;
+};
+
 // Runs lazy values, and owns their uploads. Copies share one session, which
 // ends with the last of them. Thread-safe; every call blocks.
 //
@@ -98,6 +117,11 @@ class Session {
                               Line line = Line::current()) const;
   absl::StatusOr<Strings> ColumnsOf(const Table& table,
                                     Line line = Line::current()) const;
+
+  // The plan with its picture, or a job's profile.
+  absl::StatusOr<Explanation> Explain(const std::vector<Array>& arrays,
+                                      const ExplainOptions& options,
+                                      Line line = Line::current()) const;
 
   // Has an ONNX model checked, and reads its signature.
   absl::StatusOr<Model> LoadModel(const std::filesystem::path& file,

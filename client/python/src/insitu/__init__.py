@@ -14,7 +14,7 @@ from insitu import _functions  # noqa: F401
 from insitu._array import Array
 from insitu._cluster import LocalCluster
 from insitu._debugger import Debugger, debug
-from insitu._errors import DataError, Error, PlanError, PolicyError, UnavailableError
+from insitu._errors import DataError, Error, PlanError, PolicyError, RecordedAt, UnavailableError
 from insitu._lazy import compute
 from insitu._local_cluster import local_cluster
 from insitu._model import Model
@@ -46,6 +46,7 @@ __all__ = [
     "Model",
     "PlanError",
     "PolicyError",
+    "RecordedAt",
     "Session",
     "SparseTensor",
     "StackFrame",

@@ -175,8 +175,15 @@ class Coordinator:
         return run
 
     def explain(
-        self, output: Node, *, types_only: bool, stacks: bool = False
+        self,
+        output: Node,
+        *,
+        types_only: bool,
+        stacks: bool = False,
+        settings: Program | None = None,
     ) -> pb.ExplainResponse:
+        """`settings` is a program without instructions, which this fills in."""
+
         def ask(request: pb.ExplainRequest) -> pb.ExplainResponse:
             request.types_only = types_only
             request.stacks = stacks
@@ -185,12 +192,14 @@ class Coordinator:
                 raise _program_error(response.error, request.program)
             return response
 
-        draft = write_program([output], Program())
+        draft = write_program([output], settings or Program())
         return self._mending(draft, Deadline(None), pb.ExplainRequest, ask)
 
-    def profile(self, output: Node, decoder: Decoder, timeout: float | None) -> Profile:
+    def profile(
+        self, output: Node, decoder: Decoder, timeout: float | None, settings: Program
+    ) -> Profile:
         self.last_run = None
-        draft, deadline = write_program([output], Program()), Deadline(timeout)
+        draft, deadline = write_program([output], settings), Deadline(timeout)
 
         def attempt(request: pb.SubmitRequest) -> pb.RunReport:
             request.profile = True

@@ -16,7 +16,7 @@ from insitu._source import user_line
 from insitu._tensors import unpack_result
 from insitu._times import is_time, to_numbers
 from insitu.v1.coordinator_pb2 import OutputType
-from insitu.v1.program_pb2 import BREAKPOINT, Instruction, Sink
+from insitu.v1.program_pb2 import BREAKPOINT, Instruction, Program, Sink
 from insitu.v1.value_pb2 import Value
 
 PoolPath: TypeAlias = str | os.PathLike[str]
@@ -43,22 +43,30 @@ class Lazy:
         return compute(self, timeout=timeout, check_numerics=check_numerics)[0]
 
     def explain(
-        self, *, analyze: bool = False, stacks: bool = False, timeout: float | None = None
+        self,
+        *,
+        analyze: bool = False,
+        stacks: bool = False,
+        timeout: float | None = None,
+        check_numerics: bool = False,
     ) -> Explanation:
         """The typed and placed instructions, and what would leave each site. Runs nothing.
 
         `stacks` adds the calls that led to each instruction. With `analyze` it runs the program as
         `compute(timeout)` does, drops the result, and gives time, rows and bytes by stage, site
-        and source line.
+        and source line. `check_numerics` gives the plan that `compute` has with it.
         """
+        settings = Program(check_numerics=bool(check_numerics))
         if analyze:
             if stacks:
                 raise plan_error("explain takes either analyze or stacks")
-            profile = self._coordinator.profile(self._output, self._decode, timeout)
+            profile = self._coordinator.profile(self._output, self._decode, timeout, settings)
             return Explanation(profile.text, profile.dot, profile)
         if timeout is not None:
             raise plan_error("explain takes a timeout only with analyze=True")
-        plan = self._coordinator.explain(self._output, types_only=False, stacks=bool(stacks))
+        plan = self._coordinator.explain(
+            self._output, types_only=False, stacks=bool(stacks), settings=settings
+        )
         return Explanation(plan.text, plan.dot)
 
     def _decode(self, value: Value, chunks: Iterator[bytes]) -> Any:

@@ -6,9 +6,19 @@
 #include "absl/container/flat_hash_set.h"
 #include "common/base/errors.h"
 #include "common/ops/numerics_ops.h"
+#include "server/engine/non_finite.h"
 
 namespace insitu {
 namespace {
+
+// On rows, lowering writes a NaN for a missing cell. In the coordinator it does
+// for an undefined statistic, such as `nanvar` without degrees of freedom.
+bool IsUndefinedResult(const Graph& graph, const Node& node, ValueId input) {
+  const std::optional<Tensor>& literal = graph.values()[input].literal;
+  return literal && node.row_set == kNone &&
+         node.op->element_flow == ElementFlow::kElementwise &&
+         NonFiniteIn(*literal).nan;
+}
 
 // A reduction is judged in the coordinator, once it is pooled. That takes only
 // what its sharded inputs hold.
@@ -45,7 +55,10 @@ std::vector<CheckOperands> OutputsToCheck(const Graph& graph,
     CheckOperands& check = checks.emplace_back(
         CheckOperands{{output}, op.element_flow == ElementFlow::kElementwise});
     for (ValueId input : node.inputs) {
-      if (IsFloat(graph.type(input).dtype)) check.values.push_back(input);
+      if (IsFloat(graph.type(input).dtype) &&
+          !IsUndefinedResult(graph, node, input)) {
+        check.values.push_back(input);
+      }
     }
   }
   return checks;

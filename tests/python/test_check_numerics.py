@@ -36,7 +36,7 @@ def doses():
 @pytest.fixture(scope="module")
 def long():
     """A zero in its first rows, and a negative number in its last."""
-    values = np.ones(LONG)
+    values = np.full(LONG, 2.0)
     values[[5, -5]] = 0, -1
     return values
 
@@ -146,8 +146,11 @@ def test_ops_that_mark_cells_as_missing_pass(session):
 def test_an_infinite_cell_is_passed_on_until_it_gives_a_nan(session):
     wild = session.table("doses")["wild"]
     assert checked((wild * 2).sum()) == np.inf
-    assert verdict((wild * 0).sum()).startswith("multiply: ")
-    assert verdict((wild * 0 + 1).sum()) == "multiply: produced a NaN at south (check_numerics)"
+    # The NaN is the only term that is not zero, and a refusal comes first.
+    with pytest.raises(insitu.PolicyError, match="min_cell"):
+        checked((wild * 0).sum())
+    steep = np.where(session.table("doses")["id"] == 90, 0, 1)
+    assert verdict((wild * steep).sum()) == "multiply: produced a NaN at south (check_numerics)"
 
 
 def test_missing_cells_do_not_explain_the_nan_of_a_sum_that_skips_them(session):
@@ -164,6 +167,7 @@ def test_reductions_composite_ops_and_narrow_floats(session):
     assert "mean: its `divide` produced a NaN in the coordinator" in verdict(
         table[ids < 0]["dose"].mean()
     )
+    assert "nanvar: its `where` produced a NaN" in verdict(np.nanvar(table["gappy"], ddof=120))
     assert "astype: produced an infinity at south" in verdict(
         (ids * 600).astype(np.float16).astype(np.float64).sum()
     )

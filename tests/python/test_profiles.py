@@ -125,13 +125,13 @@ def test_public_data_has_exact_rows_and_bytes_by_line(session, visits):
     assert lines["seconds"].sum() == pytest.approx(steps["seconds"].sum())
 
     stages = profile.stages()
-    assert list(stages["kind"]) == ["plan", "site", "site", "site", "combine", "local"]
-    assert list(stages["stage"]) == [1, 2, 2, 2, 3, 4]
+    assert list(stages["kind"]) == ["plan", "local", "site", "site", "site", "combine", "local"]
+    assert list(stages["stage"]) == [1, 2, 3, 3, 3, 4, 5]
     assert list(at_sites(stages)["bytes_received"]) == [
         session.last_run.bytes_released[site] for site in SITES
     ]
     assert list(at_sites(stages)["bytes_sent"]) == [8, 8, 8]  # The 50.
-    assert stages["rows"][4] == sum(kept.values())
+    assert stages["rows"][5] == sum(kept.values())
     assert Path(logging).name in profile
 
 

@@ -13,7 +13,7 @@ from cli_support import cli, to
 from insitu import stats
 from insitu.v1 import coordinator_pb2 as pb
 from insitu.v1.program_pb2 import Program
-from support import identity_of, raw_channel
+from support import identity_of, lift, raw_channel
 
 
 def frames_here():
@@ -64,7 +64,7 @@ def test_errors_on_the_pool_and_of_procedures():
     with insitu.local_cluster({}, pool=1, pool_threshold_kb=1) as cluster:
         session = cluster.connect()
         rows = session.scatter(np.arange(1000))
-        value, expected = outer(lambda x: np.take(np.ones(3), x), rows)
+        value, expected = outer(lambda x: np.take(lift(session, np.ones(3)), x), rows)
         for error in map(error_of, (value.sum().compute, value.persist)):
             assert "pool-0" in str(error)
             assert without_columns(error.stack)[1:] == expected

@@ -1,5 +1,7 @@
 #include "server/coordinator/numerics_watch.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
 #include "common/ops/numerics_ops.h"
@@ -139,12 +141,16 @@ absl::Status NumericsWatch::CheckReduction(const Round& round,
   for (const auto& [site, held] : parts_[node.outputs[0]]) {
     if (is_nan ? held.nan : held.infinity) culprits.sites.insert(site);
   }
-  const bool is_of_sites = graph_.MovableRowsOf(node.row_set) == nullptr;
-  return Produced(node, is_nan,
-                  is_of_sites && culprits.sites.empty()
-                      ? "in the total of the sites' parts"
-                      : PlaceOf(round, node, culprits),
-                  culprits.sites);
+  std::string place = PlaceOf(round, node, culprits);
+  if (culprits.sites.empty() && graph_.MovableRowsOf(node.row_set) == nullptr) {
+    const bool is_masked =
+        std::ranges::any_of(round.stages, [&](const PlannedStage& stage) {
+          return stage.secure.contains(node.outputs[0]);
+        });
+    place = absl::StrCat(is_masked ? place + ", or " : "",
+                         "in the total of the sites' parts");
+  }
+  return Produced(node, is_nan, place, culprits.sites);
 }
 
 absl::Status NumericsWatch::CheckRound(const Round& round,

@@ -244,6 +244,7 @@ def test_secure_aggregation_hides_the_site(session):
     with pytest.raises(insitu.DataError, match="NaN at a site that secure aggregation") as caught:
         checked(np.nansum(np.log(table["dose"])))
     assert caught.value.sites == []
+    assert "hides, or in the total" in verdict((table["dose"] * 1e307).sum())
     assert checked(np.exp(table["dose"]).sum()) == np.exp(table["dose"]).sum().compute()
 
 

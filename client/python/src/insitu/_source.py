@@ -117,7 +117,7 @@ def _column_of(frame: FrameType) -> int:
     code = frame.f_code
     known = _columns.get(id(code))
     if known is None:
-        positions = getattr(code, "co_positions", tuple)()
+        positions = code.co_positions() if sys.version_info >= (3, 11) else ()
         columns = [0 if start is None else start + 1 for _, _, start, _ in positions]
         known = _remember(_columns, id(code), (columns, code))
     position = frame.f_lasti // 2

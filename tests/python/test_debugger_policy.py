@@ -36,6 +36,7 @@ def cluster(tmp_path_factory):
     frames = {"east": RARE[10:], "north": RARE[:0], "south": RARE}
     sites = merge_sites(write_doses(folder), write_sites(folder, "rare", frames, ".parquet"))
     for datasets in sites.values():
+        datasets["masked"] = {"path": datasets["doses"], "policy": {"secure_aggregation": True}}
         datasets["approved"] = {"path": datasets["doses"], "policy": APPROVED}
     with insitu.local_cluster(sites) as started:
         yield started
@@ -109,9 +110,10 @@ def test_each_inspection_is_in_the_sites_audit_log(cluster):
         assert results()[2:] == ["refused"]
 
 
-def test_secure_aggregation_gives_totals_alone(cluster):
-    with cluster.connect(secure_aggregation=True) as session, quiet_numpy():
-        debugger = insitu.debug(study(session).logged.breakpoint("nan").size)
+@pytest.mark.parametrize(("dataset", "asks"), [("doses", True), ("masked", False)])
+def test_secure_aggregation_gives_totals_alone(cluster, dataset, asks):
+    with cluster.connect(secure_aggregation=asks) as session, quiet_numpy():
+        debugger = insitu.debug(np.log(session.table(dataset)["dose"]).breakpoint("nan").size)
         assert debugger.pause.error is None
         seen = debugger.inspect()
         assert seen.total == pytest.approx(statistics_of(np.log(POOLED["dose"])))

@@ -88,7 +88,7 @@ class Inspector {
     if (!request_.rows_only()) {
       RETURN_IF_ERROR(AddStatistics(prober_, recording_, described_, result_));
     }
-    if (const absl::Status rows = AddRowsShown(); !rows.ok()) {
+    if (absl::Status rows = AddRowsShown(); !rows.ok()) {
       if (!IsAboutOneQuestion(rows)) return rows;
       result_.clear_rows();
       *result_.mutable_rows_error() = ToProto(rows);

@@ -83,13 +83,13 @@ class Interview {
   // All at once if it can: one pass, and one stage for an operator to approve.
   absl::StatusOr<Answers> Run(const Questions& questions, bool may_split) && {
     if (questions.empty()) return Answers();
-    const absl::Status outcome = Ask(questions);
+    absl::Status outcome = Ask(questions);
     if (!outcome.ok() && !IsAboutOneQuestion(outcome)) return outcome;
     const bool fails_each = absl::IsPermissionDenied(outcome) &&
                             DetailOf(outcome).rule != "min_cell";
     if (!outcome.ok() && !fails_each && may_split && questions.size() > 1) {
       for (const Question& question : questions) {
-        const absl::Status one = Ask({question});
+        absl::Status one = Ask({question});
         if (!one.ok() && !IsAboutOneQuestion(one)) return one;
       }
     }

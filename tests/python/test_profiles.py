@@ -310,6 +310,18 @@ def test_users_text_is_escaped(session, tmp_path):
     assert html.escape(shown) in bundle["text/html"]
 
 
+@pytest.mark.usefixtures("_graphviz")
+def test_a_job_with_a_breakpoint_is_drawn_profiled_and_checked(session):
+    age = session.table("visits")["age"]
+    watched = age.breakpoint(when="nan")  # It has none, so the job never pauses.
+    for plan in (watched.sum().explain(), watched.sum().explain(analyze=True)):
+        assert {lines[-1]: fill for lines, fill in boxes_in(plan).items()}[
+            "BREAKPOINT"
+        ] == "#fb9a99"
+    with pytest.raises(insitu.DataError, match="log: produced a NaN"):
+        np.log(-watched).sum().explain(analyze=True, check_numerics=True)
+
+
 def test_a_large_job_is_cut_short(session):
     x = session.table("public")["age"]
     for _ in range(3400):

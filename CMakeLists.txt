@@ -31,6 +31,7 @@ add_subdirectory(common)
 add_subdirectory(server)
 add_subdirectory(client/cpp)
 add_subdirectory(client/cli)
+include(cmake/cuda.cmake)
 
 if(INSITU_BUILD_TESTS)
   enable_testing()

@@ -1,5 +1,6 @@
 add_subdirectory(data)
 add_subdirectory(engine)
+add_subdirectory(engine/gpu)
 add_subdirectory(aggregation)
 add_subdirectory(catalogue)
 add_subdirectory(runtime)

@@ -37,6 +37,15 @@ insitu_test(insitu_cuda_host_test
                     server/engine/cuda/element_functions_test.cc)
 # These include no heavy header, so there is nothing to share.
 set_target_properties(insitu_cuda_host_test PROPERTIES UNITY_BUILD OFF)
+# A back end without a GPU, for tests/python/test_gpu.py.
+add_library(
+  insitu_host_device MODULE
+  server/engine/gpu/host_backend.cc server/engine/gpu/host_kernels.cc
+  ../server/engine/cuda/buffer_table.cc ../server/engine/cuda/tensor.cc)
+target_include_directories(insitu_host_device PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(insitu_host_device PRIVATE -O1 -Wall -Wextra -Werror)
+set_target_properties(insitu_host_device PROPERTIES UNITY_BUILD OFF)
+add_dependencies(insitu_tests insitu_host_device)
 insitu_test(
   insitu_daemons_test
   SOURCES server/coordinator/planner_test.cc

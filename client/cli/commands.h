@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "insitu/connect.h"
+#include "insitu/op.h"
 
 namespace insitu::cli {
 
@@ -55,6 +56,7 @@ struct JobOptions {
   std::vector<std::string> outputs;  // None means all.
   std::optional<double> timeout_seconds;
   std::optional<std::string> save;
+  sdk::Device device = sdk::Device::kAuto;  // For a coordinator's job.
 };
 
 absl::Status ModelList(const CommonOptions& common);

@@ -202,6 +202,17 @@ class CommandLine {
     AddList(command, "--exclude", "SITE", "Leave these sites out", exclude);
   }
 
+  static void AddDevice(CLI::App& command, sdk::Device& device) {
+    command
+        .add_option_function<std::string>(
+            "--device",
+            [&device](const std::string& name) {
+              device = name == "gpu" ? sdk::Device::kGpu : sdk::Device::kCpu;
+            },
+            "Compute there. Left out, each worker chooses")
+        ->check(CLI::IsMember({"cpu", "gpu"}));
+  }
+
   static void AddModelFiles(CLI::App& command,
                             std::vector<std::string>& files) {
     command
@@ -256,6 +267,7 @@ class CommandLine {
                      "Fail at the first instruction that produces a NaN or an "
                      "infinity");
     AddModelFiles(command, program_.models);
+    AddDevice(command, program_.job.device);
     AddProfileOptions(command, /*runs=*/name == "run");
     AddJobOptions(command);
     command.footer("Example: insitu " + name +
@@ -290,6 +302,7 @@ class CommandLine {
                 ParseSetting, stats_.settings);
     AddSiteOptions(stats, stats_.sites, stats_.exclude);
     AddModelFiles(stats, stats_.models);
+    AddDevice(stats, stats_.job.device);
     AddTimeout(stats, stats_.job.timeout_seconds);
     CLI::Option* dry_run =
         stats.add_flag("--dry-run", stats_.dry_run,

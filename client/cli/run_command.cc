@@ -71,6 +71,7 @@ class Submission {
   sdk::RunOptions Limits() const {
     sdk::RunOptions limits = {.stop = interrupt_.token()};
     limits.check_numerics = options_.check_numerics;
+    limits.device = options_.job.device;
     if (const auto& seconds = options_.job.timeout_seconds) {
       limits.timeout =
           std::max(absl::Seconds(*seconds) - (absl::Now() - start_),

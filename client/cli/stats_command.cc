@@ -90,7 +90,8 @@ absl::StatusOr<sdk::internal::JobResults> RunStatsJob(
     sdk::internal::Job job) {
   const Interrupt interrupt;
   ProgressLine line;
-  sdk::RunOptions limits = {.stop = interrupt.token()};
+  sdk::RunOptions limits = {.stop = interrupt.token(),
+                            .device = options.job.device};
   if (const auto& seconds = options.job.timeout_seconds) {
     limits.timeout = absl::Seconds(*seconds);
   }

@@ -11,7 +11,7 @@ target_include_directories(insitu_lazy PUBLIC include)
 insitu_library(
   insitu_client
   SOURCES rpc/connection.cc rpc/coordinator_client.cc rpc/holdings.cc
-          rpc/public_clients.cc rpc/worker_client.cc
+          rpc/job_options.cc rpc/public_clients.cc rpc/worker_client.cc
   PUBLIC insitu_lazy insitu_net)
 # A client waits for the network; optimising it harder only slows the build.
 target_compile_options(insitu_lazy PRIVATE -O1)

@@ -7,6 +7,7 @@ insitu_library(
           dial_in_service.cc
           dispatcher.cc
           explain.cc
+          gpu_report.cc
           job_status.cc
           manifest.cc
           membership.cc

@@ -3,6 +3,7 @@
 #include "common/base/errors.h"
 #include "common/base/resources.h"
 #include "common/config/config_file.h"
+#include "server/daemon/gpu_setup.h"
 #include "server/daemon/runtime_config.h"
 
 namespace insitu {
@@ -55,7 +56,7 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
   RETURN_IF_ERROR(root.CheckKeys(
       {"version", "identity", "plaintext", "plaintext_beyond_loopback",
        "listen", "advertise", "sites", "site_wait_seconds", "pause_seconds",
-       "model_timeout_seconds", "model_memory_mb", "pool_threshold_kb",
+       "model_timeout_seconds", "model_memory_mb", "gpu", "pool_threshold_kb",
        "gather_mb", "spill"}));
   CoordinatorConfig config;
   ASSIGN_OR_RETURN(config.network,
@@ -67,7 +68,8 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
   seconds = absl::ToInt64Seconds(config.pause_limit);
   RETURN_IF_ERROR(root["pause_seconds"].Read(seconds, 1, kMaxPauseSeconds));
   config.pause_limit = absl::Seconds(seconds);
-  ASSIGN_OR_RETURN(config.runtime, ReadRuntimeLimits(root));
+  ASSIGN_OR_RETURN(config.gpu, ReadGpuConfig(root));
+  ASSIGN_OR_RETURN(config.runtime, ReadRuntimeLimits(root, config.gpu));
   RETURN_IF_ERROR(ReadPoolKeys(root, config));
   ASSIGN_OR_RETURN(const std::vector<ConfigNode> sites,
                    root["sites"].Entries());

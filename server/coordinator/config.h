@@ -10,6 +10,7 @@
 #include "absl/time/time.h"
 #include "common/config/network_config.h"
 #include "server/coordinator/pass_planner.h"
+#include "server/engine/gpu/gpu_config.h"
 #include "server/runtime/runtime_limits.h"
 
 namespace insitu {
@@ -27,6 +28,7 @@ struct CoordinatorConfig {
   // How long a job may stay at a breakpoint without a command.
   absl::Duration pause_limit = absl::Minutes(10);
   RuntimeLimits runtime;
+  GpuConfig gpu;
   PoolLimits pool_limits;
   // For large scattered arrays.
   std::filesystem::path spill;

@@ -14,9 +14,13 @@
 
 namespace insitu {
 
+class Gpu;
 class JobProfiler;
 class Pool;
 struct PoolDataInfo;
+namespace v1 {
+class GpuUse;
+}  // namespace v1
 
 // Fails once a certificate has expired or been revoked. Cheap.
 using CertificateCheck = std::function<absl::Status()>;
@@ -43,6 +47,11 @@ struct JobContext {
       keep;
   JobProfiler* profiler = nullptr;  // Null unless the job is profiled.
   v1::Device device = v1::DEVICE_UNSPECIFIED;
+  Gpu* gpu = nullptr;  // The coordinator's own.
+  // If set, hears what the GPU of the pool worker did for each task that ends.
+  // Null stands for a worker that does not say.
+  std::function<absl::Status(const std::string& worker, const v1::GpuUse*)>
+      on_gpu_use;
 };
 
 }  // namespace insitu

@@ -45,6 +45,7 @@ JobRunner::JobRunner(const Surroundings& surroundings)
       clock_(surroundings.clock),
       runtime_(surroundings.runtime),
       sessions_(surroundings.sessions),
+      gpu_(config_.gpu),
       scheduler_({LowerAnyOp}),
       debugged_(scheduler_, config_.pause_limit,
                 std::bind_front(&JobRunner::Perform, this)),
@@ -62,9 +63,11 @@ JobContext JobRunner::ContextOf(const SessionId& session, const StopToken& stop,
           .models = runtime_.Factory({session.analyst}),
           .pool = &pool_,
           .pool_limits = config_.pool_limits,
-          .keep = [this, session](uint64_t id, PoolDataRef data) {
-            return sessions_.AddPoolData(session, id, std::move(data));
-          }};
+          .keep =
+              [this, session](uint64_t id, PoolDataRef data) {
+                return sessions_.AddPoolData(session, id, std::move(data));
+              },
+          .gpu = &gpu_};
 }
 
 absl::StatusOr<Constants> JobRunner::ConstantsOf(const SessionId& session,
@@ -102,6 +105,7 @@ absl::StatusOr<std::shared_ptr<Job>> JobRunner::Start(
     sessions_.FreeModel(session, id);
   JobContext context = ContextOf(session, job->stop, request.timeout_ms());
   context.check_analyst = std::move(check);
+  context.device = request.device();
   absl::Status status = constants.status();
   if (status.ok() && DebuggedJobs::MayPause(request)) {
     status = debugged_.Start(job, request, *constants, context);

@@ -12,6 +12,7 @@
 #include "server/coordinator/debug/debugged_jobs.h"
 #include "server/coordinator/scheduler.h"
 #include "server/coordinator/sessions.h"
+#include "server/engine/gpu/gpu.h"
 #include "server/runtime/runtime.h"
 
 namespace insitu {
@@ -65,6 +66,7 @@ class JobRunner {
   absl::Clock& clock_;
   Runtime& runtime_;
   Sessions& sessions_;
+  Gpu gpu_;
   Scheduler scheduler_;
   // Last, so that their threads end before the rest does.
   DebuggedJobs debugged_;

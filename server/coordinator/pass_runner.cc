@@ -7,8 +7,10 @@
 #include "common/ops/shape_rules.h"
 #include "common/program/diagnostics.h"
 #include "common/program/type_proto.h"
+#include "server/coordinator/gpu_report.h"
 #include "server/coordinator/pool/pool.h"
 #include "server/coordinator/profile/job_profiler.h"
+#include "server/daemon/gpu_setup.h"
 #include "server/engine/row_pass.h"
 
 namespace insitu {
@@ -94,7 +96,8 @@ class ArrayPartition final : public PartitionSource {
 
 // Does with each partition just what a pool worker would.
 absl::Status RunPassHere(const PlannedJob& job, const PlannedPass& pass,
-                         absl::Span<const Tensor> values, Pool::Merge merge) {
+                         absl::Span<const Tensor> values, v1::RunReport& report,
+                         Pool::Merge merge) {
   const Graph& graph = job.plan.program.graph;
   ASSIGN_OR_RETURN(const RowPass rows,
                    RowPass::Compile(graph, pass.stage.outputs));
@@ -102,12 +105,18 @@ absl::Status RunPassHere(const PlannedJob& job, const PlannedPass& pass,
   if (job.context.profiler != nullptr) {
     options.costs = &job.context.profiler->costs_here();
   }
+  // What is persisted must have the same bits wherever it is computed.
+  ASSIGN_OR_RETURN(
+      GpuRequest on_gpu,
+      GpuRequestFor(job.plan.sink ? v1::DEVICE_CPU : job.context.device));
   int64_t start = 0;
   for (int64_t length : pass.placement.partition_rows) {
     ArrayPartition partition(rows, values, start, length);
     start += length;
-    ASSIGN_OR_RETURN(std::vector<PassOutput> results,
-                     rows.Run(values, partition, options));
+    ASSIGN_OR_RETURN(
+        std::vector<PassOutput> results,
+        GpuOf(job.context)
+            .Run(rows, values, partition, length, options, on_gpu));
     std::vector<PartitionOutput> outputs;
     for (size_t i = 0; i < results.size(); ++i) {
       PartitionOutput& output = outputs.emplace_back(results[i].rows);
@@ -120,6 +129,10 @@ absl::Status RunPassHere(const PlannedJob& job, const PlannedPass& pass,
           JoinRows(graph.type(rows.outputs()[i]), results[i].blocks));
     }
     RETURN_IF_ERROR(merge(std::move(outputs)));
+  }
+  ReportGpuHere(job, pass.stage.nodes, on_gpu, report);
+  if (job.context.profiler != nullptr) {
+    job.context.profiler->RanOnGpuHere(on_gpu.nodes);
   }
   return absl::OkStatus();
 }
@@ -211,11 +224,16 @@ absl::StatusOr<std::vector<PooledOutput>> RunPass(
   absl::Status status;
   if (pass.placement.on_pool) {
     ASSIGN_OR_RETURN(Pool* const pool, PoolOf(job.context));
+    JobContext context = job.context;
+    context.on_gpu_use = [&](const std::string& worker, const v1::GpuUse* use) {
+      return ReportGpuOfWorker(job, pass.stage.nodes, worker, use, report);
+    };
     status = WithStackOfPass(
-        pool->Run(BindPass(job, pass, values), job.context, report, merge), job,
+        pool->Run(BindPass(job, pass, values), context, report, merge), job,
         pass);
   } else {
-    status = AtUsersLine(job.program, RunPassHere(job, pass, values, merge));
+    status =
+        AtUsersLine(job.program, RunPassHere(job, pass, values, report, merge));
   }
   RETURN_IF_ERROR(AtUsersLine(job.program, unmerged));
   RETURN_IF_ERROR(status);

@@ -9,12 +9,14 @@
 #include "common/base/errors.h"
 #include "common/program/diagnostics.h"
 #include "server/coordinator/column_names.h"
+#include "server/coordinator/gpu_report.h"
 #include "server/coordinator/numerics_watch.h"
 #include "server/coordinator/pass_runner.h"
 #include "server/coordinator/pooled_output.h"
 #include "server/coordinator/profile/job_profiler.h"
 #include "server/coordinator/run_report.h"
 #include "server/coordinator/stage_inputs.h"
+#include "server/daemon/gpu_setup.h"
 #include "server/engine/local_values.h"
 
 namespace insitu {
@@ -39,22 +41,20 @@ class PlanRunner {
 
   absl::StatusOr<std::vector<Value>> Run() {
     const PlannedJob job = {context_, plan_, program_, constants_};
+    RETURN_IF_ERROR(CheckDeviceOfJob(job));
     Dispatcher dispatcher(job);
     for (int number = 0; number < std::ssize(plan_.rounds); ++number) {
       const Round& round = plan_.rounds[number];
       for (NodeId node : round.local_nodes) {
         RETURN_IF_ERROR(context_.stop.Check());
-        RETURN_IF_ERROR(
-            AtUsersLine(program_, RunLocalNode(graph_, graph_.nodes()[node],
-                                               values_, &context_.stop)));
-        if (profiler_ != nullptr) profiler_->RanLocal(node, values_);
+        RETURN_IF_ERROR(RunHere(job, node));
         RETURN_IF_ERROR(numerics_.CheckLocal(graph_.nodes()[node], values_));
         Used(graph_.nodes()[node].inputs);
       }
       if (round.ReachesWorkers()) report_.set_rounds(report_.rounds() + 1);
       // Sites first, so that a refusal comes before a long pass.
       if (!round.stages.empty()) {
-        RETURN_IF_ERROR(RunAtSites(number, dispatcher));
+        RETURN_IF_ERROR(RunAtSites(job, number, dispatcher));
       }
       for (const PlannedPass& pass : round.passes) {
         ASSIGN_OR_RETURN(std::vector<PooledOutput> totals,
@@ -72,6 +72,7 @@ class PlanRunner {
       if (profiler_ != nullptr && results.ok()) profiler_->RanPass(*plan_.sink);
       return results;
     }
+    WarnIfGpuWasIdle(job, report_);
     return plan_.program.Assemble(values_, constants_);
   }
 
@@ -81,7 +82,20 @@ class PlanRunner {
   }
 
  private:
-  absl::Status RunAtSites(int round, Dispatcher& dispatcher) {
+  absl::Status RunHere(const PlannedJob& job, NodeId node) {
+    ASSIGN_OR_RETURN(GpuRequest on_gpu, GpuRequestFor(context_.device));
+    RETURN_IF_ERROR(AtUsersLine(
+        program_, GpuOf(context_).RunLocal(graph_, graph_.nodes()[node],
+                                           values_, &context_.stop, on_gpu)));
+    ReportGpuHere(job, {node}, on_gpu, report_);
+    if (profiler_ != nullptr) {
+      profiler_->RanLocal(node, values_, !on_gpu.nodes.empty());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status RunAtSites(const PlannedJob& job, int round,
+                          Dispatcher& dispatcher) {
     const absl::StatusOr<Replies> replies =
         dispatcher.RunRound({round, values_});
     if (!replies.ok()) {
@@ -95,6 +109,14 @@ class PlanRunner {
       return AwaitsApproval(*replies)
                  ? ProposeFrom(round + 1, dispatcher, error)
                  : std::move(error);
+    }
+    for (const auto& [site, reply] : *replies) {
+      const v1::StageResult& result = reply.envelope.message.stage_result();
+      RETURN_IF_ERROR(WithDetail(
+          ReportGpuOfWorker(job, reply.stage->nodes, site,
+                            result.has_gpu() ? &result.gpu() : nullptr,
+                            report_),
+          {.sites = {site}}));
     }
     if (profiler_ != nullptr) profiler_->RanAtSites(*replies);
     RETURN_IF_ERROR(Combine(*replies));

@@ -1,6 +1,7 @@
 #include "server/coordinator/run_report.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace insitu {
 namespace {
@@ -29,9 +30,32 @@ v1::PoolWorkerReport& ReportOfPoolWorker(const std::string& name,
   return EntryNamed(name, *report.mutable_pool());
 }
 
+void AddGpuInstruction(const v1::GpuInstruction& ran, v1::RunReport& report) {
+  constexpr int kMostInstructions = 1000;
+  auto key_of = [](const v1::GpuInstruction& each) {
+    return std::make_tuple(each.id(), each.op(), each.line());
+  };
+  auto& listed = *report.mutable_gpu();
+  const auto found = std::ranges::lower_bound(listed, key_of(ran), {}, key_of);
+  if (found != listed.end() && key_of(*found) == key_of(ran)) {
+    auto& workers = *found->mutable_workers();
+    for (const std::string& worker : ran.workers()) {
+      if (std::ranges::count(workers, worker) == 0) found->add_workers(worker);
+    }
+    std::ranges::sort(workers);
+  } else if (listed.size() < kMostInstructions) {
+    const auto position = found - listed.begin();
+    *listed.Add() = ran;
+    std::rotate(listed.pointer_begin() + position, listed.pointer_end() - 1,
+                listed.pointer_end());
+  }
+}
+
 void AddTraffic(const v1::RunReport& part, v1::RunReport& total) {
   total.set_rounds(total.rounds() + part.rounds());
   if (part.secure_aggregation()) total.set_secure_aggregation(true);
+  for (const v1::GpuInstruction& ran : part.gpu())
+    AddGpuInstruction(ran, total);
   for (const v1::SiteReport& site : part.sites()) {
     v1::SiteReport& sum = ReportOfSite(site.name(), total);
     sum.set_bytes_released(sum.bytes_released() + site.bytes_released());

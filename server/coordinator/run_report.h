@@ -22,6 +22,9 @@ void AddRows(const v1::RunReport& part, v1::RunReport& total);
 // about the old file.
 void ForgetRows(v1::RunReport& report);
 
+// Merges it with an entry for the same instruction. The list is bounded.
+void AddGpuInstruction(const v1::GpuInstruction& ran, v1::RunReport& report);
+
 }  // namespace insitu
 
 #endif  // SERVER_COORDINATOR_RUN_REPORT_H_

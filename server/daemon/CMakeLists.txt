@@ -6,8 +6,9 @@ insitu_library(
           daemon_main.cc
           dial_failure.cc
           dialling.cc
+          gpu_setup.cc
           relay_frames.cc
-  PUBLIC insitu_config
+  PUBLIC insitu_config insitu_gpu
   PRIVATE CLI11::CLI11 absl::log_initialize absl::log_sink_registry)
 # It does no work for each byte or row, and CLI11 is slow to optimise.
 target_compile_options(insitu_daemon PRIVATE -O0)

@@ -35,8 +35,10 @@ int64_t ChooseBlockRows(int64_t row_bytes, int64_t scale) {
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(rows)));
 }
 
-absl::Status MergeInto(std::vector<PassOutput>& totals,
-                       std::vector<PassOutput> later) {
+}  // namespace
+
+absl::Status MergeOutputs(std::vector<PassOutput>& totals,
+                          std::vector<PassOutput> later) {
   for (size_t i = 0; i < totals.size(); ++i) {
     PassOutput& total = totals[i];
     total.rows += later[i].rows;
@@ -53,8 +55,6 @@ absl::Status MergeInto(std::vector<PassOutput>& totals,
   }
   return absl::OkStatus();
 }
-
-}  // namespace
 
 // Partitions in flight, oldest first. Its destructor waits for them, since they
 // borrow from the caller's stack.
@@ -235,7 +235,13 @@ absl::StatusOr<RowPass::Outputs> RowPass::RunPartition(
 absl::StatusOr<std::vector<PassOutput>> RowPass::Run(
     absl::Span<const Tensor> locals, PartitionSource& source,
     const PassOptions& options) const {
-  ASSIGN_OR_RETURN(Outputs totals, EmptyOutputs(options));
+  ASSIGN_OR_RETURN(Outputs none, EmptyOutputs(options));
+  return Resume(std::move(none), locals, source, options);
+}
+
+absl::StatusOr<RowPass::Outputs> RowPass::Resume(
+    Outputs totals, absl::Span<const Tensor> locals, PartitionSource& source,
+    const PassOptions& options) const {
   Pipeline pipeline(options.pool);
   PassCosts::Stopwatch stopwatch(options.costs);
   // All leaves are read together, so the first takes the time.
@@ -249,7 +255,7 @@ absl::StatusOr<std::vector<PassOutput>> RowPass::Run(
   for (bool is_first = true; next || !pipeline.empty(); is_first = false) {
     if (!next || pipeline.full()) {
       ASSIGN_OR_RETURN(Outputs oldest, pipeline.Pop());
-      RETURN_IF_ERROR(MergeInto(totals, std::move(oldest)));
+      RETURN_IF_ERROR(MergeOutputs(totals, std::move(oldest)));
       continue;
     }
     Partition partition = *std::move(next);

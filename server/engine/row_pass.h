@@ -17,7 +17,6 @@
 
 namespace insitu {
 
-class DevicePass;
 class PassCosts;
 
 // What a pass found for one of its outputs.
@@ -38,8 +37,6 @@ struct PassOptions {
   const StopToken* stop = nullptr;
   // If set, the pass adds what each of its nodes took.
   PassCosts* costs = nullptr;
-  // If set, each partition is offered to it first.
-  DevicePass* device = nullptr;
 };
 
 // Computes values from the rows of one source in a single pass. Each block of
@@ -50,6 +47,15 @@ struct PassOptions {
 // the result's bits do not depend on the threads. Immutable, so thread-safe.
 class RowPass {
  public:
+  using Outputs = std::vector<PassOutput>;
+  struct Step {
+    const Node* node = nullptr;
+    int read = kNone;    // Position in leaves(), if it is one.
+    int output = kNone;  // Position in outputs(), if it reduces.
+    // Values that no later step needs. Their memory is reused while still hot.
+    std::vector<ValueId> releases;
+  };
+
   // `outputs` are sharded or partial values of one source. `graph` must outlive
   // the pass. Unless `block_rows` is given, it follows from the widest value.
   static absl::StatusOr<RowPass> Compile(
@@ -73,25 +79,26 @@ class RowPass {
                                               PartitionSource& source,
                                               const PassOptions& options) const;
 
+  // The rest is for running the first rows elsewhere, as on a GPU.
+  const std::vector<Step>& steps() const { return steps_; }
+  absl::StatusOr<Outputs> EmptyOutputs(const PassOptions& options) const;
+  // For a step that is not a leaf, on one block. `values` is by ValueId.
+  absl::Status RunStep(const Step& step, std::vector<Tensor>& values,
+                       Outputs& outputs, const StopToken* stop) const;
+  // As Run, after the rows that gave `totals`.
+  absl::StatusOr<Outputs> Resume(Outputs totals,
+                                 absl::Span<const Tensor> locals,
+                                 PartitionSource& source,
+                                 const PassOptions& options) const;
+
  private:
-  using Outputs = std::vector<PassOutput>;
-  struct Step {
-    const Node* node = nullptr;
-    int read = kNone;    // Position in leaves_, if it is one.
-    int output = kNone;  // Position in outputs_, if it reduces.
-    // Values that no later step needs. Their memory is reused while still hot.
-    std::vector<ValueId> releases;
-  };
   class Pipeline;
 
   RowPass() = default;
 
-  absl::StatusOr<Outputs> EmptyOutputs(const PassOptions& options) const;
   absl::StatusOr<Outputs> RunPartition(absl::Span<const Tensor> locals,
                                        const Partition& partition,
                                        const PassOptions& options) const;
-  absl::Status RunStep(const Step& step, std::vector<Tensor>& values,
-                       Outputs& outputs, const StopToken* stop) const;
 
   const Graph* graph_ = nullptr;
   std::vector<ValueId> outputs_;
@@ -100,6 +107,10 @@ class RowPass {
   const Node* first_model_ = nullptr;
   int64_t block_rows_ = 0;
 };
+
+// Adds the outputs of the rows that follow those of `totals`.
+absl::Status MergeOutputs(std::vector<PassOutput>& totals,
+                          std::vector<PassOutput> later);
 
 // Joins the blocks, or the sites' parts, of a sharded value of this type.
 absl::StatusOr<Tensor> JoinRows(const TensorType& type,

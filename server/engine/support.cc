@@ -109,6 +109,23 @@ absl::Status SupportCounters::Count(absl::Span<const Tensor> inputs) {
   return absl::OkStatus();
 }
 
+absl::Status SupportCounters::CountWith(CountBlock count) {
+  for (Counter& counter : counters_) {
+    if (counter.open.empty()) continue;
+    ASSIGN_OR_RETURN(const Tensor added,
+                     count(counter.test, counter.operand, threshold_));
+    if (added.size() != std::ssize(counter.counts)) {
+      return absl::InternalError("a support count has the wrong length");
+    }
+    std::erase_if(counter.open, [&](int64_t column) {
+      int64_t& total = counter.counts[column];
+      total = std::min(total + added.data<int64_t>()[column], threshold_);
+      return total == threshold_;
+    });
+  }
+  return absl::OkStatus();
+}
+
 void SupportCounters::Merge(const SupportCounters& other) {
   for (size_t i = 0; i < counters_.size(); ++i) {
     std::ranges::transform(counters_[i].counts, other.counters_[i].counts,

@@ -40,8 +40,11 @@ FileDescriptor AboveChildsNumbers(const FileDescriptor& file) {
 std::vector<char*> ChildEnvironment() {
   std::vector<char*> kept;
   for (char** variable = environ; *variable != nullptr; ++variable) {
-    if (absl::StartsWith(*variable, "LD_LIBRARY_PATH="))
-      kept.push_back(*variable);
+    // The last two decide which GPU a number means.
+    for (const char* name :
+         {"LD_LIBRARY_PATH=", "CUDA_VISIBLE_DEVICES=", "CUDA_DEVICE_ORDER="}) {
+      if (absl::StartsWith(*variable, name)) kept.push_back(*variable);
+    }
   }
   kept.push_back(nullptr);
   return kept;
@@ -49,12 +52,14 @@ std::vector<char*> ChildEnvironment() {
 
 absl::StatusOr<pid_t> Spawn(const FileDescriptor& socket,
                             const FileDescriptor& memory,
-                            int64_t memory_bytes) {
+                            const RuntimeLimits& limits) {
   std::error_code error;
   std::string program = std::filesystem::read_symlink("/proc/self/exe", error)
                             .replace_filename(kProgramName);
-  std::string limit = absl::StrCat(memory_bytes);
-  const std::array<char*, 3> arguments = {program.data(), limit.data(),
+  std::string limit = absl::StrCat(limits.memory_bytes);
+  std::string gpu = absl::StrCat(limits.gpu);
+  const std::array<char*, 4> arguments = {program.data(), limit.data(),
+                                          limits.gpu < 0 ? nullptr : gpu.data(),
                                           nullptr};
   const FileDescriptor socket_copy = AboveChildsNumbers(socket);
   const FileDescriptor memory_copy = AboveChildsNumbers(memory);
@@ -93,7 +98,7 @@ absl::StatusOr<std::unique_ptr<RuntimeProcess>> RuntimeProcess::Start(
       fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK) != 0) {
     return StartError(errno, "memfd_create");
   }
-  ASSIGN_OR_RETURN(const pid_t pid, Spawn(theirs, memory, limits.memory_bytes));
+  ASSIGN_OR_RETURN(const pid_t pid, Spawn(theirs, memory, limits));
   return std::unique_ptr<RuntimeProcess>(
       new RuntimeProcess(pid, std::move(ours), std::move(memory), limits));
 }

@@ -14,7 +14,6 @@ struct RuntimeLimits {
   int64_t memory_bytes = AvailableMemoryBytes() / 4;
   // The CUDA device for models, if ONNX Runtime can use one; -1 for none.
   int gpu = -1;
-  int64_t gpu_memory_bytes = 0;
 };
 
 }  // namespace insitu

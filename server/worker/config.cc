@@ -4,6 +4,7 @@
 #include "common/base/resources.h"
 #include "common/config/config_file.h"
 #include "common/config/state_folder.h"
+#include "server/daemon/gpu_setup.h"
 #include "server/daemon/runtime_config.h"
 #include "server/worker/dataset_config.h"
 #include "server/worker/policy_config.h"
@@ -38,6 +39,7 @@ absl::StatusOr<WorkerConfig> WorkerConfig::Load(
                                   "model_store_mb",
                                   "model_timeout_seconds",
                                   "model_memory_mb",
+                                  "gpu",
                                   "policy",
                                   "datasets",
                                   "pool"}));
@@ -70,7 +72,8 @@ absl::StatusOr<WorkerConfig> WorkerConfig::Load(
   int64_t store_mb = kDefaultModelStoreMegabytes;
   RETURN_IF_ERROR(root["model_store_mb"].Read(store_mb, 0, kMaxCount));
   config.model_store_bytes = store_mb * kMegabyte;
-  ASSIGN_OR_RETURN(config.runtime, ReadRuntimeLimits(root));
+  ASSIGN_OR_RETURN(config.gpu, ReadGpuConfig(root));
+  ASSIGN_OR_RETURN(config.runtime, ReadRuntimeLimits(root, config.gpu));
 
   ASSIGN_OR_RETURN(config.policy, ReadPolicy(root, root["policy"], Policy()));
   ASSIGN_OR_RETURN(config.datasets, ReadDatasets(root, config.policy));

@@ -4,20 +4,17 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
-#include <memory>
 #include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "common/config/network_config.h"
 #include "server/data/dataset.h"
+#include "server/engine/gpu/gpu_config.h"
 #include "server/runtime/runtime_limits.h"
-#include "server/worker/gpu_config.h"
 #include "server/worker/policy.h"
 
 namespace insitu {
-
-class WorkerGpu;
 
 struct DatasetConfig {
   DatasetOptions options;
@@ -40,9 +37,7 @@ struct WorkerConfig {
   std::map<std::string, DatasetConfig> datasets;
   // For a pool worker, the block that PoolConfig reads.
   std::optional<ConfigNode> pool;
-  std::optional<GpuConfig> gpu_config;
-  // Not from the file: OpenGpu sets it. Null if no device is enabled.
-  std::shared_ptr<WorkerGpu> gpu;
+  GpuConfig gpu;
 };
 
 }  // namespace insitu

@@ -5,6 +5,7 @@
 #include "common/approvals/approval_hash.h"
 #include "common/base/errors.h"
 #include "common/net/link.h"
+#include "server/daemon/gpu_setup.h"
 #include "server/engine/local_values.h"
 #include "server/worker/profile_gate.h"
 #include "server/worker/stage_outline.h"
@@ -55,6 +56,8 @@ Site::Site(const WorkerConfig& config)
       aggregator_(config.name, config.network.security.identity),
       approvals_(config.state),
       datasets_(config.datasets),
+      // A pool worker has a Site only for direct calls.
+      gpu_(config.pool ? GpuConfig() : config.gpu),
       inputs_(InputCache::Create(config.cache_bytes)),
       store_(config.state / "models", config.model_store_bytes),
       runtime_(config.runtime, config.threads),
@@ -198,7 +201,7 @@ absl::StatusOr<Strings> Site::AdmitModels(const v1::RunStage& request,
 
 absl::StatusOr<std::vector<Release>> Site::RunStage(
     const v1::RunStage& request, absl::Span<const Tensor> inputs,
-    const StopToken& stop, v1::StageCosts& costs) {
+    const StopToken& stop, v1::StageResult& notes) {
   ASSIGN_OR_RETURN(OpenDatasets datasets, Admit(request, inputs, stop));
   if (request.propose()) return std::vector<Release>();
   ASSIGN_OR_RETURN(const std::shared_ptr<const CompiledStage> stage,
@@ -222,17 +225,19 @@ absl::StatusOr<std::vector<Release>> Site::RunStage(
   const std::vector<Tensor> locals = BindValues(stage->graph, inputs);
   std::vector<Release> releases(stage->output_count);
   PassCosts measured;
+  ASSIGN_OR_RETURN(GpuRequest on_gpu, GpuRequestFor(request.device()));
   for (const CompiledStage::Pass& pass : stage->passes) {
     const OpenDataset& dataset = datasets[pass.dataset];
     ASSIGN_OR_RETURN(const std::unique_ptr<PartitionSource> source,
                      inputs_->Read(dataset.data, pass.rows.reads()));
     ASSIGN_OR_RETURN(
         std::vector<PassOutput> results,
-        pass.rows.Run(locals, *source,
-                      {.support_threshold = SupportThreshold(dataset.policy),
-                       .pool = &partitions_,
-                       .stop = &stop,
-                       .costs = request.profile() ? &measured : nullptr}));
+        gpu_.Run(pass.rows, locals, *source, dataset.data->rows(),
+                 {.support_threshold = SupportThreshold(dataset.policy),
+                  .pool = &partitions_,
+                  .stop = &stop,
+                  .costs = request.profile() ? &measured : nullptr},
+                 on_gpu));
     for (size_t i = 0; i < results.size(); ++i) {
       ASSIGN_OR_RETURN(const Release release,
                        Gate(stage->graph, pass.rows.outputs()[i],
@@ -245,8 +250,13 @@ absl::StatusOr<std::vector<Release>> Site::RunStage(
     RETURN_IF_ERROR(CheckMasked(release, datasets[release.dataset].policy));
   }
   if (request.profile()) {
-    costs = GateCosts(*stage, datasets, releases, measured.Take());
+    *notes.mutable_costs() =
+        GateCosts(*stage, datasets, releases, measured.Take());
   }
+  // The choice by size would tell of the rows that masks hide.
+  *notes.mutable_gpu() = std::ranges::any_of(releases, &Release::masked)
+                             ? v1::GpuUse()
+                             : GpuUseOf(on_gpu);
   return releases;
 }
 

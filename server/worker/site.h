@@ -13,6 +13,7 @@
 #include "insitu/v1/link.pb.h"
 #include "server/daemon/call_quota.h"
 #include "server/data/input_cache.h"
+#include "server/engine/gpu/gpu.h"
 #include "server/runtime/runtime.h"
 #include "server/worker/aggregator.h"
 #include "server/worker/approval_desk.h"
@@ -61,11 +62,11 @@ class Site {
 
   // Checks, runs and gates a stage: all of its outputs leave, or none. Blocks.
   // A proposal runs nothing, and has no outputs even if it is not refused.
-  // If the request asks for a profile, `costs` gets what may leave of it.
+  // `notes` gets what may leave of the profile, and of the GPU's part.
   absl::StatusOr<std::vector<Release>> RunStage(const v1::RunStage& request,
                                                 absl::Span<const Tensor> inputs,
                                                 const StopToken& stop,
-                                                v1::StageCosts& costs);
+                                                v1::StageResult& notes);
 
  private:
   absl::StatusOr<OpenDatasets> OpenDatasetsOf(const v1::RunStage& request);
@@ -87,7 +88,7 @@ class Site {
   Aggregator aggregator_;
   ApprovalDesk approvals_;
   DatasetRegistry datasets_;
-  std::shared_ptr<WorkerGpu> gpu_;  // May be null.
+  Gpu gpu_;
   const std::unique_ptr<InputCache> inputs_;
   ModelStore store_;
   Runtime runtime_;

@@ -79,9 +79,9 @@ Envelope AnswerStage(Site& site, const v1::RunStage& request,
     return recorded.ok() ? RequestForModels(request.key(), *missing)
                          : FailureOf(request.key(), recorded);
   }
-  v1::StageCosts costs;
+  v1::StageResult notes;
   absl::StatusOr<std::vector<Release>> releases =
-      missing.ok() ? site.RunStage(request, values.inputs, stop, costs)
+      missing.ok() ? site.RunStage(request, values.inputs, stop, notes)
                    : missing.status();
   if (absl::IsPermissionDenied(releases.status())) {
     LOG(INFO) << "refused step " << request.key().step() << " of job "
@@ -89,12 +89,10 @@ Envelope AnswerStage(Site& site, const v1::RunStage& request,
               << ")";
   }
   if (site.audit().is_on()) {
-    releases = Recorded(std::move(releases), costs, entry);
+    releases = Recorded(std::move(releases), notes.costs(), entry);
   }
   Envelope answer = ResultOf(request.key(), releases);
-  if (releases.ok() && request.profile()) {
-    *answer.message.mutable_stage_result()->mutable_costs() = std::move(costs);
-  }
+  if (releases.ok()) answer.message.mutable_stage_result()->MergeFrom(notes);
   return answer;
 }
 

@@ -321,6 +321,12 @@ RunReport ToPublic(const v1::RunReport& report) {
   for (const v1::PoolWorkerReport& worker : report.pool()) {
     read.pool.push_back({worker.name(), worker.partitions()});
   }
+  for (const v1::GpuInstruction& ran : report.gpu()) {
+    read.gpu.push_back({ran.id(),
+                        ran.op(),
+                        ran.line(),
+                        {ran.workers().begin(), ran.workers().end()}});
+  }
   return read;
 }
 

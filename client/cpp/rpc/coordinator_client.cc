@@ -13,6 +13,7 @@
 #include "client/cpp/lazy/conversions.h"
 #include "client/cpp/rpc/connection.h"
 #include "client/cpp/rpc/holdings.h"
+#include "client/cpp/rpc/job_options.h"
 #include "common/net/value_streams.h"
 #include "common/program/diagnostics.h"
 #include "insitu/v1/coordinator.grpc.pb.h"
@@ -288,15 +289,11 @@ class GrpcCoordinator final : public CoordinatorClient {
     v1::SubmitRequest request;
     request.set_session(session_);
     request.set_job(absl::StrCat(++last_id_));
-    if (job.procedure) *request.mutable_procedure() = *job.procedure;
-    request.set_profile(job.profile);
     if (options.on_progress == nullptr)
       request.set_wait_ms(absl::ToInt64Milliseconds(kSubmitWait));
     ASSIGN_OR_RETURN(*request.mutable_program(),
                      Prepare(job, has_timeout, limits));
-    if (options.check_numerics) {
-      request.mutable_program()->set_check_numerics(true);
-    }
+    WriteJobOptions(job, options, request);
     if (has_timeout) request.set_timeout_ms(RemainingMs(limits));
     holdings_.TakeFrees(request);
     limits.deadline += kGrace;
@@ -311,14 +308,7 @@ class GrpcCoordinator final : public CoordinatorClient {
     if (status.state() != v1::JOB_STATE_SUCCEEDED) {
       return FromProto(status.error());
     }
-    if (request.program().check_numerics() &&
-        !status.report().checked_numerics()) {
-      return absl::UnimplementedError(
-          "the coordinator does not know check_numerics; upgrade it");
-    }
-    if (job.profile && !status.report().has_profile()) {
-      return absl::UnimplementedError("the coordinator is too old to profile");
-    }
+    RETURN_IF_ERROR(CheckOptionsWereKnown(request, status.report()));
     return JobResults{*std::move(values), std::move(*status.mutable_report())};
   }
 

@@ -130,6 +130,7 @@ absl::Status RunningTasks::Send(PoolMember& member, size_t task, Try& running) {
                    running.attempt->Next());
   if (!request) return absl::OkStatus();
   request->proto.set_analyst(context_.analyst);
+  request->proto.set_device(context_.device);
   // A second late, so that the job's own timeout is the one that is reported.
   request->proto.set_deadline_ms(
       absl::ToInt64Milliseconds(absl::Seconds(1) + (context_.stop.deadline() -
@@ -203,6 +204,11 @@ absl::Status RunningTasks::Handle(Mailbox::Letter letter) {
     report.set_recomputed(report.recomputed() + 1);
   }
   if (progress != TaskAttempt::Progress::kDone) return absl::OkStatus();
+  if (context_.on_gpu_use) {
+    const internal::PoolReply& reply = letter.reply->proto;
+    RETURN_IF_ERROR(context_.on_gpu_use(
+        seat.member->name(), reply.has_gpu() ? &reply.gpu() : nullptr));
+  }
   report.set_partitions(report.partitions() + 1);
   if (running.is_stolen) report.set_stolen(report.stolen() + 1);
   if (durations_.size() < kDurationsKept) durations_.emplace_back();

@@ -198,9 +198,11 @@ void JobProfiler::AddSteps(const PlannedStage& planned,
   }
 }
 
-void JobProfiler::RanLocal(NodeId node, absl::Span<const Tensor> values) {
+void JobProfiler::RanLocal(NodeId node, absl::Span<const Tensor> values,
+                           bool on_gpu) {
   const absl::Time start = Lap();
-  v1::Profile::Step step = StepOf(node, v1::CONTROL_PROGRAM);
+  v1::Profile::Step step = StepOf(node, on_gpu ? v1::GPU : v1::CONTROL_PROGRAM);
+  if (on_gpu) runs_[{nullptr, node}].gpu_places.push_back(PlaceText(""));
   step.set_time_ns(absl::ToInt64Nanoseconds(mark_ - start));
   for (ValueId output : graph().nodes()[node].outputs) {
     step.set_bytes(step.bytes() + WireBytes(values[output]));
@@ -241,7 +243,9 @@ void JobProfiler::RanPass(const PlannedPass& pass) {
     NodeCosts measured = costs_here_.Take();
     Report report;
     for (uint32_t i = 0; i < pass.stage.nodes.size(); ++i) {
-      const NodeCost cost = measured[&graph().nodes()[pass.stage.nodes[i]]];
+      const Node* node = &graph().nodes()[pass.stage.nodes[i]];
+      if (on_gpu_here_.erase(node) > 0) report.on_gpu.insert(i);
+      const NodeCost cost = measured[node];
       report.costs[i].set_time_ns(cost.time_ns);
       report.costs[i].set_rows(cost.rows);
     }

@@ -32,7 +32,7 @@ class JobProfiler {
   void EndPlan();
 
   // `values` has an entry for each of the graph's.
-  void RanLocal(NodeId node, absl::Span<const Tensor> values);
+  void RanLocal(NodeId node, absl::Span<const Tensor> values, bool on_gpu);
   // For a round that no site refused.
   void RanAtSites(const std::map<std::string, SiteReply>& replies);
   void RanPass(const PlannedPass& pass);
@@ -41,6 +41,9 @@ class JobProfiler {
   // Where a pass leaves its costs for RanPass.
   PassCosts& costs_here() { return costs_here_; }
   PoolCosts& costs_on_pool() { return costs_on_pool_; }
+  void RanOnGpuHere(const std::set<const Node*>& nodes) {
+    on_gpu_here_ = nodes;
+  }
 
   v1::Profile Finish() &&;
 
@@ -72,6 +75,7 @@ class JobProfiler {
   NodeRuns runs_;
   PassCosts costs_here_;
   PoolCosts costs_on_pool_;
+  std::set<const Node*> on_gpu_here_;
   v1::Profile profile_;
   v1::Profile::Stage unlisted_;  // Takes the stages beyond the limit.
   uint32_t number_ = 0;

@@ -5,6 +5,7 @@ find_package(re2 CONFIG REQUIRED)
 insitu_program(
   insitu-runtime
   SOURCES array_session.cc
+          cuda_provider.cc
           exceptions.cc
           extreme_ops.cc
           float64_ops.cc
@@ -24,5 +25,5 @@ get_target_property(ort_include onnxruntime::onnxruntime INTERFACE_INCLUDE_DIREC
 target_include_directories(insitu-runtime SYSTEM PRIVATE ${ort_include}/core/session)
 # It starts again after every model that is stopped, and makes no RPC.
 target_link_options(insitu-runtime PRIVATE LINKER:--as-needed)
-set_target_properties(insitu-runtime PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
+set_target_properties(insitu-runtime PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
 target_link_options(insitu-runtime PRIVATE LINKER:--export-dynamic-symbol=posix_memalign)

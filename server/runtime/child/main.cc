@@ -1,5 +1,5 @@
-// insitu-runtime MEMORY_BYTES: the process in which a daemon runs ONNX Runtime.
-// It ends when the daemon closes its socket, or kills it.
+// insitu-runtime MEMORY_BYTES [GPU]: the process in which a daemon runs ONNX
+// Runtime. It ends when the daemon closes its socket, or kills it.
 #include <malloc.h>
 #include <poll.h>
 #include <sys/resource.h>
@@ -16,6 +16,7 @@
 #include "absl/strings/numbers.h"
 #include "common/program/diagnostics.h"
 #include "server/runtime/channel.h"
+#include "server/runtime/child/cuda_provider.h"
 #include "server/runtime/child/tasks.h"
 
 namespace insitu {
@@ -81,12 +82,15 @@ bool Confine(int64_t memory_bytes) {
 
 int main(int argc, char** argv) {
   int64_t memory_bytes = 0;
+  int gpu = -1;
   struct stat socket = {};
-  if (argc != 2 || !absl::SimpleAtoi(argv[1], &memory_bytes) ||
+  if (argc < 2 || argc > 3 || !absl::SimpleAtoi(argv[1], &memory_bytes) ||
+      (argc == 3 && !absl::SimpleAtoi(argv[2], &gpu)) ||
       fstat(insitu::kChildSocket, &socket) != 0 || !S_ISSOCK(socket.st_mode)) {
     std::cerr << "insitu-runtime is started by insitu's daemons, not by hand\n";
     return 2;
   }
   if (!insitu::Confine(memory_bytes)) return 1;
+  if (gpu >= 0) insitu::EnableCudaProvider(gpu, memory_bytes);
   insitu::Serve(memory_bytes);
 }

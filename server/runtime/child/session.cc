@@ -8,6 +8,7 @@
 #include "common/program/onnx_limits.h"
 #include "common/program/type_proto.h"
 #include "onnx/defs/attr_proto_util.h"
+#include "server/runtime/child/cuda_provider.h"
 #include "server/runtime/child/onnx_walk.h"
 #include "server/runtime/child/ort_values.h"
 #include "server/runtime/child/repairs.h"
@@ -52,6 +53,8 @@ std::unique_ptr<Ort::Session> NewOrtSession(onnx::ModelProto model,
   SupplyLocale(*model.mutable_graph());
   RepairKernels(model, options);
   const std::string bytes = std::exchange(model, {}).SerializeAsString();
+  if (auto on_gpu = TryCudaSession(Environment(), bytes, options))
+    return on_gpu;
   try {
     return std::make_unique<Ort::Session>(Environment(), bytes.data(),
                                           bytes.size(), options);

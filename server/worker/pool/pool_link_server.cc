@@ -50,7 +50,7 @@ struct PoolLinkServer::Request {
 PoolLinkServer::PoolLinkServer(const PoolMeans& means, LinkTransport& transport)
     : means_(means),
       store_(means.memory_bytes, means.spill),
-      runner_(store_, means.files, means.runtime),
+      runner_(store_, means.files, means.runtime, means.gpu),
       link_(transport),
       threads_(static_cast<int>(means.hello.threads()),
                kQueuedRequests + 4 * size_t{means.hello.threads()}) {
@@ -175,7 +175,8 @@ absl::StatusOr<TaskResult> PoolLinkServer::Run(const Request& request) {
                         .analyst = message.analyst(),
                         .values = request.values,
                         .stop = request.stop,
-                        .profile = message.profile()});
+                        .profile = message.profile(),
+                        .device = message.device()});
   }
   TaskResult result;
   if (message.has_list()) {

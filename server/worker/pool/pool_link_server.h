@@ -24,6 +24,7 @@ struct PoolMeans {
   SpillFile& spill;
   PoolFiles& files;
   Runtime& runtime;
+  Gpu& gpu;
 };
 
 // Plays a pool worker's part on one link. Its blocks go with it.

@@ -30,8 +30,13 @@ class DiallingPoolWorker final : public PoolWorker {
       : spill_(std::move(spill)),
         files_(std::move(files)),
         runtime_(worker.runtime, worker.threads),
-        means_{HelloOf(worker, pool), pool.memory_bytes, *spill_, *files_,
-               runtime_},
+        gpu_(worker.gpu),
+        means_{HelloOf(worker, pool),
+               pool.memory_bytes,
+               *spill_,
+               *files_,
+               runtime_,
+               gpu_},
         coordinator_(std::move(coordinator)),
         security_(worker.network.security) {}
 
@@ -72,6 +77,7 @@ class DiallingPoolWorker final : public PoolWorker {
   const std::unique_ptr<SpillFile> spill_;
   const std::unique_ptr<PoolFiles> files_;
   Runtime runtime_;
+  Gpu gpu_;
   const PoolMeans means_;
   const Target coordinator_;
   const Security security_;

@@ -79,7 +79,8 @@ absl::Status RunPortableTask(const std::filesystem::path& task_file,
     models.push_back(store.Attach(task.models(i).block(), values.back()));
   }
   Runtime runtime({}, /*threads=*/1);
-  TaskRunner runner(store, *files, runtime);
+  Gpu none;
+  TaskRunner runner(store, *files, runtime, none);
   ASSIGN_OR_RETURN(
       const std::unique_ptr<TableWriter> writer,
       WriteArrowFile(output, SchemaFromProto(task.write().columns())));

@@ -7,6 +7,7 @@
 
 #include "common/base/errors.h"
 #include "common/program/instruction.h"
+#include "server/daemon/gpu_setup.h"
 #include "server/engine/local_values.h"
 #include "server/worker/pool/leaf_rows.h"
 #include "server/worker/pool/row_sinks.h"
@@ -88,12 +89,8 @@ absl::Status AddLeaves(const TaskCall& call, const PoolStage& stage,
   return absl::OkStatus();
 }
 
-absl::StatusOr<TaskResult> RunForReply(const PoolStage& stage,
-                                       absl::Span<const Tensor> locals,
-                                       LeafRows& rows,
-                                       const PassOptions& options) {
-  ASSIGN_OR_RETURN(std::vector<PassOutput> outputs,
-                   stage.pass().Run(locals, rows, options));
+absl::StatusOr<TaskResult> ReplyWith(const PoolStage& stage,
+                                     std::vector<PassOutput> outputs) {
   std::vector<Tensors> tensors(outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].combiner != nullptr) {
@@ -149,10 +146,12 @@ absl::StatusOr<std::vector<Tensor>> TensorsOfTask(
   return tensors;
 }
 
-TaskRunner::TaskRunner(BlockStore& store, PoolFiles& files, Runtime& runtime)
+TaskRunner::TaskRunner(BlockStore& store, PoolFiles& files, Runtime& runtime,
+                       Gpu& gpu)
     : store_(store),
       files_(files),
       runtime_(runtime),
+      gpu_(gpu),
       stages_(kPoolStageCacheBytes) {}
 
 absl::StatusOr<ModelRef> TaskRunner::BindModel(const PoolTask::Model& model,
@@ -237,8 +236,12 @@ absl::StatusOr<TaskResult> TaskRunner::Run(const TaskCall& call) {
       result.reply.add_outputs()->set_rows(taken);
     }
   } else {
-    ASSIGN_OR_RETURN(result, RunForReply(*stage, locals, rows,
-                                         {.stop = &call.stop, .costs = costs}));
+    ASSIGN_OR_RETURN(GpuRequest on_gpu, GpuRequestFor(call.device));
+    ASSIGN_OR_RETURN(std::vector<PassOutput> outputs,
+                     gpu_.Run(stage->pass(), locals, rows, task.rows(),
+                              {.stop = &call.stop, .costs = costs}, on_gpu));
+    ASSIGN_OR_RETURN(result, ReplyWith(*stage, std::move(outputs)));
+    *result.reply.mutable_gpu() = GpuUseOf(on_gpu);
   }
   if (call.profile) {
     *result.reply.mutable_costs() =

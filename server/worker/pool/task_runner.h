@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "common/base/lru_cache.h"
 #include "server/data/pool/pool_files.h"
+#include "server/engine/gpu/gpu.h"
 #include "server/runtime/runtime.h"
 #include "server/worker/pool/block_store.h"
 #include "server/worker/pool/pool_stage.h"
@@ -23,6 +24,7 @@ struct TaskCall {
   // If set, the sink `write` appends to this, and does not finish it.
   TableWriter* writer = nullptr;
   bool profile = false;  // Fill in the reply's costs.
+  v1::Device device = v1::DEVICE_UNSPECIFIED;
 };
 
 struct TaskResult {
@@ -33,7 +35,7 @@ struct TaskResult {
 // Runs tasks, which may come from anyone. Thread-safe.
 class TaskRunner {
  public:
-  TaskRunner(BlockStore& store, PoolFiles& files, Runtime& runtime);
+  TaskRunner(BlockStore& store, PoolFiles& files, Runtime& runtime, Gpu& gpu);
 
   // Blocks. The attached blocks must be in the store.
   absl::StatusOr<TaskResult> Run(const TaskCall& call);
@@ -47,6 +49,7 @@ class TaskRunner {
   BlockStore& store_;
   PoolFiles& files_;
   Runtime& runtime_;
+  Gpu& gpu_;
   LruCache<PoolStage> stages_;
 };
 

@@ -120,8 +120,9 @@ class PoolLinkTest : public testing::Test {
   const std::unique_ptr<SpillFile> spill_ = SpillFile::Open({}, 0).value();
   const std::unique_ptr<PoolFiles> files_ = PoolFiles::Create({}).value();
   Runtime runtime_{{}, 1};
-  const PoolMeans means_ = {PrivateHello(), 1 << 20, *spill_, *files_,
-                            runtime_};
+  Gpu gpu_;
+  const PoolMeans means_ = {PrivateHello(), 1 << 20,  *spill_,
+                            *files_,        runtime_, gpu_};
   Pipe pipe_;
   Link link_{pipe_.end(0)};
   std::jthread worker_{

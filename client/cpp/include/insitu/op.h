@@ -94,9 +94,9 @@ struct Progress {
 };
 
 enum class Device : uint8_t {
-  kAuto,  // Each worker chooses.
+  kAuto,  // Each process that holds data chooses.
   kCpu,
-  kGpu,  // Fails with kFailedPrecondition if a worker has none.
+  kGpu,  // Fails with kInvalidArgument if one of them has none.
 };
 
 // Each field has an initialiser, so that leaving one out draws no warning.

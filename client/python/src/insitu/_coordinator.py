@@ -16,6 +16,7 @@ from insitu._errors import (
     PartitionsLostError,
     UnavailableError,
     error_from_code,
+    plan_error,
     with_stack,
 )
 from insitu._graph import CALLERS_LOCATION, Draft, ModelFile, Node, PoolData, write_program
@@ -29,7 +30,7 @@ from insitu.v1 import coordinator_pb2 as pb
 from insitu.v1 import debugger_pb2, error_pb2, value_pb2
 from insitu.v1.procedure_pb2 import Procedure, Progress
 from insitu.v1.profile_pb2 import Profile
-from insitu.v1.program_pb2 import Program, Sink
+from insitu.v1.program_pb2 import DEVICE_CPU, DEVICE_GPU, DEVICE_UNSPECIFIED, Device, Program, Sink
 
 # Makes a Python object of a result, taking the chunks that it announces.
 Decoder: TypeAlias = Callable[[value_pb2.Value, Iterator[bytes]], Any]
@@ -75,21 +76,28 @@ class Coordinator:
         sink: Sink | None = None,
         *,
         check_numerics: bool = False,
+        device: str | None = None,
     ) -> tuple[list[Any], Run]:
         """Also gives its own Run, since another thread may change `last_run`."""
         self.last_run = None
         draft = write_program(outputs, Program(check_numerics=check_numerics))
-        results, report = self.run_draft(draft, decoders, Deadline(timeout), sink)
+        results, report = self.run_draft(draft, decoders, Deadline(timeout), sink, device)
         if check_numerics and not report.checked_numerics:
             raise Error(located("the coordinator does not know check_numerics; upgrade it"))
         return results, self.publish(report)
 
     def run_draft(
-        self, draft: Draft, decoders: Sequence[Decoder], deadline: Deadline, sink: Sink | None
+        self,
+        draft: Draft,
+        decoders: Sequence[Decoder],
+        deadline: Deadline,
+        sink: Sink | None,
+        device: str | None = None,
     ) -> tuple[list[Any], pb.RunReport]:
         def attempt(request: pb.SubmitRequest) -> tuple[list[Any], pb.RunReport]:
             if sink is not None:
                 request.program.sink.CopyFrom(sink)
+            request.device = _device_named(device)
             return self._run_job(request, decoders, deadline)
 
         return self._mending(draft, deadline, pb.SubmitRequest, attempt)
@@ -145,6 +153,7 @@ class Coordinator:
             if status.state == pb.JOB_STATE_RUNNING or any(map(has_chunks, status.results)):
                 status, chunks = self._watch(request.job, deadline, on_progress)
             if status.state == pb.JOB_STATE_SUCCEEDED:
+                _check_knew_device(request, status.report)
                 pairs = zip(decoders, status.results, strict=not request.HasField("procedure"))
                 return [decode(value, chunks) for decode, value in pairs], status.report
         except BaseException:
@@ -196,13 +205,19 @@ class Coordinator:
         return self._mending(draft, Deadline(None), pb.ExplainRequest, ask)
 
     def profile(
-        self, output: Node, decoder: Decoder, timeout: float | None, settings: Program
+        self,
+        output: Node,
+        decoder: Decoder,
+        timeout: float | None,
+        settings: Program,
+        device: str | None,
     ) -> Profile:
         self.last_run = None
         draft, deadline = write_program([output], settings), Deadline(timeout)
 
         def attempt(request: pb.SubmitRequest) -> pb.RunReport:
             request.profile = True
+            request.device = _device_named(device)
             return self._run_job(request, [decoder], deadline)[1]
 
         report = self._mending(draft, deadline, pb.SubmitRequest, attempt)
@@ -325,6 +340,21 @@ class Coordinator:
             elif on_progress is not None:
                 on_progress(event.status.progress)
         raise Error(located("the coordinator stopped reporting before the job ended"))
+
+
+def _device_named(name: object) -> Device:
+    if name is None:
+        return DEVICE_UNSPECIFIED
+    if not isinstance(name, str) or name not in ("cpu", "gpu"):
+        raise plan_error(f'device is "cpu", "gpu" or None, not {name!r}')
+    return DEVICE_GPU if name == "gpu" else DEVICE_CPU
+
+
+def _check_knew_device(request: pb.SubmitRequest, report: pb.RunReport) -> None:
+    """One that does says what ran on a GPU or warns, unless masks hide it."""
+    has_answered = report.gpu or report.warnings or report.secure_aggregation
+    if request.device == DEVICE_GPU and not has_answered:
+        raise Error(located("the coordinator does not know `device`; upgrade it"))
 
 
 def _close(channel: Channel, session: str, owner_pid: int) -> None:

@@ -35,12 +35,19 @@ class Lazy:
         self._output = output
         self._cached_type: OutputType | None = None
 
-    def compute(self, timeout: float | None = None, *, check_numerics: bool = False) -> Any:
+    def compute(
+        self,
+        timeout: float | None = None,
+        *,
+        check_numerics: bool = False,
+        device: str | None = None,
+    ) -> Any:
         """Runs the program. `timeout`, in seconds, also bounds waiting for an offline site.
 
         With `check_numerics`, the first op that produces a NaN or an infinity is a DataError.
+        `device="gpu"` insists on a GPU wherever the data is, and "cpu" keeps off any.
         """
-        return compute(self, timeout=timeout, check_numerics=check_numerics)[0]
+        return compute(self, timeout=timeout, check_numerics=check_numerics, device=device)[0]
 
     def explain(
         self,
@@ -49,21 +56,25 @@ class Lazy:
         stacks: bool = False,
         timeout: float | None = None,
         check_numerics: bool = False,
+        device: str | None = None,
     ) -> Explanation:
         """The typed and placed instructions, and what would leave each site. Runs nothing.
 
         `stacks` adds the calls that led to each instruction. With `analyze` it runs the program as
-        `compute(timeout)` does, drops the result, and gives time, rows and bytes by stage, site
+        `compute` does, drops the result, and gives time, rows and bytes by stage, site
         and source line. `check_numerics` gives the plan that `compute` has with it.
         """
         settings = Program(check_numerics=bool(check_numerics))
         if analyze:
             if stacks:
                 raise plan_error("explain takes either analyze or stacks")
-            profile = self._coordinator.profile(self._output, self._decode, timeout, settings)
+            profile = self._coordinator.profile(
+                self._output, self._decode, timeout, settings, device
+            )
             return Explanation(profile.text, profile.dot, profile)
-        if timeout is not None:
-            raise plan_error("explain takes a timeout only with analyze=True")
+        if timeout is not None or device is not None:
+            given = "timeout" if device is None else "device"
+            raise plan_error(f"explain takes a {given} only with analyze=True")
         plan = self._coordinator.explain(
             self._output, types_only=False, stacks=bool(stacks), settings=settings
         )
@@ -198,7 +209,10 @@ def _time(value: object) -> Output:
 
 
 def compute(
-    *values: Lazy, timeout: float | None = None, check_numerics: bool = False
+    *values: Lazy,
+    timeout: float | None = None,
+    check_numerics: bool = False,
+    device: str | None = None,
 ) -> tuple[Any, ...]:
     """Computes several values as one job, which shares their work and round trips."""
     if not values:
@@ -206,7 +220,7 @@ def compute(
     coordinator = coordinator_of("compute", values)
     outputs, decoders = [value._output for value in values], [value._decode for value in values]
     results, run = coordinator.run_reported(
-        outputs, decoders, timeout, check_numerics=bool(check_numerics)
+        outputs, decoders, timeout, check_numerics=bool(check_numerics), device=device
     )
     return finish_results(values, results, run)
 

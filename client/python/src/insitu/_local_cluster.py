@@ -28,6 +28,7 @@ def local_cluster(
     pool_memory_mb: int | None = None,
     pool_threshold_kb: int | None = None,
     gather_mb: int | None = None,
+    gpu: bool | Mapping[str, Any] | None = None,
 ) -> LocalCluster:
     """Starts a coordinator, a worker for each site and a pool, and waits until all are online.
 
@@ -47,12 +48,17 @@ def local_cluster(
         pool_memory_mb: Each pool worker's budget for partitions in memory.
         pool_threshold_kb: Movable arrays under this size are computed in the coordinator.
         gather_mb: The most movable data that the coordinator gathers for an op.
+        gpu: Every daemon's `gpu` block, or True for its defaults.
     """
     if not isinstance(pool, numbers.Integral) or pool < 0:
         raise Error(located(f"pool is a number of workers, not {pool!r}"))
     if not isinstance(sites, Mapping):
         raise Error(located("sites must be a dict: {site: {dataset: path}}"))
-    limits = _given(model_timeout_seconds=model_timeout_seconds, model_memory_mb=model_memory_mb)
+    if isinstance(gpu, Mapping) and isinstance(gpu.get("library"), str | os.PathLike):
+        gpu = {**gpu, "library": os.path.abspath(os.path.expanduser(gpu["library"]))}
+    limits = _given(
+        model_timeout_seconds=model_timeout_seconds, model_memory_mb=model_memory_mb, gpu=gpu
+    )
     given = _given(policy=policy, threads=threads, cache_mb=cache_mb, **limits)
     block = _given(roots=_absolute_roots(pool_roots), memory_mb=pool_memory_mb)
     return LocalCluster(

@@ -46,6 +46,18 @@ class PoolWork:
 
 
 @dataclass(frozen=True)
+class GpuInstruction:
+    """A primitive of the plan that ran on a GPU."""
+
+    id: int
+    """As `explain()` shows it."""
+    op: str
+    line: str
+    workers: list[str]
+    """The sites or pool workers at which it did, or "the coordinator"."""
+
+
+@dataclass(frozen=True)
 class Run:
     """What one computation took."""
 
@@ -70,6 +82,7 @@ class Run:
     """By pool worker. Empty if the pool had no part in it."""
     warnings: list[str] = field(default_factory=list)
     _manifest: Manifest = field(default_factory=Manifest, repr=False, compare=False)
+    gpu: list[GpuInstruction] = field(default_factory=list)
 
     def manifest(self) -> dict[str, Any]:
         """What the result was computed from: hashes, versions, sites and their rows."""
@@ -123,4 +136,5 @@ def to_run(report: pb.RunReport) -> Run:
         pool={worker.name: from_message(PoolWork, worker) for worker in report.pool},
         warnings=list(report.warnings),
         _manifest=report.manifest,
+        gpu=[GpuInstruction(ran.id, ran.op, ran.line, list(ran.workers)) for ran in report.gpu],
     )

@@ -38,7 +38,7 @@ void AddGpuUse(const PlannedJob& job, absl::Span<const NodeId> nodes,
     WarnOnce(absl::StrCat(
                  LocationText(job.program, graph.nodes()[nodes.back()].origin),
                  ": ", place, " used its CPU, because ", what),
-             report);
+             job.context.whole_report ? *job.context.whole_report : report);
   };
   if (use.out_of_memory()) warn("its GPU ran out of memory (gpu.memory_mb)");
   if (use.failed()) warn("its GPU has failed");
@@ -92,8 +92,8 @@ absl::Status CheckDeviceOfJob(const PlannedJob& job) {
   return WithPrefix(GpuOf(job.context).CheckUsable(), kCoordinatorPlace);
 }
 
-void WarnIfGpuWasIdle(const PlannedJob& job, v1::RunReport& report) {
-  if (job.context.device == v1::DEVICE_GPU && report.gpu().empty() &&
+void WarnIfGpuWasIdle(const JobContext& context, v1::RunReport& report) {
+  if (context.device == v1::DEVICE_GPU && report.gpu().empty() &&
       report.warnings().empty() && !report.secure_aggregation()) {
     report.add_warnings("the job had nothing for a GPU to compute");
   }

@@ -26,7 +26,7 @@ void ReportGpuHere(const PlannedJob& job, absl::Span<const NodeId> nodes,
 absl::Status CheckDeviceOfJob(const PlannedJob& job);
 
 // After it has: warns if it insisted, and nothing else says why it got none.
-void WarnIfGpuWasIdle(const PlannedJob& job, v1::RunReport& report);
+void WarnIfGpuWasIdle(const JobContext& context, v1::RunReport& report);
 
 // The coordinator's own; one without a device if the context has none.
 Gpu& GpuOf(const JobContext& context);

@@ -20,6 +20,7 @@ class Pool;
 struct PoolDataInfo;
 namespace v1 {
 class GpuUse;
+class RunReport;
 }  // namespace v1
 
 // Fails once a certificate has expired or been revoked. Cheap.
@@ -52,6 +53,9 @@ struct JobContext {
   // Null stands for a worker that does not say.
   std::function<absl::Status(const std::string& worker, const v1::GpuUse*)>
       on_gpu_use;
+  // If the program is one step of a job: that job's report, which then gets the
+  // warnings about GPUs. A step's own warnings are about its results.
+  v1::RunReport* whole_report = nullptr;
 };
 
 }  // namespace insitu

@@ -12,6 +12,7 @@
 #include "server/catalogue/resolution.h"
 #include "server/coordinator/debug/breakpoints.h"
 #include "server/coordinator/explain.h"
+#include "server/coordinator/gpu_report.h"
 #include "server/coordinator/pool/pool.h"
 #include "server/coordinator/procedure_job.h"
 #include "server/coordinator/profile/job_profiler.h"
@@ -139,16 +140,18 @@ absl::StatusOr<std::vector<Value>> JobRunner::Perform(
     *job.report.mutable_profile() = std::move(profiler).Finish();
     return results;
   }
-  if (!request.has_procedure()) {
-    return scheduler_.Run(request.program(), constants, context, job.report);
-  }
   auto on_progress = [&job](const v1::Progress& progress) {
     absl::MutexLock lock(job.mutex);
     job.progress = progress;
   };
-  return RunProcedure({scheduler_, context, request.procedure(),
-                       request.program(), constants, on_progress},
-                      job.report);
+  absl::StatusOr<std::vector<Value>> results =
+      request.has_procedure()
+          ? RunProcedure({scheduler_, context, request.procedure(),
+                          request.program(), constants, on_progress},
+                         job.report)
+          : scheduler_.Run(request.program(), constants, context, job.report);
+  if (results.ok()) WarnIfGpuWasIdle(context, job.report);
+  return results;
 }
 
 absl::Status JobRunner::Explain(const SessionId& session,

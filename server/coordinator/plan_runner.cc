@@ -72,7 +72,6 @@ class PlanRunner {
       if (profiler_ != nullptr && results.ok()) profiler_->RanPass(*plan_.sink);
       return results;
     }
-    WarnIfGpuWasIdle(job, report_);
     return plan_.program.Assemble(values_, constants_);
   }
 

@@ -86,8 +86,10 @@ class ProcedureStart : public procedures::ProcedureCall {
     ASSIGN_OR_RETURN(const Constants constants, Bind(declared, &parameters));
     declared.was_sent = true;
     v1::RunReport part;
+    JobContext context = job_.context;
+    context.whole_report = &report_;
     absl::StatusOr<std::vector<Value>> values = Located(
-        job_.scheduler.Run(*declared.program, constants, job_.context, part));
+        job_.scheduler.Run(*declared.program, constants, context, part));
     AddTraffic(part, report_);
     progress_.set_done(progress_.done() + 1);
     if (progress_.most() < progress_.done()) progress_.clear_most();

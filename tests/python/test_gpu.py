@@ -110,6 +110,19 @@ def test_the_executed_plan_shows_gpu_instructions(session):
     assert "GPU" in str(plan)
     assert "GPU" in plan.dot
 
+    local = np.exp(session.scatter(np.ones(4)).sum()).explain(analyze=True, device="gpu")
+    on_gpu = local.instructions().query("type == 'GPU'")
+    assert (list(on_gpu["op"]), set(on_gpu["place"])) == (["sum", "exp"], {""})
+
+
+def test_a_breakpoint_and_check_numerics_work_beside_a_device(session, frame):
+    x = session.table("points")["x0"]
+    total = np.exp(x).breakpoint("nan").sum().compute(device="gpu", check_numerics=True)
+    assert total == pytest.approx(np.exp(frame.x0).sum(), rel=1e-12)
+    assert {"exp", "sum"} <= ops_on_gpu(session.last_run, "small")
+    with pytest.raises(insitu.DataError, match="`log`"):
+        np.log(x).sum().compute(device="gpu", check_numerics=True)
+
 
 def test_a_procedure_uses_the_device(session, frame):
     fit = insitu.stats.glm("y ~ " + " + ".join(NAMES), session.table("points"), family="binomial")
@@ -215,6 +228,18 @@ def test_a_budget_too_small_falls_back_and_says_so(backend, files, frame, device
             run = check_gradient(session, frame, device=device)
         assert "large" not in places(run)
         assert ("small" in places(run)) == (device == "gpu")
+
+
+def test_so_does_a_procedure_once(files, frame):
+    block = gpu_block("host", memory_mb=1, min_elements=MIN_ELEMENTS)
+    with insitu.local_cluster({"large": files["large"]}, gpu=block) as cluster:
+        table = cluster.connect().table("points")
+        with pytest.warns(UserWarning, match="large used its CPU.*out of memory") as caught:
+            fit = insitu.stats.glm("y ~ " + " + ".join(NAMES), table, family="binomial")
+    rows = frame[: LENGTHS["large"]]
+    expected = sm.GLM(rows.y, sm.add_constant(rows[NAMES]), sm.families.Binomial()).fit(tol=1e-13)
+    np.testing.assert_allclose(fit.params, expected.params, rtol=0, atol=1e-8)
+    assert len(caught) == 1
 
 
 class Controls:

@@ -22,11 +22,9 @@ absl::Status CheckOptionsWereKnown(const v1::SubmitRequest& request,
   if (request.profile() && !report.has_profile()) {
     return absl::UnimplementedError("the coordinator is too old to profile");
   }
-  // It says what ran on a GPU or warns, unless masks hide it. A dry run runs
-  // nothing.
-  if (request.device() == v1::DEVICE_GPU && !request.procedure().dry_run() &&
-      report.gpu().empty() && report.warnings().empty() &&
-      !report.secure_aggregation()) {
+  // It says what ran on a GPU or warns, unless masks hide it.
+  if (request.device() == v1::DEVICE_GPU && report.gpu().empty() &&
+      report.warnings().empty() && !report.secure_aggregation()) {
     return absl::UnimplementedError(
         "the coordinator does not know `device`; upgrade it");
   }

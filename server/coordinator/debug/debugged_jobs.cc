@@ -60,7 +60,10 @@ absl::StatusOr<std::vector<Value>> DebuggedJobs::Run(
     const v1::SubmitRequest& request, const Constants& constants,
     const JobContext& context, Job& job, PauseDesk& desk) {
   ASSIGN_OR_RETURN(v1::Program marked, WithLineBreakpoints(request.program()));
-  Prober prober(scheduler_, marked, constants, context);
+  // A look at a value is not what the job insisted on a GPU for.
+  JobContext probing = context;
+  if (probing.device == v1::DEVICE_GPU) probing.device = v1::DEVICE_UNSPECIFIED;
+  Prober prober(scheduler_, marked, constants, probing);
   RETURN_IF_ERROR(prober.Pin());
   const absl::Status walked = WalkProgram(
       std::move(marked), request.pause_at_start(), prober, context, desk);

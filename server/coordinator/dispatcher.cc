@@ -59,6 +59,8 @@ class Dispatcher::RoundInFlight {
       for (auto& [site, progress] : progress_) {
         if (progress.awaited || replies_.contains(site)) continue;
         if (const std::shared_ptr<SiteLink> link = LinkTo(site, progress)) {
+          progress.offline_since = now;
+          if (link != progress.link_of_run) secure_run_.reset();
           if (!has_masks_ || secure_run_) {
             RETURN_IF_ERROR(Send(site, link, progress));
           }
@@ -89,11 +91,13 @@ class Dispatcher::RoundInFlight {
   // The round at one site.
   struct Progress {
     const PlannedStage* stage = nullptr;
-    absl::Time offline_since;
+    absl::Time offline_since;  // When it was last known not to be.
     bool awaited = false;
     // The tries that ended with the link, or with a request for models.
     int setbacks = 0;
     std::shared_ptr<SiteLink> ended_link;
+    // The secure run has the key share that the site registered on this link.
+    std::shared_ptr<SiteLink> link_of_run;
     // The files that the site has asked for, until they are sent.
     std::vector<Tensor> models;
     int64_t model_bytes_sent = 0;
@@ -110,8 +114,12 @@ class Dispatcher::RoundInFlight {
     if (!absl::IsDeadlineExceeded(status)) return status;
     if (!offline.empty()) return OfflineError(context_.cluster, offline);
     Strings late;
+    // Between two secure runs, no site has been asked yet.
+    const bool awaits_any = AwaitsAny();
     for (const auto& [site, progress] : progress_) {
-      if (progress.awaited) late.push_back(site);
+      if (awaits_any ? progress.awaited : !replies_.contains(site)) {
+        late.push_back(site);
+      }
     }
     return WithDetail(
         absl::DeadlineExceededError(absl::StrCat(
@@ -138,8 +146,9 @@ class Dispatcher::RoundInFlight {
     for (const auto& [site, unused] : std::exchange(replies_, {})) {
       progress_[site].offline_since = context_.clock.TimeNow();
     }
-    for (const auto& [site, progress] : progress_) {
-      if (LinkTo(site, progress) == nullptr) return absl::OkStatus();
+    for (auto& [site, progress] : progress_) {
+      progress.link_of_run = LinkTo(site, progress);
+      if (progress.link_of_run == nullptr) return absl::OkStatus();
     }
     ASSIGN_OR_RETURN(secure_run_,
                      SecureRun::Start(context_.cluster.Snapshot()));
@@ -208,8 +217,8 @@ class Dispatcher::RoundInFlight {
       dispatcher_.sites_[site].running = false;
       Progress& progress = progress_[site];
       progress.awaited = false;
+      progress.offline_since = context_.clock.TimeNow();
       if (absl::IsUnavailable(reply.status())) {
-        progress.offline_since = context_.clock.TimeNow();
         progress.ended_link = dispatcher_.sites_[site].link;
         ++progress.setbacks;
         secure_run_.reset();

@@ -1,20 +1,16 @@
 #include "server/daemon/dialling.h"
 
-#include <algorithm>
 #include <random>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
+#include "server/daemon/back_off.h"
 
 namespace insitu {
 namespace {
 
-constexpr absl::Duration kShortestPause = absl::Milliseconds(20);
-// Less than a job's default wait for a site.
-constexpr absl::Duration kLongestPause = absl::Seconds(5);
-constexpr double kPausePerOutage = 0.2;
 // A link that ends sooner does not end the outage.
 constexpr absl::Duration kSteadyLink = absl::Seconds(1);
 
@@ -27,17 +23,15 @@ void DialUntilStopped(const std::stop_token& stop,
                       absl::FunctionRef<bool()> dial) {
   absl::Notification stopped;
   const std::stop_callback on_stop(stop, [&] { stopped.Notify(); });
-  std::minstd_rand random(std::random_device{}());
-  std::uniform_real_distribution<double> jitter(0.5, 1);
+  BackOff back_off(std::random_device{}());
   absl::Time outage_start = absl::Now();
   absl::Duration pause;
-  while (!stopped.WaitForNotificationWithTimeout(pause * jitter(random))) {
+  while (!stopped.WaitForNotificationWithTimeout(pause)) {
     const absl::Time start = absl::Now();
     const bool had_link = dial();
     const absl::Time end = absl::Now();
     if (had_link && end - start >= kSteadyLink) outage_start = end;
-    pause = std::clamp((end - outage_start) * kPausePerOutage, kShortestPause,
-                       kLongestPause);
+    pause = back_off.PauseAfter(end - outage_start);
   }
 }
 

@@ -1,4 +1,4 @@
-"""An HTTP CONNECT proxy for tests. It listens on loopback, and forwards to nothing else."""
+"""Proxies for tests. They listen on loopback, and forward to nothing else."""
 
 import base64
 import contextlib
@@ -135,3 +135,14 @@ class ConnectProxy:
             self._cut_after = None
             self.cuts += 1
             return True
+
+
+class PortForwarder(ConnectProxy):
+    """Takes every connection to one port of this machine, without a request."""
+
+    def __init__(self, address):
+        super().__init__()
+        self._port = int(address.rpartition(":")[2])
+
+    def _answer(self, _client, server):
+        return server.connect_ex(("127.0.0.1", self._port)) == 0

@@ -83,6 +83,18 @@ def test_pings_keep_an_idle_link_open(hub, start_north, ages):
         assert (proxy.cuts, len(proxy.answers)) == (0, 1)
 
 
+def test_pings_go_on_while_a_site_computes(hub, start_north, tmp_path):
+    (tmp_path / "many.csv").write_text("age\n" + "50\n" * 500_000)
+    with ConnectProxy(idle_seconds=3) as proxy:
+        datasets = {"visits": tmp_path / "many.csv"}
+        start_north(datasets, proxy=proxy.url(), keepalive_seconds=1, threads=1)
+        assert total_age(hub) == 50 * 500_000
+        endless = np.sin(hub.session.table("visits")["age"][:, None] * np.arange(1.0, 100_000))
+        with pytest.raises(insitu.UnavailableError, match="waiting for north"):
+            endless.sum(axis=1).sum().compute(timeout=5)
+        assert (proxy.cuts, len(proxy.answers)) == (0, 1)
+
+
 def test_a_link_that_is_cut_when_idle_comes_back(hub, start_north, ages):
     with ConnectProxy(idle_seconds=0.3) as proxy:
         start_north(proxy=proxy.url())

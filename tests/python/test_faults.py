@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 import insitu
-from insitu import _coordinator, _deadline
+from insitu import _coordinator, _deadline, _outages
 from insitu.v1 import coordinator_pb2
 from support import is_running, raises_at_next_line, wait_until
 
@@ -36,6 +36,7 @@ def test_a_dead_site_fails_the_job_by_name_until_it_restarts(cluster, visits):
         north.connect()
     others = session.table("visits", exclude=["north"])["age"].sum().compute()
     assert others == visits[visits["site"] != "north"]["age"].sum()
+    assert session.last_run.sites == ["east", "south"]
 
     north.restart()
     assert north.address == address
@@ -68,6 +69,7 @@ def test_a_hung_site_ends_at_the_timeout(cluster, visits):
 def test_a_hung_or_dead_coordinator_is_unavailable(cluster, monkeypatch):
     monkeypatch.setattr(_deadline, "_GRACE_SECONDS", 0.1)
     monkeypatch.setattr(_coordinator, "_FAREWELL_SECONDS", 0.1)
+    monkeypatch.setattr(_outages, "_DEFAULT_WAIT_SECONDS", 0.1)
     total = cluster.connect().table("visits")["age"].sum()
     os.kill(cluster._coordinator.pid, signal.SIGSTOP)
     with raises_at_next_line(insitu.UnavailableError, "coordinator", cluster.address):

@@ -9,7 +9,7 @@ import grpc
 
 from insitu._addresses import Address
 from insitu._source import warn
-from insitu._tls import Identity, ServerCertificate, TlsError, stamp
+from insitu._tls import Identity, NoAnswerError, ServerCertificate, TlsError, stamp
 
 CONNECT_SECONDS = 10.0
 # How often the identity's folder is looked at.
@@ -22,6 +22,11 @@ _OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.use_local_subchannel_pool", 1),
+    # Or a call would wait out its timeout for a daemon whose machine has vanished.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
 )
 
 
@@ -84,8 +89,17 @@ class TlsConnection:
             except TlsError as failure:
                 warn(f"the identity stays as it was before its files changed: {failure}")
 
+    def _handshake(self) -> ServerCertificate:
+        try:
+            return self._identity.handshake(self._address, self._roles, CONNECT_SECONDS)
+        except TlsError as failure:
+            if self._pinned is None or isinstance(failure, NoAnswerError):
+                raise
+        # A daemon that dies at the end of a handshake looks like one that refuses us, but once.
+        return self._identity.handshake(self._address, self._roles, CONNECT_SECONDS)
+
     def _pin(self) -> None:
-        server = self._identity.handshake(self._address, self._roles, CONNECT_SECONDS)
+        server = self._handshake()
         if self._pinned != (self._identity, server):
             credentials = self._identity.credentials(server)
             options = (*_OPTIONS, ("grpc.ssl_target_name_override", server.host))

@@ -1,6 +1,7 @@
 """The client's side of the Coordinator service: one session's jobs and plans."""
 
 import contextlib
+import functools
 import itertools
 import os
 import uuid
@@ -21,6 +22,7 @@ from insitu._errors import (
 )
 from insitu._graph import CALLERS_LOCATION, Draft, ModelFile, Node, PoolData, write_program
 from insitu._instructions import describe
+from insitu._outages import through_outages
 from insitu._reports import Run, to_run
 from insitu._rpc import DAY_SECONDS, QUERY_SECONDS, Channel
 from insitu._source import StackFrame, located, user_line, warn
@@ -130,9 +132,10 @@ class Coordinator:
         def attempt(request: pb.SubmitRequest) -> tuple[pb.SubmitRequest, pb.JobStatus]:
             request.MergeFrom(options)
             request.wait_ms = _SUBMIT_WAIT_MS
-            status = self._submit(request, deadline)
-            while status.state == pb.JOB_STATE_RUNNING and not status.HasField("pause"):
+            with self._cancelled_on_error(request):
                 status = self._submit(request, deadline)
+                while status.state == pb.JOB_STATE_RUNNING and not status.HasField("pause"):
+                    status = self._submit(request, deadline)
             if status.state == pb.JOB_STATE_FAILED:
                 raise _program_error(status.error, request.program)
             return request, status
@@ -148,18 +151,9 @@ class Coordinator:
         on_progress: Callable[[Progress], None] | None = None,
     ) -> tuple[list[Any], pb.RunReport]:
         """Waits for a job whose last known status is `status`."""
-        try:
-            chunks: Iterator[bytes] = iter(())
-            if status.state == pb.JOB_STATE_RUNNING or any(map(has_chunks, status.results)):
-                status, chunks = self._watch(request.job, deadline, on_progress)
-            if status.state == pb.JOB_STATE_SUCCEEDED:
-                _check_knew_device(request, status.report)
-                pairs = zip(decoders, status.results, strict=not request.HasField("procedure"))
-                return [decode(value, chunks) for decode, value in pairs], status.report
-        except BaseException:
-            self.cancel(request.job)
-            raise
-        raise _program_error(status.error, request.program)
+        with self._cancelled_on_error(request):
+            ended = self._await(request, status, decoders, deadline, on_progress)
+        return _unless_failed(request, *ended)
 
     def cancel(self, job: str) -> None:
         with contextlib.suppress(Error):
@@ -196,13 +190,16 @@ class Coordinator:
         def ask(request: pb.ExplainRequest) -> pb.ExplainResponse:
             request.types_only = types_only
             request.stacks = stacks
-            response = self._channel.call("Explain", request, pb.ExplainResponse, QUERY_SECONDS)
+            response = self._retrying(
+                lambda: self._channel.call("Explain", request, pb.ExplainResponse, QUERY_SECONDS),
+                deadline,
+            )
             if response.HasField("error"):
                 raise _program_error(response.error, request.program)
             return response
 
-        draft = write_program([output], settings or Program())
-        return self._mending(draft, Deadline(None), pb.ExplainRequest, ask)
+        draft, deadline = write_program([output], settings or Program()), Deadline(None)
+        return self._mending(draft, deadline, pb.ExplainRequest, ask)
 
     def profile(
         self,
@@ -230,8 +227,12 @@ class Coordinator:
         """Fills in the session, the timeout and the frees."""
         request.session, request.timeout_ms = self._session, deadline.job_ms()
         request.frees.extend(self.uploads.take_frees())
-        seconds = deadline.call_seconds()
-        response = self._channel.call("OpenFiles", request, pb.OpenFilesResponse, seconds)
+        response = self._retrying(
+            lambda: self._channel.call(
+                "OpenFiles", request, pb.OpenFilesResponse, deadline.call_seconds()
+            ),
+            deadline,
+        )
         if response.HasField("error"):
             raise _program_error(response.error, Program())
         return response
@@ -247,17 +248,26 @@ class Coordinator:
             return data_id
 
     def load_model(self, data: bytes) -> ModelFile:
-        return self.uploads.load_model(data, Deadline(None).call_seconds())
+        deadline = Deadline(None)
+        return self._retrying(
+            lambda: self.uploads.load_model(data, deadline.call_seconds()), deadline
+        )
 
     def sites(self) -> Sequence[pb.Site]:
         return self.members().sites
 
     def members(self) -> pb.ListSitesResponse:
         request = pb.ListSitesRequest()
-        return self._channel.call("ListSites", request, pb.ListSitesResponse, QUERY_SECONDS)
+        return self._retrying(
+            lambda: self._channel.call("ListSites", request, pb.ListSitesResponse, QUERY_SECONDS),
+            Deadline(None),
+        )
 
     def close(self) -> None:
         self._finalizer()
+
+    def _retrying(self, call: Callable[[], _Result], deadline: Deadline) -> _Result:
+        return through_outages(self._channel, deadline, call)
 
     def _mending(
         self,
@@ -267,20 +277,23 @@ class Coordinator:
         attempt: Callable[[_Request], _Result],
     ) -> _Result:
         """Makes the attempt again, with what the coordinator or the pool has lost made anew."""
-        has_forgotten, losses = False, 0
+        # How many outages there had been when it last forgot. Each may be another restart.
+        forgot_at, losses = None, 0
         while True:
             request = request_type(session=self._session)
             ids = {data: self.pool_id(data, deadline) for data in draft.pool_data()}
-            self._write(draft, ids, request.program, deadline)
+            write = functools.partial(self._write, draft, ids, request.program, deadline)
+            self._retrying(write, deadline)
             try:
                 return attempt(request)
             except NotFoundError:
+                has_forgotten = forgot_at == deadline.outages
                 if has_forgotten and (lost := draft.irreplaceable()):
                     cause = f"the coordinator no longer has this session: {lost[0].lost_message}"
                     raise UnavailableError(located(cause)) from None
                 if has_forgotten:
                     raise
-                has_forgotten = True
+                forgot_at = deadline.outages
                 self.uploads.forget()
             except PartitionsLostError:
                 losses += 1
@@ -309,22 +322,52 @@ class Coordinator:
         on_progress: Callable[[Progress], None] | None = None,
     ) -> tuple[list[Any], pb.RunReport]:
         request.wait_ms = 0 if on_progress else _SUBMIT_WAIT_MS
-        status = self._submit(request, deadline)
-        return self.outcome(request, status, decoders, deadline, on_progress)
 
-    def _submit(self, request: pb.SubmitRequest, deadline: Deadline) -> pb.JobStatus:
-        """With the same request again, it only waits for the job once more."""
-        if not request.job:
-            request.job = str(next(self._job_numbers))
-            request.timeout_ms = deadline.job_ms()
-            request.frees.extend(self.uploads.take_frees())
-            request.model_frees.extend(self.uploads.take_model_frees())
+        def run() -> tuple[list[Any], pb.JobStatus]:
+            status = self._submit(request, deadline)
+            return self._await(request, status, decoders, deadline, on_progress)
+
+        # A coordinator that died may have finished the folder first.
+        may_repeat = not request.program.sink.HasField("write_parquet")
+        with self._cancelled_on_error(request):
+            ended = self._retrying(run, deadline) if may_repeat else run()
+        return _unless_failed(request, *ended)
+
+    @contextlib.contextmanager
+    def _cancelled_on_error(self, request: pb.SubmitRequest) -> Iterator[None]:
         try:
-            seconds = min(deadline.call_seconds(), QUERY_SECONDS)
-            return self._channel.call("Submit", request, pb.SubmitResponse, seconds).status
+            yield
         except BaseException:
             self.cancel(request.job)
             raise
+
+    def _await(
+        self,
+        request: pb.SubmitRequest,
+        status: pb.JobStatus,
+        decoders: Iterable[Decoder],
+        deadline: Deadline,
+        on_progress: Callable[[Progress], None] | None,
+    ) -> tuple[list[Any], pb.JobStatus]:
+        """The job's results, which are none if it failed, and its final status."""
+        chunks: Iterator[bytes] = iter(())
+        if status.state == pb.JOB_STATE_RUNNING or any(map(has_chunks, status.results)):
+            status, chunks = self._watch(request.job, deadline, on_progress)
+        if status.state != pb.JOB_STATE_SUCCEEDED:
+            return [], status
+        _check_knew_device(request, status.report)
+        pairs = zip(decoders, status.results, strict=not request.HasField("procedure"))
+        return [decode(value, chunks) for decode, value in pairs], status
+
+    def _submit(self, request: pb.SubmitRequest, deadline: Deadline) -> pb.JobStatus:
+        """The same request again waits for its job once more, or starts it if it was lost."""
+        if not request.job:
+            request.job = str(next(self._job_numbers))
+            request.frees.extend(self.uploads.take_frees())
+            request.model_frees.extend(self.uploads.take_model_frees())
+        request.timeout_ms = deadline.job_ms()
+        seconds = min(deadline.call_seconds(), QUERY_SECONDS)
+        return self._channel.call("Submit", request, pb.SubmitResponse, seconds).status
 
     def _watch(
         self, job: str, deadline: Deadline, on_progress: Callable[[Progress], None] | None
@@ -340,6 +383,14 @@ class Coordinator:
             elif on_progress is not None:
                 on_progress(event.status.progress)
         raise Error(located("the coordinator stopped reporting before the job ended"))
+
+
+def _unless_failed(
+    request: pb.SubmitRequest, results: list[Any], status: pb.JobStatus
+) -> tuple[list[Any], pb.RunReport]:
+    if status.state != pb.JOB_STATE_SUCCEEDED:
+        raise _program_error(status.error, request.program)
+    return results, status.report
 
 
 def _device_named(name: object) -> Device:

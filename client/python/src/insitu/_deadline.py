@@ -13,9 +13,14 @@ class Deadline:
     def __init__(self, timeout: float | None) -> None:
         self._is_given = timeout is not None
         self._end = time.monotonic() + to_seconds(timeout)
+        # How often the request has lost the coordinator so far.
+        self.outages = 0
 
     def job_ms(self) -> int:
         return max(1, math.ceil((self._end - time.monotonic()) * 1000)) if self._is_given else 0
+
+    def seconds_left(self, without_timeout: float) -> float:
+        return self._end - time.monotonic() if self._is_given else without_timeout
 
     def call_seconds(self) -> float:
         return max(0.0, self._end - time.monotonic()) + _GRACE_SECONDS

@@ -51,6 +51,8 @@ class UnavailableError(Error):
     """A site or the coordinator is gone, a certificate was refused, or time ran out."""
 
     __module__ = "insitu"
+    # Set if the daemon could not be reached, for a cause that may pass by itself.
+    _is_outage = False
 
 
 class NotFoundError(Error):

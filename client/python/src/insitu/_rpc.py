@@ -13,7 +13,7 @@ from insitu._addresses import Address, Folder, choose_identity
 from insitu._connection import CONNECT_SECONDS, PlainConnection, TlsConnection
 from insitu._errors import Error, UnavailableError, error_from_code, plan_error
 from insitu._source import located
-from insitu._tls import TlsError
+from insitu._tls import NoAnswerError, TlsError
 
 # The deadline of a call that involves no computation.
 QUERY_SECONDS = 120.0
@@ -42,6 +42,10 @@ def to_seconds(timeout: float | None) -> float:
     if not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
         raise plan_error(f"timeout must be a positive number of seconds, not {timeout!r}")
     return min(float(timeout), 365 * DAY_SECONDS)
+
+
+def is_outage(error: UnavailableError) -> bool:
+    return error._is_outage
 
 
 class Channel:
@@ -126,6 +130,17 @@ class Channel:
             finally:
                 replies.cancel()
 
+    def is_back(self, seconds: float) -> bool:
+        """Whether the daemon answers after an outage. Raises if waiting would not help."""
+        self._check_open()
+        try:
+            self._call(_HEALTH, b"", seconds, relayed=False)
+        except UnavailableError as error:
+            if not is_outage(error):
+                raise
+            return False
+        return True
+
     def close(self) -> None:
         self._closed = True
         self._connection.close()
@@ -144,16 +159,19 @@ class Channel:
                     raise self._error(failure, relayed=relayed) from None
                 may_repeat = False
 
-    def _path(self, method: str) -> str:
+    def _check_open(self) -> None:
         if self._closed:
             raise UnavailableError(located(f"the connection to {self._peer} is closed"))
+
+    def _path(self, method: str) -> str:
+        self._check_open()
         return f"/insitu.v1.{self._service}/{method}"
 
     def _channel(self) -> grpc.Channel:
         try:
             return self._connection.channel()
         except TlsError as failure:
-            raise self._unreachable(str(failure)) from None
+            raise self._unreachable(str(failure), isinstance(failure, NoAnswerError)) from None
 
     def _renewed(self, channel: grpc.Channel, failure: grpc.RpcError) -> bool:
         """Whether the call used a certificate, of either side, that has since been replaced."""
@@ -164,7 +182,7 @@ class Channel:
         except TlsError as cause:
             if cast("grpc.Call", failure).code() is StatusCode.UNAUTHENTICATED:
                 return False  # The daemon's own words say more.
-            raise self._unreachable(str(cause)) from None
+            raise self._unreachable(str(cause), isinstance(cause, NoAnswerError)) from None
 
     def _error(self, failure: grpc.RpcError, *, relayed: bool) -> Error:
         call = cast("grpc.Call", failure)
@@ -174,11 +192,13 @@ class Channel:
             cause = f"{self._peer} cannot reach site {sites[0]}: {cause}"
         elif code is StatusCode.UNAVAILABLE and isinstance(self._connection, PlainConnection):
             if "Connection refused" in cause:
-                return self._unreachable("nothing listens on that port")
+                return self._unreachable("nothing listens on that port", may_pass=True)
             cause = "it closed the connection" if "Socket closed" in cause else cause
-            return self._unreachable(f"{cause}. If it uses TLS, give identity=FOLDER")
+            return self._unreachable(
+                f"{cause}. If it uses TLS, give identity=FOLDER", may_pass=True
+            )
         elif code in _CONNECTION_CODES:
-            return self._unreachable(cause)
+            return self._unreachable(cause, code is StatusCode.UNAVAILABLE)
         elif code is StatusCode.DEADLINE_EXCEEDED:
             # Anything but gRPC's own words names a limit of the daemon's.
             detail = "" if cause.lower() == "deadline exceeded" else f": {cause}"
@@ -198,10 +218,12 @@ class Channel:
             return False
         return True
 
-    def _unreachable(self, cause: str) -> UnavailableError:
+    def _unreachable(self, cause: str, may_pass: bool) -> UnavailableError:
         cause = cause if cause.endswith((".", "?")) else f"{cause}."
         hint = "`insitu doctor` checks a connection step by step."
-        return UnavailableError(located(f"cannot reach {self._peer}: {cause} {hint}"))
+        error = UnavailableError(located(f"cannot reach {self._peer}: {cause} {hint}"))
+        error._is_outage = may_pass
+        return error
 
 
 class _Requests:

@@ -53,6 +53,10 @@ class TlsError(Exception):
     """The cause in plain words, for the channel to report."""
 
 
+class NoAnswerError(TlsError):
+    """Nobody was there to shake hands, so it says nothing of either certificate."""
+
+
 class ServerCertificate(NamedTuple):
     der: bytes
     expires: float
@@ -105,9 +109,10 @@ class Identity:
         except ssl.SSLCertVerificationError as failure:
             raise TlsError(f"its certificate {self._fault(failure, address.host)}") from None
         except TimeoutError:
-            raise TlsError("it did not finish the TLS handshake in time") from None
+            raise NoAnswerError("it did not finish the TLS handshake in time") from None
         except (OSError, ValueError) as failure:
-            raise TlsError(
+            was_cut = isinstance(failure, ConnectionError | ssl.SSLEOFError)
+            raise (NoAnswerError if was_cut else TlsError)(
                 f"it does not speak TLS 1.3 ({_reason(failure)}); a daemon with "
                 "`plaintext: true` is reached without an identity"
             ) from None
@@ -267,11 +272,11 @@ def _dial(address: Address, seconds: float) -> socket.socket:
     try:
         return socket.create_connection(address, seconds)
     except (socket.gaierror, ValueError):
-        raise TlsError(f"the name {address.host} does not resolve") from None
+        raise NoAnswerError(f"the name {address.host} does not resolve") from None
     except ConnectionRefusedError:
-        raise TlsError("nothing listens on that port") from None
+        raise NoAnswerError("nothing listens on that port") from None
     except OSError as failure:
-        raise TlsError(_reason(failure)) from None
+        raise NoAnswerError(_reason(failure)) from None
 
 
 def _check_role(fields: dict[str, Any], roles: Collection[str]) -> None:

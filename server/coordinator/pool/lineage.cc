@@ -141,6 +141,18 @@ absl::StatusOr<PassRecipe> PassRecipe::Of(const PoolPass& pass,
   return recipe;
 }
 
+int64_t PassRecipe::MemoryBytes() const {
+  constexpr size_t kFixedBytes = 1024;
+  // The origin has the partitions' rows and pins once more.
+  size_t bytes = kFixedBytes + stage.size() +
+                 3 * rows.size() * sizeof(int64_t) +
+                 2 * pins.size() * sizeof(WorkerPin) +
+                 inputs.size() * sizeof(Input) + leaves.size() * sizeof(Leaf);
+  for (const std::string& line : lines)
+    bytes += sizeof(std::string) + line.size();
+  return static_cast<int64_t>(bytes);
+}
+
 std::string PassRecipe::LineOf(std::optional<size_t> instruction) const {
   if (instruction && *instruction < lines.size() &&
       !lines[*instruction].empty()) {

@@ -45,6 +45,7 @@ class DataOrigin {
   std::vector<internal::FilePart> parts;
   // For persisted data.
   std::unique_ptr<const PassRecipe> lineage;
+  std::shared_ptr<void> room;  // What the lineage has reserved.
 
  private:
   const std::string family_;
@@ -80,6 +81,9 @@ struct PassRecipe {
 
   // The user's line for an instruction, or else for the pass.
   std::string LineOf(std::optional<size_t> instruction = std::nullopt) const;
+
+  // Roughly, and without its tensors, which have a budget of their own.
+  int64_t MemoryBytes() const;
 
   std::string stage;  // As MemberRequest::common.
   std::vector<Input> inputs;

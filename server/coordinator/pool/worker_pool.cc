@@ -9,6 +9,7 @@
 #include "server/coordinator/pool/output.h"
 #include "server/coordinator/pool/pass_work.h"
 #include "server/coordinator/pool/task_scheduler.h"
+#include "server/daemon/byte_budget.h"
 #include "server/daemon/relay_frames.h"
 
 namespace insitu {
@@ -33,7 +34,8 @@ bool ReadsEmptyFiles(const PassRecipe::Leaf& leaf) {
 
 class WorkerPool : public Pool {
  public:
-  explicit WorkerPool(PoolMembers& members) : members_(members) {}
+  WorkerPool(PoolMembers& members, int64_t max_lineage_bytes)
+      : members_(members), lineages_(max_lineage_bytes) {}
 
   bool HasWorkers() override {
     return std::ranges::any_of(members_.List(), [](const auto& member) {
@@ -74,6 +76,16 @@ class WorkerPool : public Pool {
     ASSIGN_OR_RETURN(PassRecipe recipe, PassRecipe::Of(pass, keys_));
     ASSIGN_OR_RETURN(described.fingerprint, UnguessableId());
     const auto origin = std::make_shared<DataOrigin>(keys_.NewFamily());
+    origin->room = lineages_.Reserve(recipe.MemoryBytes());
+    if (origin->room == nullptr) {
+      return WithPrefix(absl::ResourceExhaustedError(
+                            absl::StrCat("the steps behind persisted values "
+                                         "would exceed the coordinator's ",
+                                         lineages_.limit() >> 20,
+                                         " MiB for them. Write the value to "
+                                         "files, and read it from there")),
+                        recipe.LineOf());
+    }
     origin->columns = described.columns;
     origin->row_bytes =
         described.row
@@ -109,12 +121,14 @@ class WorkerPool : public Pool {
  private:
   PoolMembers& members_;
   BlockKeys keys_;
+  ByteBudget lineages_;
 };
 
 }  // namespace
 
-std::unique_ptr<Pool> NewWorkerPool(PoolMembers& members) {
-  return std::make_unique<WorkerPool>(members);
+std::unique_ptr<Pool> NewWorkerPool(PoolMembers& members,
+                                    int64_t max_lineage_bytes) {
+  return std::make_unique<WorkerPool>(members, max_lineage_bytes);
 }
 
 }  // namespace insitu

@@ -179,6 +179,23 @@ TEST_F(PoolTest, ALongLineageIsComputedAgainOnAnotherWorker) {
   EXPECT_EQ(Reported(&Report::recomputed), (Counts{{"b", kDepth}}));
 }
 
+TEST_F(PoolTest, LineagesShareABudgetThatDroppingGivesBack) {
+  Join("a");
+  const auto pool = NewWorkerPool(members_, /*max_lineage_bytes=*/20'000);
+  auto persist = [&](PoolPass pass) {
+    PoolDataInfo described;
+    described.row = {DType::kInt64, {}};
+    return pool->Persist(std::move(pass), described, context_, report_);
+  };
+  absl::StatusOr<PoolDataRef> data = persist(PassOver(1));
+  int depth = 0;
+  for (; data.ok() && depth < 100; ++depth) data = persist(PassOver(*data));
+  EXPECT_GT(depth, 5);
+  EXPECT_THAT(data.status(), StatusIs(StatusCode::kResourceExhausted,
+                                      HasSubstr("job.py:7: the steps behind")));
+  EXPECT_THAT(persist(PassOver(1)).status(), IsOk());
+}
+
 TEST(DataOriginTest, DestroysALongLineageToItsEnd) {
   auto last = std::make_shared<DataOrigin>("0/");
   const std::weak_ptr<DataOrigin> first = last;

@@ -1,6 +1,7 @@
 #include "server/engine/row_pass.h"
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <deque>
 #include <utility>
@@ -56,14 +57,18 @@ absl::Status MergeOutputs(std::vector<PassOutput>& totals,
   return absl::OkStatus();
 }
 
-// Partitions in flight, oldest first. Its destructor waits for them, since they
-// borrow from the caller's stack.
+// Partitions in flight, oldest first. Its destructor waits for those that have
+// started, since they borrow from the caller's stack. While other passes hold
+// all of the pool's threads, the caller's own does the work.
 class RowPass::Pipeline {
  public:
   using Work = absl::AnyInvocable<absl::StatusOr<Outputs>()>;
 
   explicit Pipeline(ThreadPool* pool) : pool_(pool) {}
   ~Pipeline() {
+    for (const auto& slot : slots_) {
+      if (slot->Claim() != nullptr) slot->done.Notify();
+    }
     for (const auto& slot : slots_) slot->done.WaitForNotification();
   }
   Pipeline(const Pipeline&) = delete;
@@ -76,30 +81,51 @@ class RowPass::Pipeline {
   }
 
   void Push(Work work, bool run_here) {
-    auto task = [slot = slots_.emplace_back(std::make_shared<Slot>()),
-                 work = std::move(work)]() mutable {
-      slot->result = std::exchange(work, nullptr)();
-      slot->done.Notify();
-    };
-    if (pool_ == nullptr || run_here) return task();
-    pool_->Schedule(std::move(task));
+    const auto slot = slots_.emplace_back(std::make_shared<Slot>());
+    slot->work = std::move(work);
+    if (pool_ == nullptr || run_here ||
+        !pool_->TrySchedule([slot] { slot->RunUnlessClaimed(); })) {
+      slot->RunUnlessClaimed();
+    }
   }
 
   absl::StatusOr<Outputs> Pop() {
     const std::shared_ptr<Slot> slot = std::move(slots_.front());
     slots_.pop_front();
+    is_starved_ = (is_starved_ ||
+                   !slot->done.WaitForNotificationWithTimeout(kPatience)) &&
+                  slot->RunUnlessClaimed();
     slot->done.WaitForNotification();
     return std::move(slot->result);
   }
 
  private:
+  // Far longer than a pool that is merely busy takes to get to a partition.
+  static constexpr absl::Duration kPatience = absl::Milliseconds(250);
+
   struct Slot {
+    // Null for all but the first caller.
+    Work Claim() {
+      return is_claimed.exchange(true) ? nullptr : std::exchange(work, nullptr);
+    }
+    bool RunUnlessClaimed() {
+      Work claimed = Claim();
+      if (claimed == nullptr) return false;
+      result = std::exchange(claimed, nullptr)();
+      done.Notify();
+      return true;
+    }
+
+    Work work;
+    std::atomic<bool> is_claimed = false;
     absl::Notification done;
     absl::StatusOr<Outputs> result;
   };
 
   ThreadPool* const pool_;
   std::deque<std::shared_ptr<Slot>> slots_;
+  bool is_starved_ =
+      false;  // The last partition ran here, for lack of a thread.
 };
 
 absl::StatusOr<RowPass> RowPass::Compile(const Graph& graph,

@@ -57,6 +57,10 @@ insitu_test(
           server/worker/stage_answer_test.cc
   PRIVATE insitu_authority insitu_coordinator insitu_worker)
 insitu_test(
+  insitu_daemon_parts_test
+  SOURCES server/daemon/fair_pool_test.cc
+  PRIVATE insitu_daemon)
+insitu_test(
   insitu_faults_test
   SOURCES server/coordinator/fault_schedules_test.cc server/coordinator/faulty_network.cc
   PRIVATE insitu_authority insitu_coordinator insitu_worker absl::log_globals)

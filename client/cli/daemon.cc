@@ -95,7 +95,8 @@ absl::Status Daemon::CheckIsRunning() {
 }
 
 void Daemon::AskToStop() {
-  if (CheckIsRunning().ok()) kill(pid_, SIGTERM);
+  // SIGTERM would have it drain first.
+  if (CheckIsRunning().ok()) kill(pid_, SIGINT);
 }
 
 }  // namespace insitu::cli

@@ -3,6 +3,7 @@
 #include "common/base/errors.h"
 #include "common/base/resources.h"
 #include "common/config/config_file.h"
+#include "server/daemon/drain_config.h"
 #include "server/daemon/gpu_setup.h"
 #include "server/daemon/runtime_config.h"
 
@@ -12,6 +13,7 @@ namespace {
 constexpr int64_t kDefaultSiteWaitSeconds = 10;
 constexpr int64_t kMaxSiteWaitSeconds = 86'400;
 constexpr int64_t kMaxPauseSeconds = 86'400;
+constexpr int64_t kMaxSessionSeconds = int64_t{30} * 86'400;
 
 absl::Status ReadSite(const ConfigNode& site, CoordinatorConfig& config) {
   std::string text;
@@ -37,6 +39,9 @@ absl::Status ReadPoolKeys(const ConfigNode& root, CoordinatorConfig& config) {
   int64_t gather_mb = AvailableMemoryBytes() / 4 >> 20;
   RETURN_IF_ERROR(root["gather_mb"].Read(gather_mb, 0, kHighest));
   config.pool_limits = {threshold_kb << 10, gather_mb << 20};
+  int64_t spill_mb = kHighest;
+  RETURN_IF_ERROR(root["spill_mb"].Read(spill_mb, 0, kHighest));
+  config.spill_bytes = spill_mb << 20;
   std::error_code error;
   config.spill = std::filesystem::temp_directory_path(error);
   if (error) config.spill = "/tmp";
@@ -57,7 +62,7 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
       {"version", "identity", "plaintext", "plaintext_beyond_loopback",
        "listen", "advertise", "sites", "site_wait_seconds", "pause_seconds",
        "model_timeout_seconds", "model_memory_mb", "gpu", "pool_threshold_kb",
-       "gather_mb", "spill"}));
+       "gather_mb", "spill", "spill_mb", "session_seconds", "drain_seconds"}));
   CoordinatorConfig config;
   ASSIGN_OR_RETURN(config.network,
                    NetworkConfig::Read(root, Role::kCoordinator));
@@ -68,6 +73,10 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
   seconds = absl::ToInt64Seconds(config.pause_limit);
   RETURN_IF_ERROR(root["pause_seconds"].Read(seconds, 1, kMaxPauseSeconds));
   config.pause_limit = absl::Seconds(seconds);
+  seconds = absl::ToInt64Seconds(config.session_lease);
+  RETURN_IF_ERROR(root["session_seconds"].Read(seconds, 1, kMaxSessionSeconds));
+  config.session_lease = absl::Seconds(seconds);
+  ASSIGN_OR_RETURN(config.drain_limit, ReadDrainLimit(root));
   ASSIGN_OR_RETURN(config.gpu, ReadGpuConfig(root));
   ASSIGN_OR_RETURN(config.runtime, ReadRuntimeLimits(root, config.gpu));
   RETURN_IF_ERROR(ReadPoolKeys(root, config));

@@ -1,6 +1,7 @@
 #ifndef SERVER_COORDINATOR_CONFIG_H_
 #define SERVER_COORDINATOR_CONFIG_H_
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <string>
@@ -32,6 +33,10 @@ struct CoordinatorConfig {
   PoolLimits pool_limits;
   // For large scattered arrays.
   std::filesystem::path spill;
+  int64_t spill_bytes = 0;
+  // How long an idle session lasts.
+  absl::Duration session_lease = absl::Hours(1);
+  absl::Duration drain_limit;
 };
 
 }  // namespace insitu

@@ -21,8 +21,10 @@
 namespace insitu {
 namespace {
 
-constexpr int kConcurrentJobs = 64;
-constexpr size_t kMaxQueuedJobs = 1024;
+constexpr FairPool::Limits kJobLimits = {.threads = 64,
+                                         .spare_threads = 64,
+                                         .waiting_per_owner = 1024,
+                                         .waiting = 4096};
 constexpr absl::Duration kDefaultJobTimeout = absl::Hours(24);
 
 // Random, since a count would tell of other analysts' jobs.
@@ -46,11 +48,12 @@ JobRunner::JobRunner(const Surroundings& surroundings)
       clock_(surroundings.clock),
       runtime_(surroundings.runtime),
       sessions_(surroundings.sessions),
+      work_(surroundings.work),
       gpu_(config_.gpu),
       scheduler_({LowerAnyOp}),
       debugged_(scheduler_, config_.pause_limit,
                 std::bind_front(&JobRunner::Perform, this)),
-      jobs_(kConcurrentJobs, kMaxQueuedJobs) {}
+      jobs_(kJobLimits) {}
 
 JobContext JobRunner::ContextOf(const SessionId& session, const StopToken& stop,
                                 int64_t timeout_ms) {
@@ -110,20 +113,38 @@ absl::StatusOr<std::shared_ptr<Job>> JobRunner::Start(
   absl::Status status = constants.status();
   if (status.ok() && DebuggedJobs::MayPause(request)) {
     status = debugged_.Start(job, request, *constants, context);
-  } else if (status.ok() &&
-             !jobs_.TrySchedule([this, job, context, request,
-                                 constants = *std::move(constants)] {
-               job->results = Perform(request, constants, context, *job);
-               job->done.Notify();
-             })) {
-    status = absl::ResourceExhaustedError(
-        "the coordinator's queue of jobs is full; try again");
+  } else if (status.ok()) {
+    status = Queue(job, request, *std::move(constants), context);
   }
   if (!status.ok()) {
     job->results = status;
     job->done.Notify();
   }
   return job;
+}
+
+absl::Status JobRunner::Queue(const std::shared_ptr<Job>& job,
+                              const v1::SubmitRequest& request,
+                              Constants constants, const JobContext& context) {
+  auto run = [this, job, context, request, constants = std::move(constants),
+              ticket = work_.Continue()] {
+    job->results = Perform(request, constants, context, *job);
+    job->done.Notify();
+  };
+  auto withdraw = [job] {
+    const absl::Status stopped = job->stop.Check();
+    if (stopped.ok()) return false;
+    job->results = absl::Status(
+        stopped.code(),
+        absl::StrCat(stopped.message(), " in the coordinator's queue"));
+    job->done.Notify();
+    return true;
+  };
+  if (jobs_.TrySchedule(context.analyst, std::move(run), std::move(withdraw))) {
+    return absl::OkStatus();
+  }
+  return absl::ResourceExhaustedError(
+      "the coordinator's queue of jobs is full; try again");
 }
 
 absl::StatusOr<std::vector<Value>> JobRunner::Perform(
@@ -156,7 +177,7 @@ absl::StatusOr<std::vector<Value>> JobRunner::Perform(
 
 absl::Status JobRunner::Explain(const SessionId& session,
                                 const v1::ExplainRequest& request,
-                                absl::Time deadline, CertificateCheck check,
+                                const StopToken& stop, CertificateCheck check,
                                 v1::ExplainResponse& response) {
   ASSIGN_OR_RETURN(const Constants constants,
                    ConstantsOf(session, request.program()));
@@ -165,7 +186,6 @@ absl::Status JobRunner::Explain(const SessionId& session,
     ASSIGN_OR_RETURN(marked, WithLineBreakpoints(request.program()));
   }
   const v1::Program& program = marked ? *marked : request.program();
-  const StopToken stop(deadline);
   JobContext context = ContextOf(session, stop);
   context.check_analyst = std::move(check);
   ASSIGN_OR_RETURN(const std::shared_ptr<const Plan> plan,

@@ -6,12 +6,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "common/base/thread_pool.h"
 #include "insitu/v1/coordinator.pb.h"
 #include "server/coordinator/config.h"
 #include "server/coordinator/debug/debugged_jobs.h"
 #include "server/coordinator/scheduler.h"
 #include "server/coordinator/sessions.h"
+#include "server/daemon/fair_pool.h"
+#include "server/daemon/work_gate.h"
 #include "server/engine/gpu/gpu.h"
 #include "server/runtime/runtime.h"
 
@@ -32,6 +33,7 @@ class JobRunner {
     absl::Clock& clock;
     Runtime& runtime;
     Sessions& sessions;
+    WorkGate& work;
   };
 
   explicit JobRunner(const Surroundings& surroundings);
@@ -41,9 +43,12 @@ class JobRunner {
                                              const v1::SubmitRequest& request,
                                              CertificateCheck check);
 
+  // Ends the queued jobs that were cancelled or are past their timeout.
+  void EndStoppedInQueue() { jobs_.DropWithdrawn(); }
+
   // Blocks.
   absl::Status Explain(const SessionId& session,
-                       const v1::ExplainRequest& request, absl::Time deadline,
+                       const v1::ExplainRequest& request, const StopToken& stop,
                        CertificateCheck check, v1::ExplainResponse& response);
 
   // Without a timeout of its own, a job waits as the configuration says.
@@ -55,6 +60,9 @@ class JobRunner {
  private:
   absl::StatusOr<Constants> ConstantsOf(const SessionId& session,
                                         const v1::Program& program);
+  absl::Status Queue(const std::shared_ptr<Job>& job,
+                     const v1::SubmitRequest& request, Constants constants,
+                     const JobContext& context);
   absl::StatusOr<std::vector<Value>> Perform(const v1::SubmitRequest& request,
                                              const Constants& constants,
                                              const JobContext& context,
@@ -66,11 +74,12 @@ class JobRunner {
   absl::Clock& clock_;
   Runtime& runtime_;
   Sessions& sessions_;
+  WorkGate& work_;
   Gpu gpu_;
   Scheduler scheduler_;
   // Last, so that their threads end before the rest does.
   DebuggedJobs debugged_;
-  ThreadPool jobs_;
+  FairPool jobs_;
 };
 
 }  // namespace insitu

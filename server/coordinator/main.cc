@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <list>
 
 #include "absl/time/clock.h"
@@ -17,13 +16,15 @@ namespace insitu {
 namespace {
 
 constexpr absl::Duration kTimeToAbortWrites = absl::Seconds(1);
+constexpr absl::Duration kAbortCheckInterval = absl::Milliseconds(10);
 
-Drain AbortingOf(OpenWrites& writes) {
-  return [&writes, give_up = absl::InfiniteFuture()]() mutable {
-    give_up = std::min(give_up, absl::Now() + kTimeToAbortWrites);
-    writes.must_stop = true;
-    return writes.count == 0 || absl::Now() > give_up;
-  };
+// The pool's workers can remove a write's hidden files only while linked.
+void AbortWrites(OpenWrites& writes) {
+  const absl::Time give_up = absl::Now() + kTimeToAbortWrites;
+  writes.must_stop = true;
+  while (writes.count > 0 && absl::Now() < give_up) {
+    absl::SleepFor(kAbortCheckInterval);
+  }
 }
 
 absl::Status RunCoordinator(const std::filesystem::path& file,
@@ -37,6 +38,7 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
     dialled.push_back(name);
   Membership membership(dialled, config.sites_dialling_in);
   PoolMembers pool_members;
+  WorkGate work("the coordinator");
 
   DialInService dial_in(membership, pool_members, security);
   std::list<SiteDialer> dialers;
@@ -49,10 +51,11 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
   // So that reflection can describe the relayed calls, to tools such as
   // grpcurl.
   google::protobuf::LinkMessageReflection<inference::ModelInferRequest>();
-  const auto relay = NewRelayService(membership, security, std::move(routes));
+  const auto relay =
+      NewRelayService(membership, work, security, std::move(routes));
   const auto pool = NewWorkerPool(pool_members);
   const auto service =
-      NewCoordinatorService(membership, *pool, security, config);
+      NewCoordinatorService(membership, *pool, work, security, config);
   ASSIGN_OR_RETURN(
       RunningServer running,
       StartServer(
@@ -71,7 +74,10 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
                kMaxRelays + kMaxPoolWorkers +
                static_cast<int>(config.sites_dialling_in.size())}));
   for (SiteDialer& dialer : dialers) dialer.Start();
-  serve(running, config.network, AbortingOf(pool_members.writes()));
+  serve(running, config.network,
+        {.drain = [&] { return work.Drain(); },
+         .drain_limit = config.drain_limit,
+         .last_step = [&] { AbortWrites(pool_members.writes()); }});
   return absl::OkStatus();
 }
 

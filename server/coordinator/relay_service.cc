@@ -147,9 +147,10 @@ absl::Status RelayCall(const RelayOrder& order, const Security& security,
 
 class RelayService : public grpc::CallbackGenericService {
  public:
-  RelayService(Cluster& cluster, Security security,
+  RelayService(Cluster& cluster, WorkGate& work, Security security,
                std::map<std::string, RelayRoute*> routes)
       : cluster_(cluster),
+        work_(work),
         security_(std::move(security)),
         routes_(std::move(routes)) {}
 
@@ -180,9 +181,11 @@ class RelayService : public grpc::CallbackGenericService {
                         std::min(absl::FromChrono(context.deadline()),
                                  absl::Now() + kLongestRelay),
                         context.auth_context()};
+    ASSIGN_OR_RETURN(WorkGate::Ticket ticket, work_.Enter());
     RETURN_IF_ERROR(Reserve(*site));
     // Never blocks: the pool has room for all that can be reserved.
-    pool_.Schedule([this, order = std::move(order), route, &analyst] {
+    pool_.Schedule([this, order = std::move(order), route, &analyst,
+                    ticket = std::move(ticket)] {
       const absl::Status status =
           RelayCall(order, security_, *route->second, analyst);
       Release(order.site);
@@ -210,6 +213,7 @@ class RelayService : public grpc::CallbackGenericService {
   }
 
   Cluster& cluster_;
+  WorkGate& work_;
   const Security security_;
   const std::map<std::string, RelayRoute*> routes_;
   absl::Mutex mutex_;
@@ -233,9 +237,10 @@ absl::StatusOr<std::optional<std::string>> SiteNamedBy(
 }
 
 std::unique_ptr<grpc::CallbackGenericService> NewRelayService(
-    Cluster& cluster, const Security& security,
+    Cluster& cluster, WorkGate& work, const Security& security,
     std::map<std::string, RelayRoute*> routes) {
-  return std::make_unique<RelayService>(cluster, security, std::move(routes));
+  return std::make_unique<RelayService>(cluster, work, security,
+                                        std::move(routes));
 }
 
 }  // namespace insitu

@@ -12,6 +12,7 @@
 #include "grpcpp/generic/callback_generic_service.h"
 #include "server/coordinator/cluster.h"
 #include "server/daemon/relay_frames.h"
+#include "server/daemon/work_gate.h"
 
 namespace insitu {
 
@@ -34,10 +35,10 @@ absl::StatusOr<std::optional<std::string>> SiteNamedBy(
     const grpc::ServerContextBase& call);
 
 // Passes Worker and inference calls that name a site on to it, as opaque bytes.
-// Any other call is UNIMPLEMENTED. `cluster` and the routes, which are by site,
-// must outlive it.
+// Any other call is UNIMPLEMENTED. `cluster`, `work` and the routes, which are
+// by site, must outlive it.
 std::unique_ptr<grpc::CallbackGenericService> NewRelayService(
-    Cluster& cluster, const Security& security,
+    Cluster& cluster, WorkGate& work, const Security& security,
     std::map<std::string, RelayRoute*> routes);
 
 }  // namespace insitu

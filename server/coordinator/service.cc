@@ -1,7 +1,9 @@
 #include "server/coordinator/service.h"
 
+#include <thread>
 #include <utility>
 
+#include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "common/base/errors.h"
 #include "common/base/resources.h"
@@ -15,12 +17,14 @@
 #include "server/coordinator/sessions.h"
 #include "server/coordinator/uploads.h"
 #include "server/daemon/call_quota.h"
+#include "server/daemon/call_stop.h"
 #include "server/runtime/runtime.h"
 
 namespace insitu {
 namespace {
 
 constexpr absl::Duration kListRefreshTimeout = absl::Seconds(5);
+constexpr absl::Duration kSweepInterval = absl::Milliseconds(200);
 
 SessionId SessionOf(const grpc::ServerContext& call, const std::string& name) {
   return {CallerOf(call).name(), name};
@@ -28,33 +32,43 @@ SessionId SessionOf(const grpc::ServerContext& call, const std::string& name) {
 
 class CoordinatorService : public v1::Coordinator::Service {
  public:
-  CoordinatorService(Cluster& cluster, Pool& pool, Security security,
-                     CoordinatorConfig config)
+  CoordinatorService(Cluster& cluster, Pool& pool, WorkGate& work,
+                     Security security, CoordinatorConfig config)
       : cluster_(cluster),
         pool_(pool),
+        work_(work),
         security_(std::move(security)),
         config_(std::move(config)),
         runtime_(config_.runtime, AvailableCpus()),
-        sessions_(clock_, AvailableMemoryBytes() / 2),
-        runner_({cluster_, pool_, config_, clock_, runtime_, sessions_}) {}
-  ~CoordinatorService() override { sessions_.CloseAll(); }
+        spill_{config_.spill, ByteBudget(config_.spill_bytes)},
+        sessions_(clock_, AvailableMemoryBytes() / 2, config_.session_lease),
+        runner_({cluster_, pool_, config_, clock_, runtime_, sessions_, work_}),
+        sweeper_([this] { Sweep(); }) {}
+  ~CoordinatorService() override {
+    ending_.Notify();
+    sessions_.CloseAll();
+  }
 
   grpc::Status Submit(grpc::ServerContext* call,
                       const v1::SubmitRequest* request,
                       v1::SubmitResponse* response) override {
-    return MayWait(*call, [&]() -> absl::Status {
+    const SessionId session = SessionOf(*call, request->session());
+    auto submit = [&]() -> absl::Status {
       const Watcher watcher = {*call, CheckOf(*call)};
       ASSIGN_OR_RETURN(const std::shared_ptr<Job> job,
-                       runner_.Start(SessionOf(*call, request->session()),
-                                     *request, watcher.check));
+                       runner_.Start(session, *request, watcher.check));
       return AwaitJob(*job, watcher, absl::Milliseconds(request->wait_ms()),
                       *response->mutable_status());
-    });
+    };
+    return sessions_.FindJob(session, request->job()).ok()
+               ? ContinueWork(*call, submit)
+               : BeginWork(*call, submit);
   }
 
   grpc::Status Watch(grpc::ServerContext* call, const v1::WatchRequest* request,
                      grpc::ServerWriter<v1::WatchResponse>* stream) override {
-    return MayWait(*call, [&] { return Follow(*call, *request, *stream); });
+    return ContinueWork(*call,
+                        [&] { return Follow(*call, *request, *stream); });
   }
 
   grpc::Status Cancel(grpc::ServerContext* call,
@@ -72,10 +86,11 @@ class CoordinatorService : public v1::Coordinator::Service {
   grpc::Status Explain(grpc::ServerContext* call,
                        const v1::ExplainRequest* request,
                        v1::ExplainResponse* response) override {
-    return MayWait(*call, [&] {
-      const absl::Status status = runner_.Explain(
-          SessionOf(*call, request->session()), *request,
-          absl::FromChrono(call->deadline()), CheckOfWaiting(*call), *response);
+    return BeginWork(*call, [&] {
+      const CallStop stop(*call);
+      const absl::Status status =
+          runner_.Explain(SessionOf(*call, request->session()), *request,
+                          stop.token(), CheckOf(*call), *response);
       if (!status.ok()) *response->mutable_error() = ToProto(status);
       return absl::OkStatus();
     });
@@ -84,20 +99,20 @@ class CoordinatorService : public v1::Coordinator::Service {
   grpc::Status Upload(grpc::ServerContext* call,
                       grpc::ServerReader<v1::UploadRequest>* stream,
                       v1::UploadResponse*) override {
-    return MayWait(*call, [&] { return Store(*call, *stream); });
+    return BeginWork(*call, [&] { return Store(*call, *stream); });
   }
 
   grpc::Status LoadModel(grpc::ServerContext* call,
                          grpc::ServerReader<v1::LoadModelRequest>* stream,
                          v1::ModelMetadata* response) override {
-    return MayWait(*call,
-                   [&] { return StoreModel(*call, *stream, *response); });
+    return BeginWork(*call,
+                     [&] { return StoreModel(*call, *stream, *response); });
   }
 
   grpc::Status OpenFiles(grpc::ServerContext* call,
                          const v1::OpenFilesRequest* request,
                          v1::OpenFilesResponse* response) override {
-    return MayWait(*call, [&] {
+    return BeginWork(*call, [&] {
       const absl::Status status = StoreFiles(*call, *request, *response);
       if (!status.ok()) *response->mutable_error() = ToProto(status);
       return absl::OkStatus();
@@ -124,7 +139,7 @@ class CoordinatorService : public v1::Coordinator::Service {
 
   grpc::Status Debug(grpc::ServerContext* call, const v1::DebugRequest* request,
                      v1::DebugResponse* response) override {
-    return MayWait(*call, [&] {
+    return ContinueWork(*call, [&] {
       return runner_.debugged().Debug(CallerOf(*call).name(), *request,
                                       CheckOfWaiting(*call), *response);
     });
@@ -141,6 +156,26 @@ class CoordinatorService : public v1::Coordinator::Service {
   grpc::Status MayWait(const grpc::ServerContext& call,
                        absl::FunctionRef<absl::Status()> handler) {
     return ToGrpc(quota_.Run(CallerOf(call).name(), handler));
+  }
+
+  // A coordinator that drains waits for both of these, and refuses the first.
+  grpc::Status BeginWork(const grpc::ServerContext& call,
+                         absl::FunctionRef<absl::Status()> handler) {
+    const absl::StatusOr<WorkGate::Ticket> ticket = work_.Enter();
+    return ticket.ok() ? MayWait(call, handler) : ToGrpc(ticket.status());
+  }
+  grpc::Status ContinueWork(const grpc::ServerContext& call,
+                            absl::FunctionRef<absl::Status()> handler) {
+    const WorkGate::Ticket ticket = work_.Continue();
+    return MayWait(call, handler);
+  }
+
+  // Frees what nobody waits for any more, even if no other call comes.
+  void Sweep() {
+    while (!ending_.WaitForNotificationWithTimeout(kSweepInterval)) {
+      sessions_.CloseIdle();
+      runner_.EndStoppedInQueue();
+    }
   }
 
   CertificateCheck CheckOf(const grpc::ServerContext& call) const {
@@ -198,7 +233,7 @@ class CoordinatorService : public v1::Coordinator::Service {
     v1::UploadRequest first;
     if (!stream.Read(&first)) return PlanError("there is no request");
     ASSIGN_OR_RETURN(ReceivedUpload upload,
-                     ReceiveUpload(first, stream, config_.spill));
+                     ReceiveUpload(first, stream, spill_));
     return sessions_.AddUpload(SessionOf(call, first.session()), first.id(),
                                std::move(upload.value), upload.memory_bytes);
   }
@@ -233,31 +268,36 @@ class CoordinatorService : public v1::Coordinator::Service {
                      }));
     const ModelFile file = ModelFile::Of(bytes);
     const SessionId session = SessionOf(call, first.session());
-    ASSIGN_OR_RETURN(
-        metadata,
-        runtime_.Inspect(file, {session.analyst},
-                         StopToken(absl::FromChrono(call.deadline()))));
+    const CallStop stop(call);
+    ASSIGN_OR_RETURN(metadata,
+                     runtime_.Inspect(file, {session.analyst}, stop.token()));
     return sessions_.AddModel(session, runtime_.Bind(file, {session.analyst}),
                               file.size);
   }
 
   Cluster& cluster_;
   Pool& pool_;
+  WorkGate& work_;
   const Security security_;
   const CoordinatorConfig config_;
   CallQuota quota_;
   absl::Clock& clock_ = absl::Clock::GetRealClock();
   Runtime runtime_;
+  SpillFolder spill_;
   Sessions sessions_;
-  JobRunner runner_;  // Last, so that its threads end before the rest does.
+  absl::Notification ending_;
+  // Last, so that their threads end before the rest does.
+  JobRunner runner_;
+  std::jthread sweeper_;
 };
 
 }  // namespace
 
 std::unique_ptr<grpc::Service> NewCoordinatorService(
-    Cluster& cluster, Pool& pool, const Security& security,
+    Cluster& cluster, Pool& pool, WorkGate& work, const Security& security,
     const CoordinatorConfig& config) {
-  return std::make_unique<CoordinatorService>(cluster, pool, security, config);
+  return std::make_unique<CoordinatorService>(cluster, pool, work, security,
+                                              config);
 }
 
 }  // namespace insitu

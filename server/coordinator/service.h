@@ -8,13 +8,14 @@
 #include "server/coordinator/cluster.h"
 #include "server/coordinator/config.h"
 #include "server/coordinator/pool/pool.h"
+#include "server/daemon/work_gate.h"
 
 namespace insitu {
 
-// insitu.v1.Coordinator. `cluster` and `pool` must outlive it. Its destructor
-// cancels the jobs that still run, and waits for them.
+// insitu.v1.Coordinator. `cluster`, `pool` and `work` must outlive it. Its
+// destructor cancels the jobs that still run, and waits for them.
 std::unique_ptr<grpc::Service> NewCoordinatorService(
-    Cluster& cluster, Pool& pool, const Security& security,
+    Cluster& cluster, Pool& pool, WorkGate& work, const Security& security,
     const CoordinatorConfig& config);
 
 }  // namespace insitu

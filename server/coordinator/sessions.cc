@@ -69,8 +69,7 @@ void Sessions::EraseIdle() {
         })) {
       session.last_used = now;
     }
-    entry = now - session.last_used > kIdleLifetime ? Erase(entry)
-                                                    : std::next(entry);
+    entry = now - session.last_used > lease_ ? Erase(entry) : std::next(entry);
   }
 }
 
@@ -209,6 +208,11 @@ void Sessions::Close(const SessionId& session) {
   absl::MutexLock lock(mutex_);
   auto found = sessions_.find(session);
   if (found != sessions_.end()) Erase(found);
+}
+
+void Sessions::CloseIdle() {
+  absl::MutexLock lock(mutex_);
+  EraseIdle();
 }
 
 void Sessions::CloseAll() {

@@ -49,7 +49,7 @@ struct SessionId {
 };
 
 // The uploads, models and jobs of each session. A session starts with the first
-// of them, and ends when closed or after an idle hour. Thread-safe.
+// of them, and ends when closed or once idle for its lease. Thread-safe.
 class Sessions {
  public:
   static constexpr size_t kMaxSessionsPerAnalyst = 4096;
@@ -58,8 +58,9 @@ class Sessions {
   static constexpr size_t kDeliveredJobsKept = 4;
   static constexpr absl::Duration kIdleLifetime = absl::Hours(1);
 
-  Sessions(absl::Clock& clock, int64_t max_upload_bytes)
-      : clock_(clock), max_upload_bytes_(max_upload_bytes) {}
+  Sessions(absl::Clock& clock, int64_t max_upload_bytes,
+           absl::Duration lease = kIdleLifetime)
+      : clock_(clock), max_upload_bytes_(max_upload_bytes), lease_(lease) {}
 
   // Replaces an upload of the same id.
   absl::Status AddUpload(const SessionId& session, uint64_t id, Value value,
@@ -89,6 +90,8 @@ class Sessions {
   // These cancel the jobs that still run.
   void Close(const SessionId& session);
   void CloseAll();
+  // A session with a job that has not ended is not idle.
+  void CloseIdle();
 
  private:
   struct Upload {
@@ -123,6 +126,7 @@ class Sessions {
 
   absl::Clock& clock_;
   const int64_t max_upload_bytes_;
+  const absl::Duration lease_;
   absl::Mutex mutex_;
   std::map<SessionId, Session> sessions_ ABSL_GUARDED_BY(mutex_);
   int64_t upload_bytes_ ABSL_GUARDED_BY(mutex_) = 0;

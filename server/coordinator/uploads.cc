@@ -27,10 +27,26 @@ absl::Status SpillError(int error, int64_t bytes,
                    " (`spill`): ", std::generic_category().message(error)));
 }
 
+absl::StatusOr<ByteBudget::Room> ReserveDisk(SpillFolder& folder,
+                                             int64_t bytes) {
+  std::error_code error;
+  const auto disk = std::filesystem::space(folder.path, error);
+  // Some file systems report no size.
+  if (!error && disk.capacity > 0 && std::cmp_greater(bytes, disk.available)) {
+    return SpillError(ENOSPC, bytes, folder.path);
+  }
+  if (ByteBudget::Room room = folder.quota.Reserve(bytes)) return room;
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "scattered arrays would exceed the coordinator's ",
+      folder.quota.limit() >> 20, " MiB of disk for them (spill_mb)"));
+}
+
 absl::StatusOr<Tensor> ReceiveOnDisk(DType dtype, Shape shape,
                                      UploadStream& stream,
-                                     const std::filesystem::path& spill) {
+                                     SpillFolder& folder) {
   const int64_t bytes = ElementCount(shape) * SizeOf(dtype);
+  ASSIGN_OR_RETURN(const ByteBudget::Room room, ReserveDisk(folder, bytes));
+  const std::filesystem::path& spill = folder.path;
   const FileDescriptor file = OpenUnnamedFile(spill / "insitu-array");
   if (!file.is_open()) return SpillError(errno, bytes, spill);
   v1::UploadRequest next;
@@ -47,16 +63,16 @@ absl::StatusOr<Tensor> ReceiveOnDisk(DType dtype, Shape shape,
   }
   void* memory = mmap(nullptr, bytes, PROT_READ, MAP_SHARED, file.get(), 0);
   if (memory == MAP_FAILED) return SpillError(errno, bytes, spill);
-  return Tensor::Adopt(dtype, std::move(shape), {memory, [bytes](void* mapped) {
-                                                   munmap(mapped, bytes);
-                                                 }});
+  return Tensor::Adopt(
+      dtype, std::move(shape),
+      {memory, [bytes, room](void* mapped) { munmap(mapped, bytes); }});
 }
 
 }  // namespace
 
-absl::StatusOr<ReceivedUpload> ReceiveUpload(
-    v1::UploadRequest& first, UploadStream& stream,
-    const std::filesystem::path& spill) {
+absl::StatusOr<ReceivedUpload> ReceiveUpload(v1::UploadRequest& first,
+                                             UploadStream& stream,
+                                             SpillFolder& spill) {
   const bool goes_to_disk =
       first.scattered() &&
       first.value().tensor().chunked_bytes() >= kSmallestSpilledBytes;

@@ -7,8 +7,15 @@
 #include "absl/status/statusor.h"
 #include "common/types/value.h"
 #include "insitu/v1/coordinator.grpc.pb.h"
+#include "server/daemon/byte_budget.h"
 
 namespace insitu {
+
+// For large arrays.
+struct SpillFolder {
+  std::filesystem::path path;
+  ByteBudget quota;
+};
 
 struct ReceivedUpload {
   Value value;
@@ -20,7 +27,7 @@ struct ReceivedUpload {
 // the tensor or the process.
 absl::StatusOr<ReceivedUpload> ReceiveUpload(
     v1::UploadRequest& first, grpc::ServerReader<v1::UploadRequest>& stream,
-    const std::filesystem::path& spill);
+    SpillFolder& spill);
 
 }  // namespace insitu
 

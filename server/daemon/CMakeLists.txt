@@ -6,8 +6,10 @@ insitu_library(
           daemon_main.cc
           dial_failure.cc
           dialling.cc
+          fair_pool.cc
           gpu_setup.cc
           relay_frames.cc
+          work_gate.cc
   PUBLIC insitu_config insitu_gpu
   PRIVATE CLI11::CLI11 absl::log_initialize absl::log_sink_registry)
 # It does no work for each byte or row, and CLI11 is slow to optimise.

@@ -21,8 +21,6 @@ constexpr absl::Duration kStopCheckInterval = absl::Milliseconds(50);
 // Reading a file or factorising a matrix cannot be interrupted. What the
 // daemons store survives a crash, so they may simply end.
 constexpr absl::Duration kStopGrace = absl::Seconds(2);
-// With kStopGrace, less than the 30 s that Kubernetes allows by default.
-constexpr absl::Duration kLongestDrain = absl::Seconds(25);
 
 // A handler and not sigwait: libraries start threads before main() can block
 // signals in them.
@@ -75,9 +73,10 @@ class StopWatcher {
   StopWatcher(const StopWatcher&) = delete;
   StopWatcher& operator=(const StopWatcher&) = delete;
 
-  void WaitUntilAsked(Drain drain) {
-    drain_ = std::move(drain);
-    can_drain_ = drain_ != nullptr;
+  void WaitUntilAsked(const Stopping& stopping) {
+    drain_ = stopping.drain;
+    drain_limit_ = stopping.drain_limit;
+    can_drain_ = true;
     asked_.WaitForNotification();
   }
 
@@ -88,9 +87,9 @@ class StopWatcher {
     while (!stop_signalled && !IsOrphan()) {
       if (stopped_.WaitForNotificationWithTimeout(kStopCheckInterval)) return;
     }
-    const absl::Time give_up = absl::Now() + kLongestDrain;
+    const absl::Time start = absl::Now();
     while (can_drain_ && !hurry_signalled && !IsOrphan() &&
-           absl::Now() < give_up && !drain_()) {
+           absl::Now() - start < drain_limit_ && !drain_()) {
       absl::SleepFor(kStopCheckInterval);
     }
     asked_.Notify();
@@ -101,6 +100,7 @@ class StopWatcher {
 
   const pid_t parent_;
   Drain drain_;
+  absl::Duration drain_limit_;
   std::atomic<bool> can_drain_ = false;
   absl::Notification asked_;
   absl::Notification stopped_;
@@ -109,10 +109,11 @@ class StopWatcher {
 
 void ServeUntilStopped::operator()(RunningServer& running,
                                    const NetworkConfig& network,
-                                   Drain drain) const {
+                                   const Stopping& stopping) const {
   Announce(name_, running, network);
-  watcher_->WaitUntilAsked(std::move(drain));
+  watcher_->WaitUntilAsked(stopping);
   LOG(INFO) << "stopping";
+  if (stopping.last_step) stopping.last_step();
   if (running.server == nullptr) return;
   running.server->Shutdown(std::chrono::system_clock::now());
 }

@@ -10,6 +10,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "absl/time/time.h"
 #include "common/config/network_config.h"
 #include "common/net/endpoints.h"
 
@@ -21,15 +22,24 @@ class StopWatcher;
 // again until then, from another thread, and must not block.
 using Drain = std::function<bool()>;
 
+struct Stopping {
+  // SIGTERM first waits for this, but no longer than the limit.
+  Drain drain;
+  absl::Duration drain_limit;
+  // If set, it runs before the server shuts down, whatever has stopped the
+  // daemon. It may block for a second.
+  std::function<void()> last_step;
+};
+
 class ServeUntilStopped {
  public:
   ServeUntilStopped(std::string_view name, StopWatcher& watcher)
       : name_(name), watcher_(&watcher) {}
 
   // Announces the daemon, blocks until it is told to stop, and shuts its server
-  // down, if it has one. With `drain`, SIGTERM first waits a while for that.
+  // down, if it has one.
   void operator()(RunningServer& running, const NetworkConfig& network,
-                  Drain drain = nullptr) const;
+                  const Stopping& stopping) const;
 
  private:
   std::string_view name_;

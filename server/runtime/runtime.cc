@@ -12,7 +12,9 @@ namespace {
 
 // Beside those that score rows, so that slow models leave room for others.
 constexpr int kSpareProcesses = 16;
-// Likewise among those that stay ready: for callers, and for other datasets.
+// Beyond those, for callers who have no busy process.
+constexpr int kProcessesForNewcomers = 8;
+// Spare ones among those that stay ready: for callers, and for other datasets.
 constexpr int kSpareIdleProcesses = 4;
 // Each loaded model has threads of its own.
 constexpr int kMaxThreadsPerModel = 16;
@@ -20,22 +22,23 @@ constexpr int kMaxThreadsPerModel = 16;
 }  // namespace
 
 Runtime::Runtime(const RuntimeLimits& limits, int threads)
-    : limits_(limits),
-      threads_(threads),
-      free_places_(threads + kSpareProcesses) {}
+    : limits_(limits), threads_(threads) {}
 
 Runtime::~Runtime() = default;
 
 absl::StatusOr<Runtime::Process> Runtime::Acquire(const Tenant& tenant,
                                                   const StopToken& stop) {
   absl::MutexLock lock(mutex_);
-  const absl::Condition has_place(
-      +[](int* places) { return *places > 0; }, &free_places_);
-  while (!mutex_.AwaitWithTimeout(has_place,
+  auto has_place = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    const bool is_newcomer = std::ranges::count(busy_, tenant.caller) == 0;
+    return std::ssize(busy_) < threads_ + kSpareProcesses +
+                                   (is_newcomer ? kProcessesForNewcomers : 0);
+  };
+  while (!mutex_.AwaitWithTimeout(absl::Condition(&has_place),
                                   absl::Milliseconds(kStopCheckMilliseconds))) {
     RETURN_IF_ERROR(stop.Check());
   }
-  --free_places_;
+  busy_.push_back(tenant.caller);
   auto last =
       std::ranges::find(idle_.rbegin(), idle_.rend(), tenant, &Idle::tenant);
   if (last == idle_.rend()) return nullptr;
@@ -47,7 +50,7 @@ absl::StatusOr<Runtime::Process> Runtime::Acquire(const Tenant& tenant,
 void Runtime::Release(const Tenant& tenant, Process process) {
   Process oldest;  // It is waited for outside the lock.
   absl::MutexLock lock(mutex_);
-  ++free_places_;
+  busy_.erase(std::ranges::find(busy_, tenant.caller));
   if (process != nullptr) idle_.push_back({tenant, std::move(process)});
   if (std::ssize(idle_) > threads_ + kSpareIdleProcesses) {
     oldest = std::move(idle_.front().process);

@@ -90,7 +90,7 @@ class Runtime {
   absl::Mutex mutex_;
   // The last was used last, and so is the likeliest to have a model loaded.
   std::vector<Idle> idle_ ABSL_GUARDED_BY(mutex_);
-  int free_places_ ABSL_GUARDED_BY(mutex_);
+  std::vector<Principal> busy_ ABSL_GUARDED_BY(mutex_);  // One for each call.
 };
 
 }  // namespace insitu

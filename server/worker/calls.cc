@@ -33,7 +33,10 @@ absl::Status AdmittedCall::CheckCaller() const {
 grpc::Status AdmittedCall::Serve(Site& site, grpc::ServerContext& context,
                                  std::string_view name, Handler handler) {
   AdmittedCall call(site, context, name);
-  const absl::Status refusal = call.CheckCaller();
+  absl::Status refusal = call.CheckCaller();
+  const absl::StatusOr<WorkGate::Ticket> ticket =
+      refusal.ok() ? site.work().Enter() : refusal;
+  refusal = ticket.status();
   if (refusal.ok()) {
     return ToGrpc(site.call_quota().Run(call.principal_.name,
                                         [&] { return handler(call); }));
@@ -51,7 +54,7 @@ absl::Status AdmittedCall::Run(
   absl::Status status;
   absl::Notification done;
   StopToken stop;
-  if (!site_.calls().TrySchedule([&] {
+  if (!site_.calls().TrySchedule(principal_.name, [&] {
         status = work(stop);
         done.Notify();
       })) {

@@ -24,8 +24,9 @@ class AdmittedCall {
   using RecordedWork =
       absl::FunctionRef<absl::StatusOr<AuditOutcome>(const StopToken&)>;
 
-  // Calls `handler` if the site's own policy block allows the caller, and
-  // otherwise records the refusal. `name` is the RPC's.
+  // Calls `handler` if the site's own policy block allows the caller and the
+  // site is not stopping, and otherwise records the refusal. `name` is the
+  // RPC's.
   static grpc::Status Serve(Site& site, grpc::ServerContext& context,
                             std::string_view name, Handler handler);
 

@@ -4,6 +4,7 @@
 #include "common/base/resources.h"
 #include "common/config/config_file.h"
 #include "common/config/state_folder.h"
+#include "server/daemon/drain_config.h"
 #include "server/daemon/gpu_setup.h"
 #include "server/daemon/runtime_config.h"
 #include "server/worker/dataset_config.h"
@@ -39,6 +40,7 @@ absl::StatusOr<WorkerConfig> WorkerConfig::Load(
                                   "model_store_mb",
                                   "model_timeout_seconds",
                                   "model_memory_mb",
+                                  "drain_seconds",
                                   "gpu",
                                   "policy",
                                   "datasets",
@@ -74,6 +76,7 @@ absl::StatusOr<WorkerConfig> WorkerConfig::Load(
   config.model_store_bytes = store_mb * kMegabyte;
   ASSIGN_OR_RETURN(config.gpu, ReadGpuConfig(root));
   ASSIGN_OR_RETURN(config.runtime, ReadRuntimeLimits(root, config.gpu));
+  ASSIGN_OR_RETURN(config.drain_limit, ReadDrainLimit(root));
 
   ASSIGN_OR_RETURN(config.policy, ReadPolicy(root, root["policy"], Policy()));
   ASSIGN_OR_RETURN(config.datasets, ReadDatasets(root, config.policy));

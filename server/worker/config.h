@@ -8,6 +8,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "common/config/network_config.h"
 #include "server/data/dataset.h"
 #include "server/engine/gpu/gpu_config.h"
@@ -33,6 +34,7 @@ struct WorkerConfig {
   bool audit = true;
   int64_t model_store_bytes = 0;
   RuntimeLimits runtime;
+  absl::Duration drain_limit;
   Policy policy;  // The site's own block.
   std::map<std::string, DatasetConfig> datasets;
   // For a pool worker, the block that PoolConfig reads.

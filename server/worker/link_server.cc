@@ -19,6 +19,8 @@ constexpr absl::Duration kSendTimeout = absl::Seconds(60);
 constexpr absl::Duration kLongestStage = absl::Hours(24 * 7);
 // An EndJob can overtake the chunks of its own stage.
 constexpr size_t kEndedJobsRemembered = 4 * Link::kMaxTransfers;
+// No analyst's name, so that a refresh waits for nobody's stages.
+constexpr std::string_view kRefreshOwner = "\nrefresh";
 
 using JobId = std::pair<std::string, uint64_t>;  // Session and job.
 
@@ -152,7 +154,7 @@ class LinkServer {
         on_open_relay_(message.open_relay());
       } else if (message.has_refresh()) {
         // If the queue is full, the coordinator goes on with what it knows.
-        Start({}, absl::InfiniteFuture(),
+        Start(std::string(kRefreshOwner), {}, absl::InfiniteFuture(),
               [this, id = message.refresh().id()](const StopToken&) {
                 Register(id);
               })
@@ -175,12 +177,12 @@ class LinkServer {
   };
 
   // Runs `work` off this thread, which must stay free to read.
-  absl::Status Start(JobId job, absl::Time deadline,
+  absl::Status Start(const std::string& owner, JobId job, absl::Time deadline,
                      absl::AnyInvocable<void(const StopToken&)> work) {
     absl::MutexLock lock(mutex_);
     const auto task = tasks_.emplace(tasks_.end(), std::move(job), deadline);
     if (site_.tasks().TrySchedule(
-            [this, task, work = std::move(work)]() mutable {
+            owner, [this, task, work = std::move(work)]() mutable {
               work(task->stop);
               absl::MutexLock done(mutex_);
               tasks_.erase(task);
@@ -199,17 +201,24 @@ class LinkServer {
                                   absl::CancelledError("its job had ended"));
       return;
     }
+    absl::StatusOr<WorkGate::Ticket> ticket = site_.work().Enter();
+    if (!ticket.ok()) {
+      // An answer would fail the job. Without one, the coordinator sees the
+      // link end, and sends the stage again if the site is back in time.
+      site_.audit().NoteUnstarted(*request, ticket.status());
+      return;
+    }
     const absl::Time deadline =
         absl::Now() +
         std::min(absl::Milliseconds(request->deadline_ms()), kLongestStage);
     absl::StatusOr<StageValues> values = SplitValues(*request, sent, kept_);
     absl::Status status = values.status();
     if (status.ok()) {
-      status = Start(
-          std::move(job), deadline,
-          [this, request, values = *std::move(values)](const StopToken& stop) {
-            RunStage(*request, values, stop);
-          });
+      status = Start(request->analyst(), std::move(job), deadline,
+                     [this, request, ticket = *std::move(ticket),
+                      values = *std::move(values)](const StopToken& stop) {
+                       RunStage(*request, values, stop);
+                     });
     }
     if (!status.ok()) Send(AnswerUnstarted(site_, *request, status));
   }

@@ -57,7 +57,9 @@ absl::Status RunSite(const WorkerConfig& config, ServeUntilStopped serve) {
     dialer.emplace(site, *network.coordinator, network.security, relay,
                    std::move(instance));
   }
-  serve(running, network);
+  serve(running, network,
+        {.drain = [&] { return site.work().Drain(); },
+         .drain_limit = config.drain_limit});
   return absl::OkStatus();
 }
 
@@ -79,7 +81,12 @@ absl::Status RunPoolWorker(const WorkerConfig& config, const ConfigNode& block,
                                                 *inference, /*link=*/nullptr));
   }
   pool->Dial();
-  serve(running, config.network, [&] { return pool->Drain(); });
+  auto drain = [&] {
+    const bool has_no_calls = !site || site->work().Drain();
+    return pool->Drain() && has_no_calls;
+  };
+  serve(running, config.network,
+        {.drain = drain, .drain_limit = config.drain_limit});
   return absl::OkStatus();
 }
 

@@ -14,8 +14,10 @@ namespace insitu {
 namespace {
 
 constexpr size_t kStageCacheBytes = 32 << 20;
-constexpr int kConcurrentTasks = 8;
-constexpr size_t kMaxQueuedTasks = 256;
+constexpr FairPool::Limits kTaskLimits = {.threads = 8,
+                                          .spare_threads = 8,
+                                          .waiting_per_owner = 256,
+                                          .waiting = 1024};
 constexpr size_t kMaxQueuedPartitions = 4096;
 
 // The refusals to mask that are certain before a pass. A proposal has no secure
@@ -64,8 +66,8 @@ Site::Site(const WorkerConfig& config)
       models_(store_, runtime_),
       stages_(kStageCacheBytes),
       partitions_(config.threads, kMaxQueuedPartitions),
-      tasks_(kConcurrentTasks, kMaxQueuedTasks),
-      calls_(kConcurrentTasks, kMaxQueuedTasks) {}
+      tasks_(kTaskLimits),
+      calls_(kTaskLimits) {}
 
 absl::Status Site::OpenState() {
   RETURN_IF_ERROR(store_.Open());

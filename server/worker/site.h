@@ -12,6 +12,8 @@
 #include "common/base/thread_pool.h"
 #include "insitu/v1/link.pb.h"
 #include "server/daemon/call_quota.h"
+#include "server/daemon/fair_pool.h"
+#include "server/daemon/work_gate.h"
 #include "server/data/input_cache.h"
 #include "server/engine/gpu/gpu.h"
 #include "server/runtime/runtime.h"
@@ -47,10 +49,12 @@ class Site {
   const Policy& policy() const { return policy_; }
   // For a coordinator's work. It is not gRPC's, and apart from the threads that
   // run partitions, so that a task may wait for those.
-  ThreadPool& tasks() { return tasks_; }
+  FairPool& tasks() { return tasks_; }
   // For direct calls, so that slow ones hold up no stage.
-  ThreadPool& calls() { return calls_; }
+  FairPool& calls() { return calls_; }
   CallQuota& call_quota() { return call_quota_; }
+  // For stages and calls alike.
+  WorkGate& work() { return work_; }
 
   // Comes before RunStage. Stores the `attached` files, and returns the ids of
   // the stage's models that the site still lacks. It first refuses what it can
@@ -95,9 +99,10 @@ class Site {
   ModelHost models_;
   LruCache<CompiledStage> stages_;
   CallQuota call_quota_;
+  WorkGate work_{"the worker"};
   ThreadPool partitions_;
-  ThreadPool tasks_;
-  ThreadPool calls_;
+  FairPool tasks_;
+  FairPool calls_;
 };
 
 // The answer when tasks() or calls() is full.

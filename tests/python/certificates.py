@@ -146,6 +146,7 @@ class Daemons(contextlib.ExitStack):
     def _start(self, program, config):
         daemon = Daemon(program, config, str(self._folder))
         self.callback(daemon.close)
+        self.callback(daemon.interrupt)
         daemon.wait_until_ready()
         return daemon
 

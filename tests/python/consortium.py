@@ -72,6 +72,7 @@ class Consortium(contextlib.ExitStack):
     def _start(self, program, config):
         daemon = Daemon(program, config, str(self.folder))
         self.callback(daemon.close)
+        self.callback(daemon.interrupt)
         daemon.wait_until_ready()
         return daemon
 

@@ -5,6 +5,8 @@ import getpass
 import hashlib
 import json
 import re
+import resource
+import signal
 import struct
 import subprocess
 from pathlib import Path
@@ -417,6 +419,29 @@ def test_a_damaged_approval_approves_nothing(table, operators, east, damage):
     assert list(refusal_of(total).sites) == ["east"]
     east.approve_all()
     total.compute()
+
+
+def test_a_full_disk_loses_no_approval(table, operators, east):
+    total, mean = table["age"].sum(), table["age"].mean()
+    refusal_of(total)
+    approved = set(approve_everywhere(operators))
+    refusal_of(mean)
+    (digest,) = east.pending()
+
+    def fill_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20))
+
+    command = ["insitu", *east.command, digest, "--yes"]
+    failed = subprocess.run(command, capture_output=True, preexec_fn=fill_disk, check=False)
+    assert (failed.returncode, b"File too large" in failed.stderr) == (1, True), failed.stderr
+    # As a crash in the middle of a write leaves it.
+    (east.state / f"approvals/approved/{digest}.json.partial").write_text('{"format_v')
+    assert (set(east.approved()), set(east.pending())) == (approved, {digest})
+    total.compute()
+    assert "east" in refusal_of(mean).sites
+    approve_everywhere(operators)
+    mean.compute()
 
 
 def fields(*parts):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import resource
 import subprocess
 
 import numpy as np
@@ -198,3 +199,29 @@ def test_an_unusable_folder_fails_only_the_load(east):
             client.load_model("a", adding(1))
         assert str(state_of(east)) not in str(failure.value)
         assert client.execute("Neg", X)[0].tolist() == [-1, -2, -3]
+
+
+@pytest.mark.parametrize("too_large", ["the model", "the index"])
+def test_a_full_disk_loses_no_stored_model(visit_files, too_large):
+    # Without an audit log, whose own failure would refuse the call first.
+    with insitu.local_cluster({"east": visit_files["east"]}, tls=False) as cluster:
+        east = cluster.workers["east"]
+        restart_with(east, audit=False)
+        with east.connect() as client:
+            client.load_model("a", adding(1))
+            index = state_of(east) / "models" / "index.json"
+            size = len(adding(2)) - 1 if too_large == "the model" else index.stat().st_size - 1
+            assert (size < len(adding(2))) == (too_large == "the model")
+            resource.prlimit(east.pid, resource.RLIMIT_FSIZE, (size, size))
+            for name in ("a", "b"):
+                with pytest.raises(insitu.Error, match="`state` folder"):
+                    client.load_model(name, adding(2))
+            assert client.run_model("a", {"x": X})[0].tolist() == [2, 3, 4]
+        # As a crash in the middle of a write leaves it.
+        torn = index.with_name("index.json.partial")
+        torn.write_bytes(index.read_bytes()[:20])
+        east.restart()
+        with east.connect() as client:
+            assert [each.name for each in client.list_models()] == ["a"]
+            assert client.run_model("a", {"x": X})[0].tolist() == [2, 3, 4]
+        assert not torn.exists()

@@ -200,7 +200,7 @@ def test_a_coordinator_that_stops_takes_back_its_write(tmp_path):
     ):
         job = threads.submit(session.random((10**9, 2), seed=1).write_parquet, "out", timeout=60)
         wait_until(lambda: job.done() or os.listdir(tmp_path))
-        os.kill(cluster._coordinator.pid, signal.SIGTERM)
+        os.kill(cluster._coordinator.pid, signal.SIGINT)
         assert isinstance(job.exception(), insitu.Error)
         wait_until(lambda: not os.listdir(tmp_path))
 

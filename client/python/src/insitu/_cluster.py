@@ -191,7 +191,7 @@ class LocalCluster:
             while self._ports:
                 local_identities.pop(self._ports.pop(), None)
             for daemon in daemons:
-                daemon.terminate()
+                daemon.interrupt()
             for daemon in daemons:
                 daemon.close()
             self._scratch.close()

@@ -7,6 +7,7 @@ import os
 import re
 import selectors
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -107,8 +108,12 @@ class Daemon:
         return os.pread(self._log.fileno(), size - start, start).decode(errors="replace")
 
     def terminate(self) -> None:
-        """Asks the process to stop, without waiting."""
+        """Asks the process to finish its work and stop, without waiting."""
         self._process.terminate()
+
+    def interrupt(self) -> None:
+        """Asks the process to stop at once, without waiting."""
+        self._process.send_signal(signal.SIGINT)
 
     def wait(self, seconds: float) -> bool:
         """Whether the process has ended within that time."""

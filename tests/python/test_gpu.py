@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 
 import insitu
-from cli_support import assert_fails, cli, to
+from cli_support import assert_fails, cli, cli_json, to
 from gpu_support import BACKENDS, gpu_block, ops_on_gpu, why_no_cuda
 from support import parse_model, raises_at_next_line, split, write_sites
 
@@ -23,7 +23,11 @@ def frame():
     random = np.random.default_rng(3)
     rows = sum(LENGTHS.values())
     table = pd.DataFrame(random.standard_normal((rows, len(NAMES))), columns=NAMES)
-    return table.assign(y=random.integers(0, 2, rows), ward=random.choice(["eye", "lung"], rows))
+    return table.assign(
+        y=random.integers(0, 2, rows),
+        days=random.integers(1, 90, rows),
+        ward=random.choice(["eye", "lung"], rows),
+    )
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +43,7 @@ def backend(request):
 @pytest.fixture(scope="module")
 def cluster(backend, files):
     block = gpu_block(backend, min_elements=MIN_ELEMENTS)
-    policy = {"allow": ["models"]}
+    policy = {"allow": ["models", "event_times"]}
     with insitu.local_cluster(files, pool=1, policy=policy, gpu=block) as started:
         yield started
 
@@ -120,7 +124,7 @@ def test_a_breakpoint_and_check_numerics_work_beside_a_device(session, frame):
     total = np.exp(x).breakpoint("nan").sum().compute(device="gpu", check_numerics=True)
     assert total == pytest.approx(np.exp(frame.x0).sum(), rel=1e-12)
     assert {"exp", "sum"} <= ops_on_gpu(session.last_run, "small")
-    with pytest.raises(insitu.DataError, match="`log`"):
+    with pytest.raises(insitu.DataError, match="log: produced a NaN at large"):
         np.log(x).sum().compute(device="gpu", check_numerics=True)
 
 
@@ -178,6 +182,42 @@ def test_the_command_line_can_insist(cluster, default_cluster):
     cli(*fit, *to(cluster), "--dataset=points", "--set=response=y", '--set=terms=["x0"]')
     model = ["--dataset=visits", "--set=response=event", '--set=terms=["age"]']
     assert_fails([*fit, *to(default_cluster), *model], "insists on a GPU")
+
+
+def numbers_in(document):
+    if isinstance(document, dict | list):
+        items = document.values() if isinstance(document, dict) else document
+        return [number for item in items for number in numbers_in(item)]
+    return [document] if isinstance(document, float) else []
+
+
+@pytest.mark.parametrize(
+    "procedure",
+    [
+        ["cox", "--set=time=days", "--set=event=y", '--set=terms=["x0", "x1"]'],
+        ["pca", '--set=columns=["x0", "x1", "x2"]'],
+        ["describe", '--set=columns=["x0", "ward"]'],
+    ],
+    ids=lambda words: words[0],
+)
+def test_procedures_with_steps_on_both_sides_agree_with_the_cpu(cluster, procedure):
+    on_cpu, on_gpu = (
+        numbers_in(cli_json("stats", *procedure, *to(cluster), "--dataset=points", device))
+        for device in ("--device=cpu", "--device=gpu")
+    )
+    assert on_cpu
+    np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-8, atol=1e-12)
+
+
+def test_small_cells_are_withheld_behind_device_nodes(session, frame):
+    t = session.table("points", sites=["small"])
+    rows = frame[-LENGTHS["small"] :]
+    cut = np.sort(rows.x0)[-3]
+    groups = t.assign(top=t["x0"] > cut, e=np.exp(t["x1"])).groupby("top").agg(e=("e", "mean"))
+    with pytest.warns(UserWarning, match="withheld"):
+        means = groups.compute(device="gpu")
+    assert list(means["e"].dropna()) == [pytest.approx(np.exp(rows.x1[rows.x0 <= cut]).mean())]
+    assert "exp" in ops_on_gpu(session.last_run)
 
 
 def test_without_a_device_insisting_fails_and_names_the_sites(guarded):

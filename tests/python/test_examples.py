@@ -2,6 +2,7 @@
 
 import re
 
+from gpu_support import why_no_cuda
 from support import ROOT, run_python
 
 
@@ -44,6 +45,19 @@ def test_the_benchmarks_of_procedures_count_one_round_trip_an_iteration():
     output = run_python(ROOT / "benchmarks/kmeans.py", *small, "--iterations=5")
     assert re.search(r"x as fast an iteration .*(holds|MISSED)", output)
     assert re.search(r"1 round trip an iteration .*holds", output)
+
+
+def test_the_soak_benchmark_reports_on_each_part():
+    small = ["--steps=20", "--sites=3", "--analysts=2", "--instructions=200"]
+    output = run_python(ROOT / "benchmarks/soak.py", *small)
+    assert len(re.findall(r"MB after 4 steps.*(holds|MISSED)", output)) == 3
+    assert len(re.findall(r"3 sites.*all contribute +holds", output)) == 2
+    assert re.search(r"2 analysts.*\n.*planning 200 instructions", output)
+
+
+def test_the_gpu_benchmark_times_each_job_or_says_why_not():
+    output = run_python(ROOT / "benchmarks/gpu.py", "--rows=2000", "--repeats=1")
+    assert "skipped" in output if why_no_cuda() else output.count("x as fast") == 4
 
 
 def test_the_example_of_the_inference_manual(tmp_path):

@@ -18,3 +18,5 @@ lint:
     RPC_RESPONSE_STANDARD_NAME: [insitu/v1/coordinator.proto, insitu/v1/link.proto, insitu/v1/worker.proto]
     # The services' names are fixed.
     SERVICE_SUFFIX: [insitu/v1/coordinator.proto, insitu/v1/link.proto, insitu/v1/worker.proto]
+breaking:
+  use: [FILE]

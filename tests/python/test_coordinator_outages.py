@@ -10,7 +10,7 @@ import pytest
 
 import insitu
 from consortium import restart
-from insitu import _connection, _coordinator, _outages
+from insitu import _connection, _jobs, _outages
 from insitu._rpc import Channel
 from proxies import PortForwarder
 from support import PUBLIC, wait_until
@@ -55,7 +55,7 @@ def watching(monkeypatch):
                 event.set()
             yield reply
 
-    monkeypatch.setattr(_coordinator, "_SUBMIT_WAIT_MS", 1)
+    monkeypatch.setattr(_jobs, "_SUBMIT_WAIT_MS", 1)
     monkeypatch.setattr(Channel, "stream", spy)
     return event
 
@@ -118,7 +118,7 @@ def test_a_coordinator_that_stays_away_is_named_at_the_timeout(cluster, probes):
 
 def test_a_job_that_keeps_losing_the_coordinator_is_given_up(cluster, calls, monkeypatch):
     monkeypatch.setattr(_outages, "_MOST_TRIES", 2)
-    monkeypatch.setattr(_coordinator, "_SUBMIT_WAIT_MS", 1)
+    monkeypatch.setattr(_jobs, "_SUBMIT_WAIT_MS", 1)
     total = cluster.connect().table("visits")["age"].sum()
     cluster.workers["north"].kill()
 
@@ -129,8 +129,8 @@ def test_a_job_that_keeps_losing_the_coordinator_is_given_up(cluster, calls, mon
         finally:
             restart(cluster._coordinator)
 
-    watch = _coordinator.Coordinator._watch
-    monkeypatch.setattr(_coordinator.Coordinator, "_watch", die_instead)
+    watch = _jobs.Jobs._watch
+    monkeypatch.setattr(_jobs.Jobs, "_watch", die_instead)
     with pytest.raises(insitu.UnavailableError, match="cut off 2 times"):
         total.compute(timeout=60)
     assert [method for method, _ in calls].count("Submit") == 2

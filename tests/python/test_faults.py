@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 import insitu
-from insitu import _coordinator, _deadline, _outages
+from insitu import _coordinator, _deadline, _jobs, _outages
 from insitu.v1 import coordinator_pb2
 from support import is_running, raises_at_next_line, wait_until
 
@@ -45,7 +45,7 @@ def test_a_dead_site_fails_the_job_by_name_until_it_restarts(cluster, visits):
 
 
 def test_a_job_waits_for_a_site_that_comes_back(cluster, visits, calls, monkeypatch):
-    monkeypatch.setattr(_coordinator, "_SUBMIT_WAIT_MS", 50)
+    monkeypatch.setattr(_jobs, "_SUBMIT_WAIT_MS", 50)
     total = cluster.connect().table("visits")["age"].sum()
     cluster.workers["north"].kill()
     with ThreadPoolExecutor(1) as pool:
@@ -68,7 +68,8 @@ def test_a_hung_site_ends_at_the_timeout(cluster, visits):
 
 def test_a_hung_or_dead_coordinator_is_unavailable(cluster, monkeypatch):
     monkeypatch.setattr(_deadline, "_GRACE_SECONDS", 0.1)
-    monkeypatch.setattr(_coordinator, "_FAREWELL_SECONDS", 0.1)
+    monkeypatch.setattr(_coordinator, "FAREWELL_SECONDS", 0.1)
+    monkeypatch.setattr(_jobs, "FAREWELL_SECONDS", 0.1)
     monkeypatch.setattr(_outages, "_DEFAULT_WAIT_SECONDS", 0.1)
     total = cluster.connect().table("visits")["age"].sum()
     os.kill(cluster._coordinator.pid, signal.SIGSTOP)
@@ -83,7 +84,7 @@ def test_a_hung_or_dead_coordinator_is_unavailable(cluster, monkeypatch):
 
 @pytest.mark.parametrize(("submit_wait_ms", "waiting_in"), [(60_000, "Submit"), (1, "Watch")])
 def test_ctrl_c_cancels_the_job(cluster, calls, monkeypatch, submit_wait_ms, waiting_in):
-    monkeypatch.setattr(_coordinator, "_SUBMIT_WAIT_MS", submit_wait_ms)
+    monkeypatch.setattr(_jobs, "_SUBMIT_WAIT_MS", submit_wait_ms)
     session = cluster.connect()
     cluster.workers["north"].kill()
 

@@ -6,40 +6,30 @@ import itertools
 import os
 import uuid
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from insitu._deadline import Deadline
-from insitu._debug_views import announce
 from insitu._errors import (
     Error,
     NotFoundError,
     PartitionsLostError,
     UnavailableError,
-    error_from_code,
-    plan_error,
-    with_stack,
 )
 from insitu._graph import CALLERS_LOCATION, Draft, ModelFile, Node, PoolData, write_program
 from insitu._instructions import describe
+from insitu._jobs import FAREWELL_SECONDS, Decoder, Jobs, device_named, program_error
 from insitu._outages import through_outages
 from insitu._reports import Run, to_run
 from insitu._rpc import DAY_SECONDS, QUERY_SECONDS, Channel
-from insitu._source import StackFrame, located, user_line, warn
-from insitu._tensors import has_chunks
+from insitu._source import located, user_line, warn
 from insitu._uploads import Uploads
 from insitu.v1 import coordinator_pb2 as pb
-from insitu.v1 import debugger_pb2, error_pb2, value_pb2
+from insitu.v1 import debugger_pb2, value_pb2
 from insitu.v1.procedure_pb2 import Procedure, Progress
 from insitu.v1.profile_pb2 import Profile
-from insitu.v1.program_pb2 import DEVICE_CPU, DEVICE_GPU, DEVICE_UNSPECIFIED, Device, Program, Sink
+from insitu.v1.program_pb2 import Program, Sink
 
-# Makes a Python object of a result, taking the chunks that it announces.
-Decoder: TypeAlias = Callable[[value_pb2.Value, Iterator[bytes]], Any]
-
-# How long Submit waits for a job before the client turns to Watch.
-_SUBMIT_WAIT_MS = 5000
-_FAREWELL_SECONDS = 2.0
 # How often one job has lost rows handed over again.
 _MOST_LOSSES = 3
 
@@ -56,8 +46,8 @@ class Coordinator:
         self._session = uuid.uuid4().hex
         # Also runs at exit, and once neither the session nor any of its values is in use.
         self._finalizer = weakref.finalize(self, _close, channel, self._session, os.getpid())
-        self._job_numbers = itertools.count(1)
         self.uploads = Uploads(channel, self._session)
+        self.jobs = Jobs(channel, self._session, self.uploads)
         self.last_run: Run | None = None
 
     def run(
@@ -99,8 +89,8 @@ class Coordinator:
         def attempt(request: pb.SubmitRequest) -> tuple[list[Any], pb.RunReport]:
             if sink is not None:
                 request.program.sink.CopyFrom(sink)
-            request.device = _device_named(device)
-            return self._run_job(request, decoders, deadline)
+            request.device = device_named(device)
+            return self.jobs.run(request, decoders, deadline)
 
         return self._mending(draft, deadline, pb.SubmitRequest, attempt)
 
@@ -119,46 +109,21 @@ class Coordinator:
         def attempt(request: pb.SubmitRequest) -> tuple[list[_Result], pb.RunReport]:
             request.procedure.CopyFrom(procedure)
             request.procedure.location = CALLERS_LOCATION
-            return self._run_job(request, decoders, deadline, on_progress)
+            return self.jobs.run(request, decoders, deadline, on_progress)
 
         return self._mending(draft, deadline, pb.SubmitRequest, attempt)
 
     def start(
         self, draft: Draft, options: pb.SubmitRequest, deadline: Deadline
     ) -> tuple[pb.SubmitRequest, pb.JobStatus]:
-        """Returns once the job has paused or succeeded, with what `outcome` needs."""
+        """Returns once the job has paused or succeeded, with what `jobs.outcome` needs."""
         self.last_run = None
 
         def attempt(request: pb.SubmitRequest) -> tuple[pb.SubmitRequest, pb.JobStatus]:
             request.MergeFrom(options)
-            request.wait_ms = _SUBMIT_WAIT_MS
-            with self._cancelled_on_error(request):
-                status = self._submit(request, deadline)
-                while status.state == pb.JOB_STATE_RUNNING and not status.HasField("pause"):
-                    status = self._submit(request, deadline)
-            if status.state == pb.JOB_STATE_FAILED:
-                raise _program_error(status.error, request.program)
-            return request, status
+            return request, self.jobs.start(request, deadline)
 
         return self._mending(draft, deadline, pb.SubmitRequest, attempt)
-
-    def outcome(
-        self,
-        request: pb.SubmitRequest,
-        status: pb.JobStatus,
-        decoders: Iterable[Decoder],
-        deadline: Deadline,
-        on_progress: Callable[[Progress], None] | None = None,
-    ) -> tuple[list[Any], pb.RunReport]:
-        """Waits for a job whose last known status is `status`."""
-        with self._cancelled_on_error(request):
-            ended = self._await(request, status, decoders, deadline, on_progress)
-        return _unless_failed(request, *ended)
-
-    def cancel(self, job: str) -> None:
-        with contextlib.suppress(Error):
-            request = pb.CancelRequest(session=self._session, job=job)
-            self._channel.call("Cancel", request, pb.CancelResponse, _FAREWELL_SECONDS)
 
     def debug(self, request: debugger_pb2.DebugRequest) -> debugger_pb2.DebugResponse:
         return self._channel.call("Debug", request, debugger_pb2.DebugResponse, DAY_SECONDS)
@@ -195,7 +160,7 @@ class Coordinator:
                 deadline,
             )
             if response.HasField("error"):
-                raise _program_error(response.error, request.program)
+                raise program_error(response.error, request.program)
             return response
 
         draft, deadline = write_program([output], settings or Program()), Deadline(None)
@@ -214,8 +179,8 @@ class Coordinator:
 
         def attempt(request: pb.SubmitRequest) -> pb.RunReport:
             request.profile = True
-            request.device = _device_named(device)
-            return self._run_job(request, [decoder], deadline)[1]
+            request.device = device_named(device)
+            return self.jobs.run(request, [decoder], deadline)[1]
 
         report = self._mending(draft, deadline, pb.SubmitRequest, attempt)
         self.publish(report)
@@ -234,7 +199,7 @@ class Coordinator:
             deadline,
         )
         if response.HasField("error"):
-            raise _program_error(response.error, Program())
+            raise program_error(response.error, Program())
         return response
 
     def pool_id(self, data: PoolData, deadline: Deadline) -> int:
@@ -314,99 +279,6 @@ class Coordinator:
         self.uploads.write_models(draft.models, program, deadline.call_seconds)
         self.uploads.write_constants(draft.constants, program, deadline.call_seconds)
 
-    def _run_job(
-        self,
-        request: pb.SubmitRequest,
-        decoders: Iterable[Decoder],
-        deadline: Deadline,
-        on_progress: Callable[[Progress], None] | None = None,
-    ) -> tuple[list[Any], pb.RunReport]:
-        request.wait_ms = 0 if on_progress else _SUBMIT_WAIT_MS
-
-        def run() -> tuple[list[Any], pb.JobStatus]:
-            status = self._submit(request, deadline)
-            return self._await(request, status, decoders, deadline, on_progress)
-
-        # A coordinator that died may have finished the folder first.
-        may_repeat = not request.program.sink.HasField("write_parquet")
-        with self._cancelled_on_error(request):
-            ended = self._retrying(run, deadline) if may_repeat else run()
-        return _unless_failed(request, *ended)
-
-    @contextlib.contextmanager
-    def _cancelled_on_error(self, request: pb.SubmitRequest) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self.cancel(request.job)
-            raise
-
-    def _await(
-        self,
-        request: pb.SubmitRequest,
-        status: pb.JobStatus,
-        decoders: Iterable[Decoder],
-        deadline: Deadline,
-        on_progress: Callable[[Progress], None] | None,
-    ) -> tuple[list[Any], pb.JobStatus]:
-        """The job's results, which are none if it failed, and its final status."""
-        chunks: Iterator[bytes] = iter(())
-        if status.state == pb.JOB_STATE_RUNNING or any(map(has_chunks, status.results)):
-            status, chunks = self._watch(request.job, deadline, on_progress)
-        if status.state != pb.JOB_STATE_SUCCEEDED:
-            return [], status
-        _check_knew_device(request, status.report)
-        pairs = zip(decoders, status.results, strict=not request.HasField("procedure"))
-        return [decode(value, chunks) for decode, value in pairs], status
-
-    def _submit(self, request: pb.SubmitRequest, deadline: Deadline) -> pb.JobStatus:
-        """The same request again waits for its job once more, or starts it if it was lost."""
-        if not request.job:
-            request.job = str(next(self._job_numbers))
-            request.frees.extend(self.uploads.take_frees())
-            request.model_frees.extend(self.uploads.take_model_frees())
-        request.timeout_ms = deadline.job_ms()
-        seconds = min(deadline.call_seconds(), QUERY_SECONDS)
-        return self._channel.call("Submit", request, pb.SubmitResponse, seconds).status
-
-    def _watch(
-        self, job: str, deadline: Deadline, on_progress: Callable[[Progress], None] | None
-    ) -> tuple[pb.JobStatus, Iterator[bytes]]:
-        """The job's final status, and the chunks of its results."""
-        requests = iter([pb.WatchRequest(session=self._session, job=job)])
-        events = self._channel.stream("Watch", requests, pb.WatchResponse, deadline.call_seconds())
-        for event in events:
-            if event.status.state in (pb.JOB_STATE_SUCCEEDED, pb.JOB_STATE_FAILED):
-                return event.status, (later.chunk for later in events)
-            if event.status.HasField("pause"):
-                announce(event.status.pause)
-            elif on_progress is not None:
-                on_progress(event.status.progress)
-        raise Error(located("the coordinator stopped reporting before the job ended"))
-
-
-def _unless_failed(
-    request: pb.SubmitRequest, results: list[Any], status: pb.JobStatus
-) -> tuple[list[Any], pb.RunReport]:
-    if status.state != pb.JOB_STATE_SUCCEEDED:
-        raise _program_error(status.error, request.program)
-    return results, status.report
-
-
-def _device_named(name: object) -> Device:
-    if name is None:
-        return DEVICE_UNSPECIFIED
-    if not isinstance(name, str) or name not in ("cpu", "gpu"):
-        raise plan_error(f'device is "cpu", "gpu" or None, not {name!r}')
-    return DEVICE_GPU if name == "gpu" else DEVICE_CPU
-
-
-def _check_knew_device(request: pb.SubmitRequest, report: pb.RunReport) -> None:
-    """One that does says what ran on a GPU or warns, unless masks hide it."""
-    has_answered = report.gpu or report.warnings or report.secure_aggregation
-    if request.device == DEVICE_GPU and not has_answered:
-        raise Error(located("the coordinator does not know `device`; upgrade it"))
-
 
 def _close(channel: Channel, session: str, owner_pid: int) -> None:
     # A forked child that exits must not end its parent's session.
@@ -414,16 +286,5 @@ def _close(channel: Channel, session: str, owner_pid: int) -> None:
         return
     with contextlib.suppress(Error):
         request = pb.CloseSessionRequest(session=session)
-        channel.call("CloseSession", request, pb.CloseSessionResponse, _FAREWELL_SECONDS)
+        channel.call("CloseSession", request, pb.CloseSessionResponse, FAREWELL_SECONDS)
     channel.close()
-
-
-def _program_error(error: error_pb2.Error, program: Program) -> Error:
-    """Adds the caller's line, where the message has none or only that of an earlier op."""
-    message = error.message
-    if not any(f"{os.path.basename(file)}:" in message for file in program.debug_info.files):
-        message = located(message)
-    elif f"{user_line()}:" not in message:
-        message += f"\nThe result was asked for at {user_line()}."
-    stack = (StackFrame(at.file, at.line, at.column, at.function, at.code) for at in error.stack)
-    return with_stack(error_from_code(error.code, message, error.sites, error.rule), stack)

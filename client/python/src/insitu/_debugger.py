@@ -59,7 +59,7 @@ class _OwnJob:
         if self._results is None:
             decoders = [value._decode for value in self._values]
             try:
-                decoded, report = self.coordinator.outcome(
+                decoded, report = self.coordinator.jobs.outcome(
                     self._request, self.status, decoders, self._deadline
                 )
             except Error as error:
@@ -71,7 +71,7 @@ class _OwnJob:
         return self._results
 
     def cancel(self) -> None:
-        self.coordinator.cancel(self._request.job)
+        self.coordinator.jobs.cancel(self._request.job)
 
 
 class Debugger:

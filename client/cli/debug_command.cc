@@ -13,6 +13,7 @@
 #include "client/cli/debug_text.h"
 #include "client/cli/text.h"
 #include "client/cpp/rpc/coordinator_client.h"
+#include "common/base/byte_order_mark.h"
 #include "common/base/errors.h"
 #include "common/program/diagnostics.h"
 #include "utf8_validity.h"
@@ -110,7 +111,9 @@ class DebugSession {
     for (std::string text; is_paused_;) {
       if (is_terminal) std::cerr << "(insitu) " << std::flush;
       if (!std::getline(std::cin, text)) break;
-      const std::string_view line = absl::StripAsciiWhitespace(text);
+      std::string_view line = text;
+      ConsumeByteOrderMark(line);
+      line = absl::StripAsciiWhitespace(line);
       if (line == "quit") break;
       const absl::Status status = Perform(line);
       if (status.ok()) continue;

@@ -18,6 +18,8 @@
 #include <cstdint>
 #include <memory>
 
+// The sizes of the enums and the entry point's name are part of the ABI.
+// NOLINTBEGIN(performance-enum-size,readability-identifier-naming)
 namespace insitu::device {
 
 inline constexpr uint32_t kInterfaceVersion = 1;
@@ -228,5 +230,6 @@ extern "C" const Backend* insitu_device_backend(
 using EntryPoint = decltype(&insitu_device_backend);
 
 }  // namespace insitu::device
+// NOLINTEND(performance-enum-size,readability-identifier-naming)
 
 #endif  // INSITU_SERVER_ENGINE_DEVICE_H_

@@ -163,7 +163,9 @@ def test_a_script_finds_the_fault_and_reads_no_row(cluster):
         assert "south refused" in script(cluster, pause.job, b"rows %6\nabort", code=3)
         for wrong in (b"go\x1b[2J", b"\xff", b"inspect x", b"inspect 99", b"step 2", b"break"):
             script(cluster, pause.job, wrong + b"\nabort", code=1)
-        assert "has finished" in script(cluster, pause.job, b"step\nwhere\nfinish\n")
+        assert "has finished" in script(
+            cluster, pause.job, "step\r\nwhere\r\nfinish\r\n".encode("utf-8-sig")
+        )
         assert np.isnan(future.result())
 
 

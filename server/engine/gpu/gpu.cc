@@ -258,7 +258,7 @@ absl::Status Gpu::RunLocal(const Graph& graph, const Node& node,
         RunLocalOnDevice(*opened_->device, *kernel, graph, node, values);
     if (status.ok()) {
       request.nodes.insert(&node);
-      return status;
+      return absl::OkStatus();
     }
     RETURN_IF_ERROR(
         WithDetail(FallBack(status, request), {.instruction = node.origin}));

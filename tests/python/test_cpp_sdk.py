@@ -308,7 +308,9 @@ def test_large_values_and_models_outlive_the_coordinator(play, visit_files, visi
     risk, _ = run_locally(SCORE, X=np.float32([[1, 2]]))
     for name in ("before", "after"):
         assert_all_same(shown[name], [np.arange(400_000.0) * len(visits), risk])
-    assert_error(shown, "down", "UNAVAILABLE", "nothing answers")
+    assert_error(shown, "down", "UNAVAILABLE", daemon.address)
+    # The call may go out before the client has seen its connection end.
+    assert re.search("nothing answers|it closed the connection", shown["down"].message)
 
 
 def test_movable_data(play, visit_files, visits, models):

@@ -34,11 +34,21 @@ std::string InPlainWords(std::string_view text) {
         "without an identity"},
        {"protocol version", "it does not speak TLS 1.3"},
        {"errors resolving", "its name does not resolve"},
-       {"Socket closed", "it closed the connection"}});
+       {"Socket closed", "it closed the connection"},
+       {"Connection reset", "it closed the connection"},
+       {"Broken pipe", "it closed the connection"}});
   for (const auto& [words, meaning] : kMeanings) {
     if (absl::StrContains(text, words)) return meaning;
   }
   return std::string(text);
+}
+
+// The call can end before its channel knows that the connection has.
+bool WasCut(std::string_view grpc_words) {
+  return absl::StartsWith(grpc_words, "Stream removed") ||
+         absl::StartsWith(grpc_words, "Socket closed") ||
+         absl::StartsWith(grpc_words, "recvmsg:") ||
+         absl::StartsWith(grpc_words, "sendmsg:");
 }
 
 // A gRPC status has only its text, in which a policy writes "(RULE).".
@@ -155,7 +165,8 @@ absl::Status Connection::Call::Outcome(const grpc::Status& status) {
     return absl::CancelledError("the call was cancelled");
   }
   if (absl::IsUnavailable(outcome) &&
-      channel_->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY) {
+      (WasCut(outcome.message()) ||
+       channel_->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY)) {
     return connection_.Unreachable(outcome.message());
   }
   if (absl::IsUnauthenticated(outcome)) {

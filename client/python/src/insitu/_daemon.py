@@ -128,7 +128,7 @@ class Daemon:
             self._process.stdout.close()
 
     def close(self) -> None:
-        self.terminate()
+        self.interrupt()
         self.wait(_STOP_SECONDS)
         self.kill()
         self._log.close()

@@ -26,7 +26,7 @@ class Allocator {
 // contracts of their namesakes in Device. Not thread-safe.
 class BufferTable {
  public:
-  enum class Access { kRead, kWrite };
+  enum class Access : uint8_t { kRead, kWrite };
 
   // Buffers are charged to the budget in multiples of this.
   static constexpr int64_t kGranuleBytes = 512;

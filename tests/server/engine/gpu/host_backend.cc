@@ -12,6 +12,7 @@
 #include <filesystem>
 #include <fstream>
 #include <mutex>
+#include <new>
 #include <span>
 #include <vector>
 
@@ -212,10 +213,10 @@ class HostBackend final : public Backend {
 
   Status Open(int32_t /*ordinal*/, int64_t budget_bytes,
               Device** device) const noexcept override {
-    return cuda::AtBoundary("Open", [&] {
-      *device = new HostDevice(budget_bytes);
-      return Status{};
-    });
+    *device = new (std::nothrow) HostDevice(budget_bytes);
+    return *device != nullptr
+               ? Status{}
+               : cuda::Error(Code::kOutOfMemory, "the host is full");
   }
 };
 

@@ -53,7 +53,7 @@ def checked_step(session: insitu.Session, pooled: pd.DataFrame) -> Callable[[int
 
     def step(number: int) -> None:
         w = np.sin(number + np.arange(len(NAMES)))
-        if abs(gradient(*lazy, w).compute() - gradient(*plain, w)).max() > 1e-8:
+        if not np.allclose(gradient(*lazy, w).compute(), gradient(*plain, w), rtol=0, atol=1e-8):
             raise SystemExit(f"step {number} differs from NumPy")
 
     return step

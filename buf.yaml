@@ -12,11 +12,11 @@ lint:
     PACKAGE_DIRECTORY_MATCH: [internal, insitu/nd4j]
     PACKAGE_VERSION_SUFFIX: [inference, internal, insitu/nd4j]
     # The link carries one message both ways, and ListOps returns ND4J's OpDescriptorList.
-    # Both daemons load models alike.
-    RPC_REQUEST_RESPONSE_UNIQUE: [insitu/v1/coordinator.proto, insitu/v1/link.proto, insitu/v1/worker.proto]
+    # Both daemons load models alike, and both kinds of job are watched alike.
+    RPC_REQUEST_RESPONSE_UNIQUE: [insitu/v1/coordinator.proto, insitu/v1/jobs.proto, insitu/v1/link.proto, insitu/v1/worker.proto]
     RPC_REQUEST_STANDARD_NAME: [insitu/v1/link.proto]
-    RPC_RESPONSE_STANDARD_NAME: [insitu/v1/coordinator.proto, insitu/v1/link.proto, insitu/v1/worker.proto]
+    RPC_RESPONSE_STANDARD_NAME: [insitu/v1/coordinator.proto, insitu/v1/jobs.proto, insitu/v1/link.proto, insitu/v1/worker.proto]
     # The services' names are fixed.
-    SERVICE_SUFFIX: [insitu/v1/coordinator.proto, insitu/v1/link.proto, insitu/v1/worker.proto]
+    SERVICE_SUFFIX: [insitu/v1/coordinator.proto, insitu/v1/jobs.proto, insitu/v1/link.proto, insitu/v1/worker.proto]
 breaking:
   use: [FILE]

@@ -5,7 +5,6 @@ Also times what TLS and the audit log cost, and secure aggregation over three si
 
 import argparse
 import contextlib
-import re
 import statistics
 import tempfile
 import time
@@ -21,6 +20,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import insitu
+from _figures import memory_mb, report
 
 SITES = ("north", "south")
 SECURE_SITES = ("east", "north", "south")
@@ -85,15 +85,6 @@ def time_interleaved(
             run()
             times[name].append((time.perf_counter() - start) * 1000)
     return times
-
-
-def peak_memory_mb(pid: int) -> float:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.findall(r"VmHWM:\s+(\d+) kB", status)[0]) * 1024 / 1e6
-
-
-def report(measured: str, target: str, holds: bool) -> None:
-    print(f"  {measured:<42} target: {target:<22} {'holds' if holds else 'MISSED'}")
 
 
 def report_targets(medians: dict[str, float], steps: dict[str, Step]) -> None:
@@ -170,7 +161,10 @@ def main() -> None:
         report_targets(medians, steps)
         for site, worker in cluster.workers.items():
             data_mb = steps["insitu"].runs[-1].rows[site] * (options.columns + 1) * X.itemsize / 1e6
-            peak, limit = peak_memory_mb(worker.pid), MEMORY_FACTOR * data_mb + MEMORY_ALLOWANCE_MB
+            peak, limit = (
+                memory_mb(worker.pid, "VmHWM"),
+                MEMORY_FACTOR * data_mb + MEMORY_ALLOWANCE_MB,
+            )
             measured = f"{site}: peak {peak:.0f} MB for {data_mb:.0f} MB of data"
             report(measured, f"under {limit:.0f} MB", peak < limit)
 

@@ -1,8 +1,12 @@
-"""Runs the daemons long and wide: many steps, many sites, many analysts, and a long program."""
+"""Runs the daemons long and wide: many steps, many sites, many analysts, and a long program.
+
+Also times how soon Ctrl-C frees a worker.
+"""
 
 import argparse
+import contextlib
 import os
-import re
+import signal
 import statistics
 import tempfile
 import time
@@ -16,6 +20,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import insitu
+from _figures import memory_mb, report
 
 NAMES = ["a", "b", "c"]
 ROWS_PER_SITE = 200
@@ -24,10 +29,7 @@ WARM_UP = 0.2
 MOST_GROWTH = 0.05
 # Ten times the instructions may take this many times as long.
 MOST_SLOWDOWN = 15
-
-
-def report(measured: str, target: str, holds: bool) -> None:
-    print(f"  {measured:<66} target: {target:<14} {'holds' if holds else 'MISSED'}", flush=True)
+QUIET_SECONDS = 1.5
 
 
 def write_sites(folder: Path, count: int) -> tuple[dict[str, Any], pd.DataFrame]:
@@ -59,11 +61,6 @@ def checked_step(session: insitu.Session, pooled: pd.DataFrame) -> Callable[[int
     return step
 
 
-def resident_mb(pid: int) -> float:
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.findall(r"VmRSS:\s+(\d+) kB", status)[0]) * 1024 / 1e6
-
-
 def many_steps(folder: Path, steps: int) -> None:
     sites, pooled = write_sites(folder, 1)
     with insitu.local_cluster(sites) as cluster:
@@ -76,11 +73,11 @@ def many_steps(folder: Path, steps: int) -> None:
         warm = int(steps * WARM_UP)
         for number in range(warm):
             step(number)
-        before = {name: resident_mb(pid) for name, pid in pids.items()}
+        before = {name: memory_mb(pid, "VmRSS") for name, pid in pids.items()}
         for number in range(warm, steps):
             step(number)
         for name, pid in pids.items():
-            after = resident_mb(pid)
+            after = memory_mb(pid, "VmRSS")
             report(
                 f"{name}: {before[name]:.1f} MB after {warm:,} steps, {after:.1f} after {steps:,}",
                 f"at most +{MOST_GROWTH:.0%}",
@@ -148,12 +145,56 @@ def long_program(folder: Path, length: int) -> None:
         )
 
 
+def cpu_ticks(pid: int) -> int:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return int(fields[11]) + int(fields[12])
+
+
+def cancelling(folder: Path, tries: int) -> None:
+    """From Ctrl-C, in a pass that would take minutes, until the worker's CPU time stands still."""
+    path = folder / "long.parquet"
+    pd.DataFrame({"a": np.random.default_rng(0).standard_normal(2_000_000)}).to_parquet(path)
+    with insitu.local_cluster({"site": {"points": path}}) as cluster:
+        x, worker = cluster.connect().table("points")["a"], cluster.workers["site"].pid
+        for _ in range(10_000):
+            x = np.tan(x)
+
+        def interrupt_and_time() -> float:
+            busy = cpu_ticks(worker) + os.sysconf("SC_CLK_TCK")
+            while cpu_ticks(worker) < busy:
+                time.sleep(0.01)
+            start = last_work = time.perf_counter()
+            os.kill(os.getpid(), signal.SIGINT)
+            while time.perf_counter() - last_work < QUIET_SECONDS:
+                ticks = cpu_ticks(worker)
+                time.sleep(0.02)
+                if cpu_ticks(worker) > ticks:
+                    last_work = time.perf_counter()
+            return last_work - start
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        seconds = []
+        with ThreadPoolExecutor(1) as thread:
+            for _ in range(tries):
+                timing = thread.submit(interrupt_and_time)
+                with contextlib.suppress(KeyboardInterrupt):
+                    x.sum().compute()
+                seconds.append(timing.result())
+    median, worst = statistics.median(seconds), max(seconds)
+    report(
+        f"Ctrl-C frees the worker in {median:.2f} s, at worst {worst:.2f}",
+        "at most 1 s",
+        worst <= 1,
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench soak", description=__doc__)
     parser.add_argument("--steps", type=int, default=100_000)
     parser.add_argument("--sites", type=int, default=100)
     parser.add_argument("--analysts", type=int, default=32)
     parser.add_argument("--instructions", type=int, default=100_000)
+    parser.add_argument("--cancels", type=int, default=7)
     options = parser.parse_args()
 
     print("soak: default policy, with TLS and audit; every step is compared with NumPy", flush=True)
@@ -163,6 +204,7 @@ def main() -> None:
         many_sites(folder, options.sites)
         many_analysts(folder, options.analysts, max(options.steps // 1000, 2))
         long_program(folder, options.instructions)
+        cancelling(folder, options.cancels)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ set(message_files nd4j/tensor nd4j/op v1/data_type v1/debug_info v1/value
                   v1/program v1/error v1/dataset v1/model v1/procedure
                   v1/debugger
                   v1/profile)
-set(service_files v1/link v1/worker v1/coordinator)
+set(service_files v1/link v1/worker v1/coordinator v1/jobs)
 set(out ${CMAKE_CURRENT_BINARY_DIR})
 foreach(name IN LISTS message_files service_files)
   list(APPEND protos insitu/${name}.proto)

@@ -2,17 +2,25 @@ find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
 add_custom_target(insitu_tests)
+add_subdirectory(sanitizers)
+
+set(test_seconds 300)
+if(INSITU_SANITIZER)
+  set(test_seconds 3000)
+endif()
 
 # insitu_test(NAME SOURCES a_test.cc ... PRIVATE lib ...)
 function(insitu_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;PRIVATE" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})
-  target_link_libraries(${name} PRIVATE insitu_settings GTest::gmock_main ${ARG_PRIVATE})
+  target_link_libraries(${name} PRIVATE insitu_settings GTest::gmock_main
+                                        insitu_sanitizer_support ${ARG_PRIVATE})
   target_compile_definitions(
     ${name} PRIVATE INSITU_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
   # Tests take longer to build than to run, so they are not optimised.
   target_compile_options(${name} PRIVATE -O0 -U_FORTIFY_SOURCE)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+                       PROPERTIES TIMEOUT ${test_seconds} LABELS ${name})
   add_dependencies(insitu_tests ${name})
 endfunction()
 
@@ -80,4 +88,9 @@ insitu_test(
   insitu_trace_test
   SOURCES server/runtime/trace_test.cc
   PRIVATE insitu_trace)
+insitu_test(
+  insitu_store_test
+  SOURCES server/coordinator/store_test.cc
+  PRIVATE insitu_store)
 add_subdirectory(server/data)
+add_subdirectory(fuzz)

@@ -18,6 +18,8 @@ insitu_program(
           elements.cc
           inspect_commands.cc
           interrupt.cc
+          job_listings.cc
+          jobs_commands.cc
           listings.cc
           local_command.cc
           local_identities.cc

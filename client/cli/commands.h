@@ -57,6 +57,7 @@ struct JobOptions {
   std::optional<double> timeout_seconds;
   std::optional<std::string> save;
   sdk::Device device = sdk::Device::kAuto;  // For a coordinator's job.
+  bool detach = false;                      // Likewise.
 };
 
 absl::Status ModelList(const CommonOptions& common);
@@ -113,6 +114,18 @@ struct StatsOptions {
 };
 
 absl::Status Stats(const CommonOptions& common, const StatsOptions& options);
+
+struct WaitOptions {
+  std::optional<std::string> manifest;
+  JobOptions job;
+};
+
+absl::Status JobsList(const CommonOptions& common);
+absl::Status JobsShow(const CommonOptions& common, const std::string& name);
+absl::Status JobsWait(const CommonOptions& common, const std::string& name,
+                      const WaitOptions& options);
+absl::Status JobsCancel(const CommonOptions& common, const std::string& name);
+absl::Status JobsRemove(const CommonOptions& common, const std::string& name);
 
 // SITE:DATASET=FILE, or a SITE alone.
 struct SiteFile {

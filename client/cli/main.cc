@@ -13,6 +13,8 @@
 #include "client/cli/commands.h"
 #include "client/cli/flag_forms.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/job_flags.h"
+#include "client/cli/local_flags.h"
 #include "client/cli/text.h"
 #include "common/program/diagnostics.h"
 
@@ -34,10 +36,10 @@ class CommandLine {
         "policy or for the certificate's role, 130 cancelled with Ctrl-C.");
     AddListings();
     AddModelCommands();
-    AddProgramCommand("run",
-                      "Run a Program or an ONNX graph on the sites' data", Run)
-        .add_option("--save", program_.job.save, kSavePurpose)
-        ->type_name("FOLDER");
+    CLI::App& run = AddProgramCommand(
+        "run", "Run a Program or an ONNX graph on the sites' data", Run);
+    AddSave(run, program_.job);
+    AddDetach(run, program_.job, {"--save", "--analyze", "--dot", "--trace"});
     AddProgramCommand("explain",
                       "Show the plan of `run`, and what would leave each site",
                       Explain)
@@ -46,11 +48,15 @@ class CommandLine {
         ->excludes("--analyze");
     Add(app_, "debug",
         "Look into a job at a breakpoint, with commands from standard input",
-        kCoordinator, [this] { return Debug(common_, debugged_job_); })
-        .add_option("JOB", debugged_job_, "Without it, list your paused jobs")
+        kCoordinator, [this] { return Debug(common_, job_); })
+        .add_option("JOB", job_, "Without it, list your paused jobs")
         ->check(NotEmpty);
     AddStats();
-    AddLocal();
+    AddJobsCommands();
+    AddLocalFlags(Add(app_, "local",
+                      "Run a coordinator and workers on loopback until Ctrl-C",
+                      kNobody, [this] { return Local(common_, local_); }),
+                  local_);
     AddPkiCommands(app_, actions_);
     AddDoctorCommand(app_, actions_);
     AddDataCommands(app_, actions_);
@@ -85,8 +91,6 @@ class CommandLine {
 
  private:
   enum Asks : uint8_t { kNobody = 0, kWorker = 1, kCoordinator = 2 };
-  static constexpr const char* kSavePurpose =
-      "Write each result to this folder, as NAME.npy or NAME.json";
 
   CLI::App& Add(CLI::App& parent, const std::string& name,
                 const std::string& purpose, int asks,
@@ -181,8 +185,7 @@ class CommandLine {
                 "map's keys and then its values",
                 ParseFileBinding, program_.job.files);
     AddJobOptions(run);
-    run.add_option("--save", program_.job.save, kSavePurpose)
-        ->type_name("FOLDER");
+    AddSave(run, program_.job);
     add("unload", "Remove a model",
         [this] { return ModelUnload(common_, model_); });
   }
@@ -200,26 +203,6 @@ class CommandLine {
         "Hide each site's part of a sum, even if no site requires it");
     AddList(command, "--sites", "SITE", "Use only these sites' rows", sites);
     AddList(command, "--exclude", "SITE", "Leave these sites out", exclude);
-  }
-
-  static void AddDevice(CLI::App& command, sdk::Device& device) {
-    command
-        .add_option_function<std::string>(
-            "--device",
-            [&device](const std::string& name) {
-              device = name == "gpu" ? sdk::Device::kGpu : sdk::Device::kCpu;
-            },
-            "Compute there. Left out, each worker chooses")
-        ->check(CLI::IsMember({"cpu", "gpu"}));
-  }
-
-  static void AddModelFiles(CLI::App& command,
-                            std::vector<std::string>& files) {
-    command
-        .add_option("--model", files,
-                    "An ONNX model that the Program names by its SHA-256")
-        ->type_name("FILE")
-        ->allow_extra_args(false);
   }
 
   void AddProfileOptions(CLI::App& command, bool runs) {
@@ -307,14 +290,9 @@ class CommandLine {
     CLI::Option* dry_run =
         stats.add_flag("--dry-run", stats_.dry_run,
                        "List the stages to approve, and run none");
-    stats
-        .add_option("--manifest", stats_.manifest,
-                    "Write what the result was computed from, as JSON")
-        ->type_name("FILE")
-        ->excludes(dry_run);
-    stats.add_option("--save", stats_.job.save, kSavePurpose)
-        ->type_name("FOLDER")
-        ->excludes(dry_run);
+    AddManifest(stats, stats_.manifest)->excludes(dry_run);
+    AddSave(stats, stats_.job)->excludes(dry_run);
+    AddDetach(stats, stats_.job, {"--dry-run", "--manifest", "--save"});
     stats.footer(
         "Example: insitu stats glm --coordinator 127.0.0.1:7000 --dataset "
         "visits "
@@ -322,48 +300,31 @@ class CommandLine {
         "\"bmi\"]'");
   }
 
-  void AddLocal() {
-    CLI::App& local = Add(
-        app_, "local", "Run a coordinator and workers on loopback until Ctrl-C",
-        kNobody, [this] { return Local(common_, local_); });
-    AddRepeated(local, "SITE", "SITE[:DATASET=FILE]",
-                "A site, with one of its CSV, Parquet or Arrow files",
-                ParseSiteFile, local_.files);
-    local.add_option("--pool", local_.pool, "The number of pool workers")
-        ->check(CLI::Range(0, 256));
-    local
-        .add_option("--pool-root", local_.pool_roots,
-                    "A folder that the pool may read and write; may repeat")
-        ->check(CLI::ExistingDirectory)
-        ->allow_extra_args(false)
-        ->needs("--pool");
-    local.callback([this] {
-      if (local_.files.empty() && local_.pool == 0) {
-        throw CLI::RequiredError("SITE or --pool");
-      }
-    });
-    AddList(local, "--columns", "NAME",
-            "The columns' names, if the files have no header", local_.columns);
-    AddList(local, "--missing", "TEXT", "Further spellings of a missing cell",
-            local_.missing);
-    local.add_option("--mode", local_.mode, "What may leave a site")
-        ->check(CLI::IsMember({"aggregate", "approved", "public"}))
-        ->capture_default_str();
-    local.add_option("--min-rows", local_.min_rows,
-                     "The fewest rows behind a result");
-    local.add_option("--min-cell", local_.min_cell,
-                     "The fewest non-zero rows in a column or a group");
-    AddList(local, "--allow", "PERMISSION", "Such as models or extremes",
-            local_.allow);
-    local.add_option("--threads", local_.threads, "Each worker's threads");
-    local.add_option("--port", local_.port, "The coordinator's; 0 picks one")
-        ->check(CLI::Range(0, 65535));
-    local.add_flag(
-        "--tls", local_.tls,
-        "Use mutual TLS with throwaway certificates, not plain text");
-    local.footer(
-        "Example: insitu local north:visits=north.csv south:visits=south.csv "
-        "--allow models");
+  void AddJobsCommands() {
+    CLI::App& jobs = *app_.add_subcommand(
+        "jobs", "Follow the jobs that you have started with --detach");
+    jobs.require_subcommand(1)->footer("");
+    Add(jobs, "list", "List your detached jobs", kCoordinator,
+        [this] { return JobsList(common_); });
+    auto add = [&](const std::string& name, const std::string& purpose,
+                   std::function<absl::Status()> action) -> CLI::App& {
+      CLI::App& command =
+          Add(jobs, name, purpose, kCoordinator, std::move(action));
+      command.add_option("JOB", job_, "The job's name")
+          ->required()
+          ->check(NotEmpty);
+      return command;
+    };
+    add("show", "Show a job's state, progress or error",
+        [this] { return JobsShow(common_, job_); });
+    CLI::App& wait = add("wait", "Wait for a job to end, and show its results",
+                         [this] { return JobsWait(common_, job_, wait_); });
+    AddTimeout(wait, wait_.job.timeout_seconds);
+    AddSave(wait, wait_.job);
+    AddManifest(wait, wait_.manifest);
+    add("cancel", "Stop a job", [this] { return JobsCancel(common_, job_); });
+    add("remove", "Delete a job that has ended, with its results",
+        [this] { return JobsRemove(common_, job_); });
   }
 
   CLI::App app_{"Runs programs and models on insitu's daemons, and looks in.",
@@ -372,9 +333,10 @@ class CommandLine {
   CommonOptions common_;
   OpsOptions ops_;
   std::string model_;
-  std::string debugged_job_;
+  std::string job_;
   ProgramOptions program_;
   StatsOptions stats_;
+  WaitOptions wait_;
   LocalOptions local_;
 };
 

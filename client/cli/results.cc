@@ -12,6 +12,7 @@
 #include "client/cli/npy.h"
 #include "client/cli/text.h"
 #include "client/cli/value_text.h"
+#include "client/cpp/lazy/procedure_reports.h"
 #include "common/base/errors.h"
 
 namespace insitu::cli {
@@ -97,6 +98,13 @@ absl::Status WriteFile(const std::string& path, std::string_view bytes) {
   if (file) return absl::OkStatus();
   return absl::DataLossError(absl::StrCat(
       "cannot write ", path, ": ", std::generic_category().message(errno)));
+}
+
+absl::Status WriteManifest(const v1::RunReport& report,
+                           const std::optional<std::string>& path) {
+  if (!path) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const std::string json, sdk::internal::ManifestJson(report));
+  return WriteFile(*path, json);
 }
 
 absl::Status PrepareDelivery(const JobOptions& options) {

@@ -24,6 +24,10 @@ absl::Status PrepareDelivery(const JobOptions& options);
 absl::Status Deliver(const Results& results, const JobOptions& options,
                      bool json);
 
+// Does nothing without a path.
+absl::Status WriteManifest(const v1::RunReport& report,
+                           const std::optional<std::string>& path);
+
 absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
 }  // namespace insitu::cli

@@ -7,6 +7,7 @@
 #include "client/cli/bindings.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/job_listings.h"
 #include "client/cli/message_files.h"
 #include "client/cli/onnx_graph.h"
 #include "client/cli/program_job.h"
@@ -19,11 +20,11 @@
 namespace insitu::cli {
 namespace {
 
-using sdk::internal::Executor;
+using sdk::internal::CoordinatorClient;
 
 // What to do with the job once it is built.
-using JobUse = absl::FunctionRef<absl::Status(Executor&, const BoundJob&,
-                                              const sdk::RunOptions&)>;
+using JobUse = absl::FunctionRef<absl::Status(
+    CoordinatorClient&, const BoundJob&, const sdk::RunOptions&)>;
 
 // One session, under one timeout, which Ctrl-C cancels.
 class Submission {
@@ -33,9 +34,9 @@ class Submission {
 
   absl::Status Connect(const CommonOptions& common) {
     ASSIGN_OR_RETURN(
-        executor_, sdk::internal::CoordinatorClient::Connect(
-                       common.coordinator, common.connect, interrupt_.token()));
-    return bindings_.FillInColumns(*executor_, Limits());
+        client_, CoordinatorClient::Connect(common.coordinator, common.connect,
+                                            interrupt_.token()));
+    return bindings_.FillInColumns(*client_, Limits());
   }
 
   absl::Status Submit(v1::Program program, std::vector<OnnxBytes> files,
@@ -47,7 +48,7 @@ class Submission {
     }
     ASSIGN_OR_RETURN(const BoundJob job, ProgramJob(std::move(program), models,
                                                     bindings_, options_));
-    return use(*executor_, job, Limits());
+    return use(*client_, job, Limits());
   }
 
   absl::Status Submit(OnnxBytes graph, JobUse use) {
@@ -57,14 +58,14 @@ class Submission {
     ASSIGN_OR_RETURN(const auto model, Load(std::move(graph), options_.file));
     ASSIGN_OR_RETURN(const BoundJob whole,
                      WholeGraphJob(model, bindings_, options_));
-    absl::Status status = use(*executor_, whole, Limits());
+    absl::Status status = use(*client_, whole, Limits());
     // A site's refusal has this rule too, but is final.
     const bool mixes_rows =
         absl::IsInvalidArgument(status) && DetailOf(status).rule == kShapeRule;
     if (!mixes_rows || options_.row_by_row) return status;
     ASSIGN_OR_RETURN(const BoundJob nodes,
                      NodeByNodeJob(*model, bindings_, options_));
-    return use(*executor_, nodes, Limits());
+    return use(*client_, nodes, Limits());
   }
 
  private:
@@ -82,7 +83,7 @@ class Submission {
 
   absl::StatusOr<std::shared_ptr<const sdk::internal::ModelFile>> Load(
       OnnxBytes onnx, const std::string& file) {
-    auto model = executor_->LoadModel(std::move(onnx.bytes), Limits());
+    auto model = client_->LoadModel(std::move(onnx.bytes), Limits());
     RETURN_IF_ERROR(WithPrefix(model.status(), file));
     return model;
   }
@@ -91,7 +92,7 @@ class Submission {
   Bindings bindings_;
   const absl::Time start_ = absl::Now();
   const Interrupt interrupt_;  // Outlasts the session, so that it is closed.
-  std::unique_ptr<Executor> executor_;
+  std::unique_ptr<CoordinatorClient> client_;
 };
 
 absl::Status WithJob(const CommonOptions& common, const ProgramOptions& options,
@@ -114,10 +115,10 @@ absl::Status WithJob(const CommonOptions& common, const ProgramOptions& options,
 
 // With a profile, if the options need one.
 absl::StatusOr<sdk::internal::JobResults> RunJob(
-    Executor& executor, sdk::internal::Job job, const ProgramOptions& options,
-    const sdk::RunOptions& limits) {
+    CoordinatorClient& client, sdk::internal::Job job,
+    const ProgramOptions& options, const sdk::RunOptions& limits) {
   job.profile = options.analyze || options.dot || options.trace;
-  return executor.Run(job, limits);
+  return client.Run(job, limits);
 }
 
 absl::Status WriteViews(const ProgramOptions& options, const std::string& dot,
@@ -135,10 +136,9 @@ absl::Status WriteViews(const ProgramOptions& options, const std::string& dot,
 absl::Status Analyze(const CommonOptions& common,
                      const ProgramOptions& options) {
   v1::RunReport report;
-  auto run = [&](Executor& executor, const BoundJob& bound,
+  auto run = [&](CoordinatorClient& client, const BoundJob& bound,
                  const sdk::RunOptions& limits) -> absl::Status {
-    ASSIGN_OR_RETURN(auto outcome,
-                     RunJob(executor, bound.job, options, limits));
+    ASSIGN_OR_RETURN(auto outcome, RunJob(client, bound.job, options, limits));
     report = std::move(outcome.report);
     return absl::OkStatus();
   };
@@ -149,15 +149,31 @@ absl::Status Analyze(const CommonOptions& common,
   return WriteViews(options, profile.dot(), profile.trace());
 }
 
+absl::Status Detach(const CommonOptions& common,
+                    const ProgramOptions& options) {
+  return WithJob(common, options,
+                 [&](CoordinatorClient& client, const BoundJob& bound,
+                     const sdk::RunOptions& limits) {
+                   v1::DetachJobRequest request;
+                   request.mutable_result_names()->Assign(bound.names.begin(),
+                                                          bound.names.end());
+                   request.mutable_checks()->Assign(bound.cast_errors.begin(),
+                                                    bound.cast_errors.end());
+                   return PrintDetached(
+                       client.Detach(bound.job, std::move(request), limits),
+                       common.json);
+                 });
+}
+
 }  // namespace
 
 absl::Status Run(const CommonOptions& common, const ProgramOptions& options) {
+  if (options.job.detach) return Detach(common, options);
   Results results;
   v1::Profile profile;
-  auto run = [&](Executor& executor, const BoundJob& bound,
+  auto run = [&](CoordinatorClient& client, const BoundJob& bound,
                  const sdk::RunOptions& limits) -> absl::Status {
-    ASSIGN_OR_RETURN(auto outcome,
-                     RunJob(executor, bound.job, options, limits));
+    ASSIGN_OR_RETURN(auto outcome, RunJob(client, bound.job, options, limits));
     ASSIGN_OR_RETURN(results.values, bound.Check(std::move(outcome.values)));
     results.names = bound.names;
     profile = outcome.report.profile();
@@ -174,11 +190,11 @@ absl::Status Explain(const CommonOptions& common,
                      const ProgramOptions& options) {
   if (options.analyze) return Analyze(common, options);
   v1::ExplainResponse plan;
-  auto explain = [&](Executor& executor, const BoundJob& bound,
+  auto explain = [&](CoordinatorClient& client, const BoundJob& bound,
                      const sdk::RunOptions& limits) -> absl::Status {
     sdk::internal::Job job = bound.job;
     job.explains_stacks = options.stacks;
-    ASSIGN_OR_RETURN(plan, executor.Explain(job, /*types_only=*/false, limits));
+    ASSIGN_OR_RETURN(plan, client.Explain(job, /*types_only=*/false, limits));
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(WithJob(common, options, explain));

@@ -1,13 +1,12 @@
 // insitu stats.
-#include <unistd.h>
-
-#include <iostream>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/job_listings.h"
 #include "client/cli/message_files.h"
+#include "client/cli/progress_line.h"
 #include "client/cli/results.h"
 #include "client/cli/text.h"
 #include "client/cpp/lazy/conversions.h"
@@ -62,51 +61,18 @@ absl::StatusOr<sdk::internal::Job> StatsJob(const StatsOptions& options) {
   return job;
 }
 
-// One line on a terminal, which each step writes over.
-class ProgressLine {
- public:
-  ~ProgressLine() {
-    if (is_shown_) std::cerr << kClear;
-  }
-
-  void Show(const sdk::Progress& progress) {
-    is_shown_ = true;
-    std::cerr << kClear << Printable(progress.step) << " (step "
-              << progress.done + 1
-              << (progress.most > progress.done
-                      ? absl::StrCat(" of at most ", progress.most)
-                      : "")
-              << ')';
-  }
-
- private:
-  static constexpr std::string_view kClear = "\r\x1b[K";
-
-  bool is_shown_ = false;
-};
-
-absl::StatusOr<sdk::internal::JobResults> RunStatsJob(
-    const CommonOptions& common, const StatsOptions& options,
-    sdk::internal::Job job) {
-  const Interrupt interrupt;
-  ProgressLine line;
-  sdk::RunOptions limits = {.stop = interrupt.token(),
-                            .device = options.job.device};
-  if (const auto& seconds = options.job.timeout_seconds) {
-    limits.timeout = absl::Seconds(*seconds);
-  }
-  if (isatty(STDERR_FILENO) != 0) {
-    limits.on_progress = [&](const sdk::Progress& now) { line.Show(now); };
-  }
-  ASSIGN_OR_RETURN(const auto client,
+absl::StatusOr<std::unique_ptr<sdk::internal::CoordinatorClient>>
+ConnectWithModels(const CommonOptions& common, const StatsOptions& options,
+                  const sdk::RunOptions& limits, sdk::internal::Job& job) {
+  ASSIGN_OR_RETURN(auto client,
                    sdk::internal::CoordinatorClient::Connect(
-                       common.coordinator, common.connect, interrupt.token()));
+                       common.coordinator, common.connect, limits.stop));
   for (const std::string& file : options.models) {
     ASSIGN_OR_RETURN(OnnxBytes onnx, ReadOnnx(file));
     ASSIGN_OR_RETURN(job.models.emplace_back(),
                      client->LoadModel(std::move(onnx.bytes), limits));
   }
-  return client->Run(job, limits);
+  return client;
 }
 
 absl::Status PrintDryRun(const v1::ProcedureReport& report) {
@@ -127,8 +93,23 @@ absl::Status PrintDryRun(const v1::ProcedureReport& report) {
 absl::Status Stats(const CommonOptions& common, const StatsOptions& options) {
   ASSIGN_OR_RETURN(sdk::internal::Job job, StatsJob(options));
   RETURN_IF_ERROR(PrepareDelivery(options.job));
-  ASSIGN_OR_RETURN(sdk::internal::JobResults outcome,
-                   RunStatsJob(common, options, std::move(job)));
+  sdk::internal::JobResults outcome;
+  {
+    const Interrupt interrupt;
+    ProgressLine line;
+    sdk::RunOptions limits = {.stop = interrupt.token(),
+                              .device = options.job.device};
+    if (const auto& seconds = options.job.timeout_seconds) {
+      limits.timeout = absl::Seconds(*seconds);
+    }
+    limits.on_progress = line.Listener();
+    ASSIGN_OR_RETURN(const auto client,
+                     ConnectWithModels(common, options, limits, job));
+    if (options.job.detach) {
+      return PrintDetached(client->Detach(job, {}, limits), common.json);
+    }
+    ASSIGN_OR_RETURN(outcome, client->Run(job, limits));
+  }
   const v1::ProcedureReport& report = outcome.report.procedure();
   if (options.dry_run) {
     return common.json ? PrintJson(report) : PrintDryRun(report);
@@ -138,10 +119,7 @@ absl::Status Stats(const CommonOptions& common, const StatsOptions& options) {
       std::move(outcome.values),
       outcome.report};
   RETURN_IF_ERROR(Deliver(results, options.job, common.json));
-  if (!options.manifest) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const std::string manifest,
-                   sdk::internal::ManifestJson(outcome.report));
-  return WriteFile(*options.manifest, manifest);
+  return WriteManifest(outcome.report, options.manifest);
 }
 
 }  // namespace insitu::cli

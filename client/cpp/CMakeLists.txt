@@ -11,8 +11,10 @@ target_include_directories(insitu_lazy PUBLIC include)
 insitu_library(
   insitu_client
   SOURCES rpc/connection.cc rpc/coordinator_client.cc rpc/holdings.cc
-          rpc/job_options.cc rpc/public_clients.cc rpc/worker_client.cc
+          rpc/job_options.cc rpc/job_watch.cc rpc/outages.cc
+          rpc/public_clients.cc rpc/session_state.cc rpc/worker_client.cc
   PUBLIC insitu_lazy insitu_net)
+set_target_properties(insitu_client PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 # A client waits for the network; optimising it harder only slows the build.
 target_compile_options(insitu_lazy PRIVATE -O1)
 target_compile_options(insitu_client PRIVATE -O1)

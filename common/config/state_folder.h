@@ -8,7 +8,7 @@
 
 namespace insitu {
 
-// Where the worker whose configuration is `root`, from `file`, stores things.
+// Where the daemon whose configuration is `root`, from `file`, stores things.
 inline absl::StatusOr<std::filesystem::path> ReadStateFolder(
     const ConfigNode& root, std::filesystem::path file) {
   file += ".state";

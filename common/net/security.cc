@@ -45,13 +45,6 @@ std::string_view PropertyOf(const grpc::AuthContext& connection,
   return values.empty() ? std::string_view() : View(values[0]);
 }
 
-// On a server, OpenSSL leaves the peer's own certificate out of its chain.
-std::string PeerChain(const grpc::AuthContext& connection) {
-  return absl::StrCat(
-      PropertyOf(connection, GRPC_X509_PEM_CERT_PROPERTY_NAME),
-      PropertyOf(connection, GRPC_X509_PEM_CERT_CHAIN_PROPERTY_NAME));
-}
-
 class CallCheck final : public grpc::AuthMetadataProcessor {
  public:
   explicit CallCheck(const ServerOptions& server)
@@ -182,6 +175,13 @@ Caller CallerOf(const grpc::ServerContextBase& call) {
   return {Principal{std::string(PropertyOf(*connection, kNameProperty)),
                     pki::ParseRole(PropertyOf(*connection, kRoleProperty))
                         .value_or(Role::kAnalyst)}};
+}
+
+// On a server, OpenSSL leaves the peer's own certificate out of its chain.
+std::string PeerChain(const grpc::AuthContext& connection) {
+  return absl::StrCat(
+      PropertyOf(connection, GRPC_X509_PEM_CERT_PROPERTY_NAME),
+      PropertyOf(connection, GRPC_X509_PEM_CERT_CHAIN_PROPERTY_NAME));
 }
 
 absl::StatusOr<Principal> VerifyPeer(const grpc::AuthContext& connection,

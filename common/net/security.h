@@ -61,6 +61,9 @@ using RefusalListener =
 // For a handler of a server from StartServer, which has checked the role.
 Caller CallerOf(const grpc::ServerContextBase& call);
 
+// What a TLS connection's peer has shown, in PEM, for Identity::Verify.
+std::string PeerChain(const grpc::AuthContext& connection);
+
 // Checks a TLS connection's peer again, for a call that lasts. On a client,
 // `connection` must be taken after the first reply.
 absl::StatusOr<Principal> VerifyPeer(const grpc::AuthContext& connection,

@@ -1,4 +1,5 @@
 add_subdirectory(pool)
+add_subdirectory(store)
 
 insitu_library(
   insitu_coordinator
@@ -48,9 +49,15 @@ insitu_library(
           debug/statistics.cc
           debug/walk.cc
           job_runner.cc
-  PUBLIC insitu_daemon insitu_engine insitu_pool insitu_runtime
+          admission.cc
+          step_names.cc
+          job_host.cc
+          detached/detached_jobs.cc
+          detached/job_input.cc
+          detached/jobs_service.cc
+  PUBLIC insitu_daemon insitu_engine insitu_pool insitu_runtime insitu_store
   PRIVATE insitu_aggregation insitu_approvals insitu_catalogue insitu_procedures
-          utf8_range::utf8_validity)
+          insitu_stored_job_proto utf8_range::utf8_validity)
 
 insitu_program(insitu-coordinator SOURCES main.cc PRIVATE insitu_coordinator
                                                           insitu_inference_proto)

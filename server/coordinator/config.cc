@@ -3,6 +3,7 @@
 #include "common/base/errors.h"
 #include "common/base/resources.h"
 #include "common/config/config_file.h"
+#include "common/config/state_folder.h"
 #include "server/daemon/drain_config.h"
 #include "server/daemon/gpu_setup.h"
 #include "server/daemon/runtime_config.h"
@@ -62,7 +63,8 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
       {"version", "identity", "plaintext", "plaintext_beyond_loopback",
        "listen", "advertise", "sites", "site_wait_seconds", "pause_seconds",
        "model_timeout_seconds", "model_memory_mb", "gpu", "pool_threshold_kb",
-       "gather_mb", "spill", "spill_mb", "session_seconds", "drain_seconds"}));
+       "gather_mb", "spill", "spill_mb", "session_seconds", "drain_seconds",
+       "state"}));
   CoordinatorConfig config;
   ASSIGN_OR_RETURN(config.network,
                    NetworkConfig::Read(root, Role::kCoordinator));
@@ -77,6 +79,8 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
   RETURN_IF_ERROR(root["session_seconds"].Read(seconds, 1, kMaxSessionSeconds));
   config.session_lease = absl::Seconds(seconds);
   ASSIGN_OR_RETURN(config.drain_limit, ReadDrainLimit(root));
+  ASSIGN_OR_RETURN(config.state, ReadStateFolder(root, file));
+  config.names_state = root["state"].present();
   ASSIGN_OR_RETURN(config.gpu, ReadGpuConfig(root));
   ASSIGN_OR_RETURN(config.runtime, ReadRuntimeLimits(root, config.gpu));
   RETURN_IF_ERROR(ReadPoolKeys(root, config));

@@ -37,6 +37,9 @@ struct CoordinatorConfig {
   // How long an idle session lasts.
   absl::Duration session_lease = absl::Hours(1);
   absl::Duration drain_limit;
+  // Holds the database. One that the file names must be usable.
+  std::filesystem::path state;
+  bool names_state = false;
 };
 
 }  // namespace insitu

@@ -1,6 +1,5 @@
 #include "server/coordinator/gpu_report.h"
 
-#include <algorithm>
 #include <string_view>
 
 #include "absl/base/no_destructor.h"
@@ -13,12 +12,6 @@ namespace insitu {
 namespace {
 
 constexpr std::string_view kCoordinatorPlace = "the coordinator";
-
-void WarnOnce(const std::string& warning, v1::RunReport& report) {
-  if (std::ranges::count(report.warnings(), warning) == 0) {
-    report.add_warnings(warning);
-  }
-}
 
 void AddGpuUse(const PlannedJob& job, absl::Span<const NodeId> nodes,
                std::string_view place, const v1::GpuUse& use,

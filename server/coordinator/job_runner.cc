@@ -27,13 +27,12 @@ constexpr FairPool::Limits kJobLimits = {.threads = 64,
                                          .waiting = 4096};
 constexpr absl::Duration kDefaultJobTimeout = absl::Hours(24);
 
-// Random, since a count would tell of other analysts' jobs.
+}  // namespace
+
 std::string NewJobId() {
   std::random_device random;
   return absl::StrFormat("job-%08x%08x", random(), random());
 }
-
-}  // namespace
 
 absl::StatusOr<absl::Time> DeadlineAfter(int64_t timeout_ms) {
   if (timeout_ms < 0) return PlanError("the timeout is negative");
@@ -48,6 +47,7 @@ JobRunner::JobRunner(const Surroundings& surroundings)
       clock_(surroundings.clock),
       runtime_(surroundings.runtime),
       sessions_(surroundings.sessions),
+      journals_(surroundings.journals),
       work_(surroundings.work),
       gpu_(config_.gpu),
       scheduler_({LowerAnyOp}),
@@ -64,7 +64,7 @@ JobContext JobRunner::ContextOf(const SessionId& session, const StopToken& stop,
           .site_wait = timeout_ms > 0 ? absl::Milliseconds(timeout_ms)
                                       : config_.site_wait,
           .analyst = session.analyst,
-          .models = runtime_.Factory({session.analyst}),
+          .models = ModelsOf(session.analyst),
           .pool = &pool_,
           .pool_limits = config_.pool_limits,
           .keep =
@@ -99,19 +99,34 @@ absl::StatusOr<std::shared_ptr<Job>> JobRunner::Start(
                    DeadlineAfter(request.timeout_ms()));
   auto job = std::make_shared<Job>(
       request.job().empty() ? NewJobId() : request.job(), deadline);
+  job->may_pause = DebuggedJobs::MayPause(request);
   ASSIGN_OR_RETURN(std::shared_ptr<Job> known, sessions_.AddJob(session, job));
   if (known != job) return known;
+  Launch(job, session, request, TakeConstants(session, request),
+         std::move(check));
+  return job;
+}
 
-  // Now, so that the job holds its uploads before anything can free them.
+absl::StatusOr<Constants> JobRunner::TakeConstants(
+    const SessionId& session, const v1::SubmitRequest& request) {
+  // First, so that the job holds its uploads before anything can free them.
   absl::StatusOr<Constants> constants = ConstantsOf(session, request.program());
   sessions_.FreeUploads(session, request.frees());
   for (const std::string& id : request.model_frees())
     sessions_.FreeModel(session, id);
+  return constants;
+}
+
+void JobRunner::Launch(const std::shared_ptr<Job>& job,
+                       const SessionId& session,
+                       const v1::SubmitRequest& request,
+                       absl::StatusOr<Constants> constants,
+                       CertificateCheck check) {
   JobContext context = ContextOf(session, job->stop, request.timeout_ms());
   context.check_analyst = std::move(check);
   context.device = request.device();
   absl::Status status = constants.status();
-  if (status.ok() && DebuggedJobs::MayPause(request)) {
+  if (status.ok() && job->may_pause) {
     status = debugged_.Start(job, request, *constants, context);
   } else if (status.ok()) {
     status = Queue(job, request, *std::move(constants), context);
@@ -120,7 +135,20 @@ absl::StatusOr<std::shared_ptr<Job>> JobRunner::Start(
     job->results = status;
     job->done.Notify();
   }
-  return job;
+}
+
+absl::Status JobRunner::Check(const SessionId& session,
+                              const v1::SubmitRequest& request,
+                              const Constants& constants,
+                              const StopToken& stop) {
+  JobContext context = ContextOf(session, stop);
+  context.site_wait = absl::ZeroDuration();
+  absl::Status status =
+      request.has_procedure()
+          ? CheckProcedure({scheduler_, context, request.procedure(),
+                            request.program(), constants})
+          : scheduler_.Check(request.program(), constants, context);
+  return absl::IsUnavailable(status) ? absl::OkStatus() : status;
 }
 
 absl::Status JobRunner::Queue(const std::shared_ptr<Job>& job,
@@ -168,7 +196,8 @@ absl::StatusOr<std::vector<Value>> JobRunner::Perform(
   absl::StatusOr<std::vector<Value>> results =
       request.has_procedure()
           ? RunProcedure({scheduler_, context, request.procedure(),
-                          request.program(), constants, on_progress},
+                          request.program(), constants, on_progress, &journals_,
+                          job.is_detached ? job.id : ""},
                          job.report)
           : scheduler_.Run(request.program(), constants, context, job.report);
   if (results.ok()) WarnIfGpuWasIdle(context, job.report);

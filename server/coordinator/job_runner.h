@@ -11,6 +11,7 @@
 #include "server/coordinator/debug/debugged_jobs.h"
 #include "server/coordinator/scheduler.h"
 #include "server/coordinator/sessions.h"
+#include "server/coordinator/store/step_journal.h"
 #include "server/daemon/fair_pool.h"
 #include "server/daemon/work_gate.h"
 #include "server/engine/gpu/gpu.h"
@@ -20,6 +21,9 @@ namespace insitu {
 
 // For a request's `timeout_ms`, in which 0 means a day.
 absl::StatusOr<absl::Time> DeadlineAfter(int64_t timeout_ms);
+
+// Random, since a count would tell of other analysts' jobs.
+std::string NewJobId();
 
 // Runs and explains the sessions' programs. Thread-safe. The destructor waits
 // for the jobs, so close the sessions first.
@@ -33,6 +37,7 @@ class JobRunner {
     absl::Clock& clock;
     Runtime& runtime;
     Sessions& sessions;
+    StepJournals& journals;
     WorkGate& work;
   };
 
@@ -42,6 +47,23 @@ class JobRunner {
   absl::StatusOr<std::shared_ptr<Job>> Start(const SessionId& session,
                                              const v1::SubmitRequest& request,
                                              CertificateCheck check);
+
+  // The parts of Start, for a job that no session keeps. The first also frees
+  // what the request says, and the second ends the job if it cannot be queued.
+  absl::StatusOr<Constants> TakeConstants(const SessionId& session,
+                                          const v1::SubmitRequest& request);
+  void Launch(const std::shared_ptr<Job>& job, const SessionId& session,
+              const v1::SubmitRequest& request,
+              absl::StatusOr<Constants> constants, CertificateCheck check);
+
+  // Fails on a job that is certain to, as far as planning tells. Blocks, but
+  // waits for no site.
+  absl::Status Check(const SessionId& session, const v1::SubmitRequest& request,
+                     const Constants& constants, const StopToken& stop);
+
+  ModelFactory ModelsOf(const std::string& analyst) {
+    return runtime_.Factory({analyst});
+  }
 
   // Ends the queued jobs that were cancelled or are past their timeout.
   void EndStoppedInQueue() { jobs_.DropWithdrawn(); }
@@ -74,6 +96,7 @@ class JobRunner {
   absl::Clock& clock_;
   Runtime& runtime_;
   Sessions& sessions_;
+  StepJournals& journals_;
   WorkGate& work_;
   Gpu gpu_;
   Scheduler scheduler_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
 #include "common/base/errors.h"
 #include "common/net/endpoints.h"
@@ -22,6 +23,8 @@ bool IsPaused(const Job& job) {
 // without being seen at a breakpoint.
 absl::StatusOr<bool> WaitForJob(Job& job, const Watcher& watcher,
                                 absl::Time until) {
+  ++job.watchers;
+  const absl::Cleanup leave = [&job] { --job.watchers; };
   while (true) {
     const bool ended = job.done.WaitForNotificationWithDeadline(
         std::min(until, absl::Now() + kCallerCheckInterval));
@@ -55,8 +58,22 @@ void DescribeRunning(const Job& job, v1::JobStatus& out) {
   if (job.pause) *out.mutable_pause() = *job.pause;
 }
 
-// Blocks until the job has ended. It writes the status at once, and again when
-// there is news of progress.
+}  // namespace
+
+absl::Status AwaitJob(Job& job, const Watcher& watcher, absl::Duration patience,
+                      v1::JobStatus& status) {
+  ASSIGN_OR_RETURN(const bool ended,
+                   WaitForJob(job, watcher, absl::Now() + patience));
+  if (!ended) {
+    DescribeRunning(job, status);
+    return absl::OkStatus();
+  }
+  ValueWriter writer;
+  DescribeOutcome(job, writer, status);
+  if (!writer.has_chunks()) job.delivered = true;
+  return absl::OkStatus();
+}
+
 absl::Status StreamProgress(Job& job, const Watcher& watcher,
                             grpc::ServerWriter<v1::WatchResponse>& stream) {
   std::string written;
@@ -72,22 +89,6 @@ absl::Status StreamProgress(Job& job, const Watcher& watcher,
     ASSIGN_OR_RETURN(ended,
                      WaitForJob(job, watcher, absl::Now() + kProgressInterval));
   }
-  return absl::OkStatus();
-}
-
-}  // namespace
-
-absl::Status AwaitJob(Job& job, const Watcher& watcher, absl::Duration patience,
-                      v1::JobStatus& status) {
-  ASSIGN_OR_RETURN(const bool ended,
-                   WaitForJob(job, watcher, absl::Now() + patience));
-  if (!ended) {
-    DescribeRunning(job, status);
-    return absl::OkStatus();
-  }
-  ValueWriter writer;
-  DescribeOutcome(job, writer, status);
-  if (!writer.has_chunks()) job.delivered = true;
   return absl::OkStatus();
 }
 

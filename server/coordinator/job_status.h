@@ -21,6 +21,11 @@ struct Watcher {
 absl::Status AwaitJob(Job& job, const Watcher& watcher, absl::Duration patience,
                       v1::JobStatus& status);
 
+// Blocks until the job has ended. It writes the status at once, and again when
+// there is news of progress.
+absl::Status StreamProgress(Job& job, const Watcher& watcher,
+                            grpc::ServerWriter<v1::WatchResponse>& stream);
+
 // Blocks until the job has ended and its results are written. Returns whether
 // they took chunks.
 absl::StatusOr<bool> StreamJob(Job& job, const Watcher& watcher,

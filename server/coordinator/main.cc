@@ -1,15 +1,18 @@
 #include <list>
 
+#include "absl/log/log.h"
 #include "absl/time/clock.h"
 #include "common/base/errors.h"
 #include "inference/inference.pb.h"
 #include "server/coordinator/config.h"
+#include "server/coordinator/detached/jobs_service.h"
 #include "server/coordinator/dial_in_service.h"
 #include "server/coordinator/membership.h"
 #include "server/coordinator/pool/worker_pool.h"
 #include "server/coordinator/relay_service.h"
 #include "server/coordinator/service.h"
 #include "server/coordinator/site_dialer.h"
+#include "server/coordinator/store/schema.h"
 #include "server/daemon/daemon_main.h"
 
 namespace insitu {
@@ -17,6 +20,28 @@ namespace {
 
 constexpr absl::Duration kTimeToAbortWrites = absl::Seconds(1);
 constexpr absl::Duration kAbortCheckInterval = absl::Milliseconds(10);
+// More than a dialler's longest pause, and less than a job's default wait.
+constexpr absl::Duration kTimeForSitesToReturn = absl::Seconds(8);
+
+// A configuration without `state` may lie where nothing can be written.
+absl::Status CheckDatabase(const Database& database,
+                           const CoordinatorConfig& config) {
+  absl::Status status = WithPrefix(database.status(), config.state.string());
+  if (status.ok() || config.names_state) return status;
+  LOG(WARNING) << status.message()
+               << ". Jobs can be neither detached nor resumed; `state` names "
+                  "another folder.";
+  return absl::OkStatus();
+}
+
+void RecallMembers(MemberStore& store, Membership& membership) {
+  std::vector<std::string> names;
+  for (const auto& [name, unused] : membership.Snapshot()->sites) {
+    names.push_back(name);
+  }
+  membership.Recall(store.Load(names), absl::Now() + kTimeForSitesToReturn,
+                    std::bind_front(&MemberStore::Save, &store));
+}
 
 // The pool's workers can remove a write's hidden files only while linked.
 void AbortWrites(OpenWrites& writes) {
@@ -36,7 +61,11 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
   dialled.reserve(config.dialled_sites.size());
   for (const auto& [name, unused] : config.dialled_sites)
     dialled.push_back(name);
+  Database database = OpenCoordinatorDatabase(config.state);
+  RETURN_IF_ERROR(CheckDatabase(database, config));
+  MemberStore members(database);
   Membership membership(dialled, config.sites_dialling_in);
+  RecallMembers(members, membership);
   PoolMembers pool_members;
   WorkGate work("the coordinator");
 
@@ -54,8 +83,12 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
   const auto relay =
       NewRelayService(membership, work, security, std::move(routes));
   const auto pool = NewWorkerPool(pool_members);
+  SpillFolder spill = {config.spill, ByteBudget(config.spill_bytes)};
+  JobHost host({membership, *pool, work, database, members, config});
+  Admission admission(work, security);
   const auto service =
-      NewCoordinatorService(membership, *pool, work, security, config);
+      NewCoordinatorService(membership, *pool, host, admission, spill);
+  const auto jobs = NewJobsService(host.detached(), admission);
   ASSIGN_OR_RETURN(
       RunningServer running,
       StartServer(
@@ -64,11 +97,12 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
            .access = {{"/insitu.v1.Coordinator/", {Role::kAnalyst}},
                       {"/insitu.v1.Coordinator/ListSites",
                        {Role::kAnalyst, Role::kAdmin}},
+                      {"/insitu.v1.Jobs/", {Role::kAnalyst}},
                       {kWorkerMethods, {Role::kAnalyst, Role::kAdmin}},
                       {kInferenceMethods, {Role::kAnalyst, Role::kAdmin}},
                       {kLinkMethods, {Role::kSite}},
                       {"/insitu.v1.Link/Join", {Role::kPool}}},
-           .services = {service.get(), &dial_in},
+           .services = {service.get(), jobs.get(), &dial_in},
            .generic_service = relay.get(),
            .lasting_calls =
                kMaxRelays + kMaxPoolWorkers +
@@ -77,7 +111,11 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
   serve(running, config.network,
         {.drain = [&] { return work.Drain(); },
          .drain_limit = config.drain_limit,
-         .last_step = [&] { AbortWrites(pool_members.writes()); }});
+         .last_step =
+             [&] {
+               host.Suspend();
+               AbortWrites(pool_members.writes());
+             }});
   return absl::OkStatus();
 }
 

@@ -4,10 +4,24 @@
 #include <utility>
 
 #include "absl/log/log.h"
+#include "absl/time/clock.h"
 #include "common/base/errors.h"
 #include "common/net/endpoints.h"
 
 namespace insitu {
+namespace {
+
+void DescribeSite(const v1::Registration& registration,
+                  ClusterSnapshot::Site& site) {
+  site.key_share = registration.key_share();
+  site.software_version = registration.software_version();
+  site.datasets.clear();
+  for (const v1::Dataset& dataset : registration.datasets()) {
+    site.datasets[dataset.name()] = dataset;
+  }
+}
+
+}  // namespace
 
 absl::Status CheckRegistration(const std::string& site,
                                const v1::Registration& registration) {
@@ -38,6 +52,20 @@ Membership::Membership(absl::Span<const std::string> dialled,
   snapshot_ = std::move(snapshot);
 }
 
+void Membership::Recall(absl::Span<const v1::Registration> earlier,
+                        absl::Time trusted_from,
+                        std::function<void(const v1::Registration&)> remember) {
+  remember_ = std::move(remember);
+  absl::MutexLock lock(mutex_);
+  trusted_from_ = trusted_from;
+  auto snapshot = std::make_shared<ClusterSnapshot>(*snapshot_);
+  for (const v1::Registration& registration : earlier) {
+    DescribeSite(registration, snapshot->sites.at(registration.name()));
+    recalled_.insert(registration.name());
+  }
+  snapshot_ = std::move(snapshot);
+}
+
 absl::Status Membership::Register(const std::string& site,
                                   const std::shared_ptr<WorkerLink>& link,
                                   const v1::Registration& registration) {
@@ -45,6 +73,8 @@ absl::Status Membership::Register(const std::string& site,
   v1::Registration content = registration;
   content.clear_refresh();
   std::string serialised = content.SerializeAsString();
+  // First, so that no job has used a dataset that a restart would forget.
+  if (remember_) remember_(registration);
 
   absl::MutexLock lock(mutex_);
   Member& member = members_.at(site);
@@ -57,14 +87,9 @@ absl::Status Membership::Register(const std::string& site,
   member.last_registration = std::move(serialised);
   auto snapshot = std::make_shared<ClusterSnapshot>(*snapshot_);
   ++snapshot->generation;
-  ClusterSnapshot::Site& known = snapshot->sites[site];
-  known = {.registered = true,
-           .key_share = registration.key_share(),
-           .dials_in = known.dials_in,
-           .software_version = registration.software_version()};
-  for (const v1::Dataset& dataset : registration.datasets()) {
-    known.datasets[dataset.name()] = dataset;
-  }
+  DescribeSite(registration, snapshot->sites[site]);
+  snapshot->sites[site].registered = true;
+  recalled_.erase(site);
   snapshot_ = std::move(snapshot);
   return absl::OkStatus();
 }
@@ -102,6 +127,14 @@ void Membership::SetProblem(const std::string& site, Member& member,
 
 std::shared_ptr<const ClusterSnapshot> Membership::Snapshot() {
   absl::MutexLock lock(mutex_);
+  if (!recalled_.empty() && absl::Now() >= trusted_from_) {
+    auto snapshot = std::make_shared<ClusterSnapshot>(*snapshot_);
+    ++snapshot->generation;
+    for (const std::string& site : std::exchange(recalled_, {})) {
+      snapshot->sites[site].registered = true;
+    }
+    snapshot_ = std::move(snapshot);
+  }
   return snapshot_;
 }
 

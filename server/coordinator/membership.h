@@ -2,8 +2,10 @@
 #define SERVER_COORDINATOR_MEMBERSHIP_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "absl/base/thread_annotations.h"
@@ -24,6 +26,14 @@ class Membership : public Cluster {
  public:
   explicit Membership(absl::Span<const std::string> dialled,
                       absl::Span<const std::string> dialling_in = {});
+
+  // For before any link is served: what the sites had registered with an
+  // earlier coordinator. It is listed at once, but plans rest on it only from
+  // `trusted_from`, when a site that is up should have registered anew.
+  // `remember` hears of each later registration, and may block.
+  void Recall(absl::Span<const v1::Registration> earlier,
+              absl::Time trusted_from,
+              std::function<void(const v1::Registration&)> remember);
 
   // Serves a link to one of the sites, which is online from its registration
   // until the link ends. Blocks until then. `diagnose` may replace the reason
@@ -58,7 +68,11 @@ class Membership : public Cluster {
                         const std::shared_ptr<WorkerLink>& link,
                         const v1::Registration& registration);
 
+  std::function<void(const v1::Registration&)> remember_;
   absl::Mutex mutex_;
+  // Sites that are known only from an earlier coordinator, and not yet trusted.
+  std::set<std::string> recalled_ ABSL_GUARDED_BY(mutex_);
+  absl::Time trusted_from_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, Member> members_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<const ClusterSnapshot> snapshot_ ABSL_GUARDED_BY(mutex_);
   uint64_t last_refresh_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -12,6 +12,8 @@
 #include "server/coordinator/policy_forecast.h"
 #include "server/coordinator/procedure_input.h"
 #include "server/coordinator/run_report.h"
+#include "server/coordinator/step_names.h"
+#include "server/coordinator/store/step_journal.h"
 #include "server/procedures/catalogue.h"
 
 namespace insitu {
@@ -19,12 +21,18 @@ namespace {
 
 constexpr int kMaxProcedureStarts = 3;
 
+enum class Purpose : uint8_t { kResults, kListOfSteps, kCheck };
+
 // One start of a procedure, on one set of rows.
 class ProcedureStart : public procedures::ProcedureCall {
  public:
-  ProcedureStart(const ProcedureJob& job, const InputProgram& input,
+  // `journal` may be null.
+  ProcedureStart(const ProcedureJob& job, Purpose purpose,
+                 const InputProgram& input, StepJournal* journal,
                  v1::RunReport& report)
       : job_(job),
+        purpose_(purpose),
+        journal_(journal),
         input_id_(input.program.outputs(0)),
         recording_(input.program, input.location),
         report_(report) {
@@ -41,8 +49,10 @@ class ProcedureStart : public procedures::ProcedureCall {
     }
     absl::StatusOr<procedures::Results> results = procedure.run(*this);
     if (is_stale_) return StaleError();
-    if (job_.procedure.dry_run() && (results.ok() || ended_dry_run_)) {
-      RETURN_IF_ERROR(ListSteps());
+    if (purpose_ != Purpose::kResults && (results.ok() || ended_dry_run_)) {
+      if (purpose_ == Purpose::kListOfSteps) {
+        RETURN_IF_ERROR(ListSteps());
+      }
       return procedures::Results();
     }
     if (DetailOf(results.status()).rule == kApprovalRule) {
@@ -75,7 +85,7 @@ class ProcedureStart : public procedures::ProcedureCall {
       procedures::Step step,
       const std::map<std::string, Tensor>& parameters) override {
     if (is_stale_) return StaleError();
-    if (job_.procedure.dry_run()) {
+    if (purpose_ != Purpose::kResults) {
       ended_dry_run_ = true;
       return absl::CancelledError("the dry run has ended");
     }
@@ -85,11 +95,7 @@ class ProcedureStart : public procedures::ProcedureCall {
     job_.on_progress(progress_);
     ASSIGN_OR_RETURN(const Constants constants, Bind(declared, &parameters));
     declared.was_sent = true;
-    v1::RunReport part;
-    JobContext context = job_.context;
-    context.whole_report = &report_;
-    absl::StatusOr<std::vector<Value>> values = Located(
-        job_.scheduler.Run(*declared.program, constants, context, part));
+    auto [values, part] = RunOrRecall(*declared.program, constants);
     AddTraffic(part, report_);
     progress_.set_done(progress_.done() + 1);
     if (progress_.most() < progress_.done()) progress_.clear_most();
@@ -115,10 +121,7 @@ class ProcedureStart : public procedures::ProcedureCall {
     progress_.set_most(progress_.done() + most);
   }
 
-  void Warn(std::string warning) override {
-    if (std::ranges::count(report_.warnings(), warning) > 0) return;
-    report_.add_warnings(std::move(warning));
-  }
+  void Warn(std::string warning) override { WarnOnce(warning, report_); }
 
   absl::Status CheckStop() const override { return job_.context.stop.Check(); }
 
@@ -141,6 +144,24 @@ class ProcedureStart : public procedures::ProcedureCall {
   absl::StatusOr<T> Located(absl::StatusOr<T> result) {
     if (!result.ok()) located_ = result.status().message();
     return result;
+  }
+
+  Outcome RunOrRecall(const v1::Program& program, const Constants& constants) {
+    std::string name;
+    if (journal_ != nullptr) {
+      name = NameOfStep(progress_.done(), program, constants, pinned_);
+      if (auto recalled = journal_->Find(name)) return *std::move(recalled);
+    }
+    JobContext context = job_.context;
+    context.whole_report = &report_;
+    Outcome step;
+    step.results =
+        Located(job_.scheduler.Run(program, constants, context, step.report));
+    if (journal_ != nullptr && step.results.ok() &&
+        pinned_.Matches(step.report.manifest())) {
+      journal_->Record(name, step);
+    }
+    return step;
   }
 
   absl::StatusOr<Constants> Bind(Declared& step,
@@ -203,6 +224,8 @@ class ProcedureStart : public procedures::ProcedureCall {
   }
 
   const ProcedureJob& job_;
+  const Purpose purpose_;
+  StepJournal* const journal_;
   const uint64_t input_id_;
   google::protobuf::Value options_;
   StepRecording recording_;
@@ -226,15 +249,14 @@ std::string WhereCalled(const ProcedureJob& job) {
   return absl::StrCat(LocationText(program, 0), ": ", name);
 }
 
-absl::StatusOr<std::vector<Value>> Deliver(const ProcedureJob& job,
-                                           const InputProgram& input,
-                                           const procedures::Results& results,
-                                           v1::RunReport& report) {
+std::vector<Value> Deliver(const ProcedureJob& job,
+                           const std::string& input_sha256,
+                           const procedures::Results& results,
+                           v1::RunReport& report) {
   v1::Manifest& manifest = *report.mutable_manifest();
   manifest.set_procedure(job.procedure.name());
   *manifest.mutable_options() = job.procedure.options();
-  ASSIGN_OR_RETURN(*manifest.mutable_input_sha256(),
-                   HashWithConstants(input.program, job.constants));
+  manifest.set_input_sha256(input_sha256);
   std::vector<Value> tables;
   for (const procedures::ResultTable& result : results) {
     report.mutable_procedure()->add_result_names(result.name());
@@ -243,10 +265,9 @@ absl::StatusOr<std::vector<Value>> Deliver(const ProcedureJob& job,
   return tables;
 }
 
-}  // namespace
-
-absl::StatusOr<std::vector<Value>> RunProcedure(const ProcedureJob& job,
-                                                v1::RunReport& report) {
+absl::StatusOr<std::vector<Value>> PerformProcedure(const ProcedureJob& job,
+                                                    Purpose purpose,
+                                                    v1::RunReport& report) {
   ASSIGN_OR_RETURN(const procedures::ProcedureDef* procedure,
                    procedures::FindProcedure(job.procedure.name()));
   if (job.program.check_numerics()) {
@@ -255,11 +276,19 @@ absl::StatusOr<std::vector<Value>> RunProcedure(const ProcedureJob& job,
                      "on purpose; compute the input's sums with it instead");
   }
   ASSIGN_OR_RETURN(const InputProgram input, InputProgramOf(job));
+  ASSIGN_OR_RETURN(const std::string input_sha256,
+                   HashWithConstants(input.program, job.constants));
+  // Nothing tells whether the pool's files are as they were.
+  const std::unique_ptr<StepJournal> journal =
+      job.journals != nullptr && purpose == Purpose::kResults &&
+              job.constants.pool_data.empty()
+          ? job.journals->Open(NameOfJournal(job, input_sha256))
+          : nullptr;
   for (int number = 1;; ++number) {
-    ProcedureStart start(job, input, report);
+    ProcedureStart start(job, purpose, input, journal.get(), report);
     const absl::StatusOr<procedures::Results> results =
         start.Perform(*procedure);
-    if (results.ok()) return Deliver(job, input, *results, report);
+    if (results.ok()) return Deliver(job, input_sha256, *results, report);
     if (!start.is_stale() || number == kMaxProcedureStarts) {
       return start.HasLine(results.status())
                  ? results.status()
@@ -269,6 +298,20 @@ absl::StatusOr<std::vector<Value>> RunProcedure(const ProcedureJob& job,
     }
     ForgetRows(report);
   }
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Value>> RunProcedure(const ProcedureJob& job,
+                                                v1::RunReport& report) {
+  return PerformProcedure(
+      job, job.procedure.dry_run() ? Purpose::kListOfSteps : Purpose::kResults,
+      report);
+}
+
+absl::Status CheckProcedure(const ProcedureJob& job) {
+  v1::RunReport unused;
+  return PerformProcedure(job, Purpose::kCheck, unused).status();
 }
 
 }  // namespace insitu

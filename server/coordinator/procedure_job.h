@@ -2,6 +2,7 @@
 #define SERVER_COORDINATOR_PROCEDURE_JOB_H_
 
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -9,6 +10,8 @@
 #include "server/coordinator/scheduler.h"
 
 namespace insitu {
+
+class StepJournals;
 
 struct ProcedureJob {
   Scheduler& scheduler;
@@ -18,6 +21,10 @@ struct ProcedureJob {
   const v1::Program& program;
   const Constants& constants;
   std::function<void(const v1::Progress&)> on_progress;
+  // If set, it can resume after a restart: as the same call of the same
+  // session, or as the detached job of this name.
+  StepJournals* journals = nullptr;
+  std::string detached_name;
 };
 
 // Blocks until the procedure has its tables. Each step is a job of the
@@ -25,6 +32,9 @@ struct ProcedureJob {
 // the procedure starts over, so that no result mixes two sets of rows.
 absl::StatusOr<std::vector<Value>> RunProcedure(const ProcedureJob& job,
                                                 v1::RunReport& report);
+
+// Fails as RunProcedure would before its first step.
+absl::Status CheckProcedure(const ProcedureJob& job);
 
 }  // namespace insitu
 

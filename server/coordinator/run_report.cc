@@ -7,15 +7,21 @@ namespace insitu {
 namespace {
 
 template <typename Entry>
+Entry& InsertAt(ptrdiff_t position,
+                google::protobuf::RepeatedPtrField<Entry>& entries) {
+  Entry& added = *entries.Add();
+  std::rotate(entries.pointer_begin() + position, entries.pointer_end() - 1,
+              entries.pointer_end());
+  return added;
+}
+
+template <typename Entry>
 Entry& EntryNamed(const std::string& name,
                   google::protobuf::RepeatedPtrField<Entry>& entries) {
   const auto found = std::ranges::lower_bound(entries, name, {}, &Entry::name);
   if (found != entries.end() && found->name() == name) return *found;
-  const auto position = found - entries.begin();
-  Entry& added = *entries.Add();
+  Entry& added = InsertAt(found - entries.begin(), entries);
   added.set_name(name);
-  std::rotate(entries.pointer_begin() + position, entries.pointer_end() - 1,
-              entries.pointer_end());
   return added;
 }
 
@@ -30,10 +36,17 @@ v1::PoolWorkerReport& ReportOfPoolWorker(const std::string& name,
   return EntryNamed(name, *report.mutable_pool());
 }
 
+void WarnOnce(const std::string& warning, v1::RunReport& report) {
+  if (std::ranges::count(report.warnings(), warning) == 0) {
+    report.add_warnings(warning);
+  }
+}
+
 void AddGpuInstruction(const v1::GpuInstruction& ran, v1::RunReport& report) {
   constexpr int kMostInstructions = 1000;
   auto key_of = [](const v1::GpuInstruction& each) {
-    return std::make_tuple(each.id(), each.op(), each.line());
+    return std::tuple<uint64_t, std::string_view, std::string_view>(
+        each.id(), each.op(), each.line());
   };
   auto& listed = *report.mutable_gpu();
   const auto found = std::ranges::lower_bound(listed, key_of(ran), {}, key_of);
@@ -44,10 +57,7 @@ void AddGpuInstruction(const v1::GpuInstruction& ran, v1::RunReport& report) {
     }
     std::ranges::sort(workers);
   } else if (listed.size() < kMostInstructions) {
-    const auto position = found - listed.begin();
-    *listed.Add() = ran;
-    std::rotate(listed.pointer_begin() + position, listed.pointer_end() - 1,
-                listed.pointer_end());
+    InsertAt(found - listed.begin(), listed) = ran;
   }
 }
 

@@ -13,6 +13,8 @@ v1::SiteReport& ReportOfSite(const std::string& name, v1::RunReport& report);
 v1::PoolWorkerReport& ReportOfPoolWorker(const std::string& name,
                                          v1::RunReport& report);
 
+void WarnOnce(const std::string& warning, v1::RunReport& report);
+
 // For a job of several parts: adds the part's rounds, bytes and partitions.
 void AddTraffic(const v1::RunReport& part, v1::RunReport& total);
 // Likewise, raises the numbers of rows to the part's.

@@ -121,6 +121,13 @@ absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanFor(
   }
 }
 
+absl::Status Scheduler::Check(const v1::Program& program,
+                              const Constants& constants,
+                              const JobContext& context) {
+  return PlanOnce(program, constants, context, Wanted::kResults, nullptr)
+      .status();
+}
+
 absl::StatusOr<std::vector<Value>> Scheduler::RunOnce(
     const v1::Program& program, Constants constants, JobContext context,
     v1::RunReport& report) {

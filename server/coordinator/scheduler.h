@@ -13,7 +13,7 @@
 
 namespace insitu {
 
-// Plans and runs programs against a cluster that changes. Thread-safe; both
+// Plans and runs programs against a cluster that changes. Thread-safe;
 // calls block. Errors name the user's line.
 class Scheduler {
  public:
@@ -25,6 +25,10 @@ class Scheduler {
   absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(
       const v1::Program& program, const Constants& constants,
       const JobContext& context, Wanted wanted);
+
+  // Plans as far as it can without counting rows.
+  absl::Status Check(const v1::Program& program, const Constants& constants,
+                     const JobContext& context);
 
   // If a file changes under the job, it starts over, so that no result mixes
   // two versions.

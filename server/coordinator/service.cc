@@ -1,74 +1,54 @@
 #include "server/coordinator/service.h"
 
-#include <thread>
 #include <utility>
 
-#include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "common/base/errors.h"
-#include "common/base/resources.h"
 #include "common/net/endpoints.h"
 #include "common/net/shown_policy.h"
 #include "common/net/value_streams.h"
 #include "common/program/diagnostics.h"
 #include "insitu/v1/coordinator.grpc.pb.h"
-#include "server/coordinator/job_runner.h"
 #include "server/coordinator/job_status.h"
-#include "server/coordinator/sessions.h"
-#include "server/coordinator/uploads.h"
-#include "server/daemon/call_quota.h"
 #include "server/daemon/call_stop.h"
-#include "server/runtime/runtime.h"
 
 namespace insitu {
 namespace {
 
 constexpr absl::Duration kListRefreshTimeout = absl::Seconds(5);
-constexpr absl::Duration kSweepInterval = absl::Milliseconds(200);
-
-SessionId SessionOf(const grpc::ServerContext& call, const std::string& name) {
-  return {CallerOf(call).name(), name};
-}
 
 class CoordinatorService : public v1::Coordinator::Service {
  public:
-  CoordinatorService(Cluster& cluster, Pool& pool, WorkGate& work,
-                     Security security, CoordinatorConfig config)
+  CoordinatorService(Cluster& cluster, Pool& pool, JobHost& host,
+                     Admission& admission, SpillFolder& spill)
       : cluster_(cluster),
         pool_(pool),
-        work_(work),
-        security_(std::move(security)),
-        config_(std::move(config)),
-        runtime_(config_.runtime, AvailableCpus()),
-        spill_{config_.spill, ByteBudget(config_.spill_bytes)},
-        sessions_(clock_, AvailableMemoryBytes() / 2, config_.session_lease),
-        runner_({cluster_, pool_, config_, clock_, runtime_, sessions_, work_}),
-        sweeper_([this] { Sweep(); }) {}
-  ~CoordinatorService() override {
-    ending_.Notify();
-    sessions_.CloseAll();
-  }
+        admission_(admission),
+        spill_(spill),
+        runtime_(host.runtime()),
+        sessions_(host.sessions()),
+        runner_(host.runner()) {}
 
   grpc::Status Submit(grpc::ServerContext* call,
                       const v1::SubmitRequest* request,
                       v1::SubmitResponse* response) override {
     const SessionId session = SessionOf(*call, request->session());
     auto submit = [&]() -> absl::Status {
-      const Watcher watcher = {*call, CheckOf(*call)};
+      const Watcher watcher = {*call, admission_.CheckOf(*call)};
       ASSIGN_OR_RETURN(const std::shared_ptr<Job> job,
                        runner_.Start(session, *request, watcher.check));
       return AwaitJob(*job, watcher, absl::Milliseconds(request->wait_ms()),
                       *response->mutable_status());
     };
     return sessions_.FindJob(session, request->job()).ok()
-               ? ContinueWork(*call, submit)
-               : BeginWork(*call, submit);
+               ? admission_.ContinueWork(*call, submit)
+               : admission_.BeginWork(*call, submit);
   }
 
   grpc::Status Watch(grpc::ServerContext* call, const v1::WatchRequest* request,
                      grpc::ServerWriter<v1::WatchResponse>* stream) override {
-    return ContinueWork(*call,
-                        [&] { return Follow(*call, *request, *stream); });
+    return admission_.ContinueWork(
+        *call, [&] { return Follow(*call, *request, *stream); });
   }
 
   grpc::Status Cancel(grpc::ServerContext* call,
@@ -86,11 +66,11 @@ class CoordinatorService : public v1::Coordinator::Service {
   grpc::Status Explain(grpc::ServerContext* call,
                        const v1::ExplainRequest* request,
                        v1::ExplainResponse* response) override {
-    return BeginWork(*call, [&] {
+    return admission_.BeginWork(*call, [&] {
       const CallStop stop(*call);
       const absl::Status status =
           runner_.Explain(SessionOf(*call, request->session()), *request,
-                          stop.token(), CheckOf(*call), *response);
+                          stop.token(), admission_.CheckOf(*call), *response);
       if (!status.ok()) *response->mutable_error() = ToProto(status);
       return absl::OkStatus();
     });
@@ -99,20 +79,20 @@ class CoordinatorService : public v1::Coordinator::Service {
   grpc::Status Upload(grpc::ServerContext* call,
                       grpc::ServerReader<v1::UploadRequest>* stream,
                       v1::UploadResponse*) override {
-    return BeginWork(*call, [&] { return Store(*call, *stream); });
+    return admission_.BeginWork(*call, [&] { return Store(*call, *stream); });
   }
 
   grpc::Status LoadModel(grpc::ServerContext* call,
                          grpc::ServerReader<v1::LoadModelRequest>* stream,
                          v1::ModelMetadata* response) override {
-    return BeginWork(*call,
-                     [&] { return StoreModel(*call, *stream, *response); });
+    return admission_.BeginWork(
+        *call, [&] { return StoreModel(*call, *stream, *response); });
   }
 
   grpc::Status OpenFiles(grpc::ServerContext* call,
                          const v1::OpenFilesRequest* request,
                          v1::OpenFilesResponse* response) override {
-    return BeginWork(*call, [&] {
+    return admission_.BeginWork(*call, [&] {
       const absl::Status status = StoreFiles(*call, *request, *response);
       if (!status.ok()) *response->mutable_error() = ToProto(status);
       return absl::OkStatus();
@@ -121,7 +101,7 @@ class CoordinatorService : public v1::Coordinator::Service {
 
   grpc::Status ListSites(grpc::ServerContext* call, const v1::ListSitesRequest*,
                          v1::ListSitesResponse* response) override {
-    return MayWait(*call, [&] {
+    return admission_.MayWait(*call, [&] {
       DescribeSites(CallerOf(*call).principal.value_or(Principal()), *response);
       for (v1::PoolWorker& worker : pool_.Workers(CallerOf(*call).name())) {
         *response->add_pool() = std::move(worker);
@@ -139,9 +119,10 @@ class CoordinatorService : public v1::Coordinator::Service {
 
   grpc::Status Debug(grpc::ServerContext* call, const v1::DebugRequest* request,
                      v1::DebugResponse* response) override {
-    return ContinueWork(*call, [&] {
+    return admission_.ContinueWork(*call, [&] {
       return runner_.debugged().Debug(CallerOf(*call).name(), *request,
-                                      CheckOfWaiting(*call), *response);
+                                      admission_.CheckOfWaiting(*call),
+                                      *response);
     });
   }
 
@@ -153,38 +134,6 @@ class CoordinatorService : public v1::Coordinator::Service {
   }
 
  private:
-  grpc::Status MayWait(const grpc::ServerContext& call,
-                       absl::FunctionRef<absl::Status()> handler) {
-    return ToGrpc(quota_.Run(CallerOf(call).name(), handler));
-  }
-
-  // A coordinator that drains waits for both of these, and refuses the first.
-  grpc::Status BeginWork(const grpc::ServerContext& call,
-                         absl::FunctionRef<absl::Status()> handler) {
-    const absl::StatusOr<WorkGate::Ticket> ticket = work_.Enter();
-    return ticket.ok() ? MayWait(call, handler) : ToGrpc(ticket.status());
-  }
-  grpc::Status ContinueWork(const grpc::ServerContext& call,
-                            absl::FunctionRef<absl::Status()> handler) {
-    const WorkGate::Ticket ticket = work_.Continue();
-    return MayWait(call, handler);
-  }
-
-  // Frees what nobody waits for any more, even if no other call comes.
-  void Sweep() {
-    while (!ending_.WaitForNotificationWithTimeout(kSweepInterval)) {
-      sessions_.CloseIdle();
-      runner_.EndStoppedInQueue();
-    }
-  }
-
-  CertificateCheck CheckOf(const grpc::ServerContext& call) const {
-    if (security_.plaintext) return absl::OkStatus;
-    return [connection = call.auth_context(), identity = security_.identity] {
-      return VerifyPeer(*connection, *identity).status();
-    };
-  }
-
   void DescribeSites(const Principal& caller, v1::ListSitesResponse& response) {
     std::shared_ptr<const ClusterSnapshot> snapshot = cluster_.Snapshot();
     Strings names;
@@ -208,14 +157,6 @@ class CoordinatorService : public v1::Coordinator::Service {
     }
   }
 
-  // For work on the call's own thread, which must end with the call.
-  CertificateCheck CheckOfWaiting(const grpc::ServerContext& call) const {
-    return [&call, check = CheckOf(call)] {
-      return call.IsCancelled() ? absl::CancelledError("the caller left")
-                                : check();
-    };
-  }
-
   absl::Status Follow(grpc::ServerContext& call,
                       const v1::WatchRequest& request,
                       grpc::ServerWriter<v1::WatchResponse>& stream) {
@@ -223,7 +164,7 @@ class CoordinatorService : public v1::Coordinator::Service {
     ASSIGN_OR_RETURN(const std::shared_ptr<Job> job,
                      sessions_.FindJob(session, request.job()));
     ASSIGN_OR_RETURN(const bool was_large,
-                     StreamJob(*job, {call, CheckOf(call)}, stream));
+                     StreamJob(*job, {call, admission_.CheckOf(call)}, stream));
     if (was_large) sessions_.ForgetJob(session, request.job());
     return absl::OkStatus();
   }
@@ -247,7 +188,7 @@ class CoordinatorService : public v1::Coordinator::Service {
                      DeadlineAfter(request.timeout_ms()));
     const StopToken stop(deadline);
     JobContext context = runner_.ContextOf(session, stop, request.timeout_ms());
-    context.check_analyst = CheckOfWaiting(call);
+    context.check_analyst = admission_.CheckOfWaiting(call);
     ASSIGN_OR_RETURN(const PoolDataRef data, pool_.OpenFiles(request, context));
     RETURN_IF_ERROR(context.keep(request.id(), data));
     for (const ColumnSchema& column : data->columns) {
@@ -277,27 +218,21 @@ class CoordinatorService : public v1::Coordinator::Service {
 
   Cluster& cluster_;
   Pool& pool_;
-  WorkGate& work_;
-  const Security security_;
-  const CoordinatorConfig config_;
-  CallQuota quota_;
-  absl::Clock& clock_ = absl::Clock::GetRealClock();
-  Runtime runtime_;
-  SpillFolder spill_;
-  Sessions sessions_;
-  absl::Notification ending_;
-  // Last, so that their threads end before the rest does.
-  JobRunner runner_;
-  std::jthread sweeper_;
+  Admission& admission_;
+  SpillFolder& spill_;
+  Runtime& runtime_;
+  Sessions& sessions_;
+  JobRunner& runner_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> NewCoordinatorService(
-    Cluster& cluster, Pool& pool, WorkGate& work, const Security& security,
-    const CoordinatorConfig& config) {
-  return std::make_unique<CoordinatorService>(cluster, pool, work, security,
-                                              config);
+std::unique_ptr<grpc::Service> NewCoordinatorService(Cluster& cluster,
+                                                     Pool& pool, JobHost& host,
+                                                     Admission& admission,
+                                                     SpillFolder& spill) {
+  return std::make_unique<CoordinatorService>(cluster, pool, host, admission,
+                                              spill);
 }
 
 }  // namespace insitu

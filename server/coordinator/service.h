@@ -3,20 +3,19 @@
 
 #include <memory>
 
-#include "common/net/security.h"
 #include "grpcpp/impl/service_type.h"
-#include "server/coordinator/cluster.h"
-#include "server/coordinator/config.h"
+#include "server/coordinator/admission.h"
+#include "server/coordinator/job_host.h"
 #include "server/coordinator/pool/pool.h"
-#include "server/daemon/work_gate.h"
+#include "server/coordinator/uploads.h"
 
 namespace insitu {
 
-// insitu.v1.Coordinator. `cluster`, `pool` and `work` must outlive it. Its
-// destructor cancels the jobs that still run, and waits for them.
-std::unique_ptr<grpc::Service> NewCoordinatorService(
-    Cluster& cluster, Pool& pool, WorkGate& work, const Security& security,
-    const CoordinatorConfig& config);
+// insitu.v1.Coordinator. All arguments must outlive it, and `spill` the host.
+std::unique_ptr<grpc::Service> NewCoordinatorService(Cluster& cluster,
+                                                     Pool& pool, JobHost& host,
+                                                     Admission& admission,
+                                                     SpillFolder& spill);
 
 }  // namespace insitu
 

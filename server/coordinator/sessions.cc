@@ -12,13 +12,13 @@ constexpr size_t kMaxNameBytes = 256;
 constexpr int64_t kUploadOverheadBytes = 1024;
 constexpr int64_t kBytesPerPartitionOrColumn = 256;
 
-absl::Status CheckName(const std::string& name) {
+}  // namespace
+
+absl::Status Sessions::CheckName(const std::string& name) {
   if (name.size() <= kMaxNameBytes) return absl::OkStatus();
   return PlanError("a session's or job's name is longer than ", kMaxNameBytes,
                    " bytes");
 }
-
-}  // namespace
 
 Sessions::Session* Sessions::Find(const SessionId& id) {
   auto found = sessions_.find(id);
@@ -64,8 +64,9 @@ void Sessions::EraseIdle() {
   const absl::Time now = clock_.TimeNow();
   for (auto entry = sessions_.begin(); entry != sessions_.end();) {
     Session& session = entry->second;
-    if (!std::ranges::all_of(session.jobs, [](const auto& job) {
-          return job->done.HasBeenNotified();
+    if (std::ranges::any_of(session.jobs, [](const auto& job) {
+          return job->watchers > 0 ||
+                 (job->may_pause && !job->done.HasBeenNotified());
         })) {
       session.last_used = now;
     }

@@ -29,6 +29,11 @@ struct Job {
 
   const std::string id;
   StopToken stop;
+  // Both are set before it starts.
+  bool is_detached = false;
+  bool may_pause = false;
+  // The calls that wait for it.
+  std::atomic<int> watchers = 0;
   // Only the job's thread touches the two fields below until this is notified.
   absl::Notification done;
   v1::RunReport report;
@@ -62,6 +67,9 @@ class Sessions {
            absl::Duration lease = kIdleLifetime)
       : clock_(clock), max_upload_bytes_(max_upload_bytes), lease_(lease) {}
 
+  // For the name of a session or a job.
+  static absl::Status CheckName(const std::string& name);
+
   // Replaces an upload of the same id.
   absl::Status AddUpload(const SessionId& session, uint64_t id, Value value,
                          int64_t bytes);
@@ -90,7 +98,8 @@ class Sessions {
   // These cancel the jobs that still run.
   void Close(const SessionId& session);
   void CloseAll();
-  // A session with a job that has not ended is not idle.
+  // A session is not idle while a call waits for one of its jobs, or while one
+  // that may pause has not ended.
   void CloseIdle();
 
  private:

@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
-#include "server/daemon/back_off.h"
+#include "common/net/back_off.h"
 
 namespace insitu {
 namespace {

@@ -9,7 +9,9 @@ import pytest
 
 import insitu
 from audit_support import check_chain
+from cli_support import cli_json
 from consortium import Consortium, restart
+from insitu import _outages
 from queue_support import NEGATE, Jobs, code_of, frozen, program_of
 from support import wait_until
 from worker_files import runtime_pids
@@ -88,6 +90,25 @@ def test_a_coordinator_finishes_its_jobs_and_refuses_new_work(threads, start, tm
             assert refusal.value.code() == grpc.StatusCode.UNAVAILABLE
     assert job.result() == -X.sum()
     assert_ends_well(hub)
+
+
+def test_clients_wait_out_a_long_drain(threads, start, tmp_path, calls, monkeypatch):
+    monkeypatch.setattr(_outages, "_MOST_TRIES", 2)
+    consortium, hub, north = start(drain_seconds=600)
+    total = negated_total(consortium)
+    flags = ["--coordinator", hub.address, "--identity", consortium.identity()]
+    with frozen(*runtime_pids(north)):
+        begin(threads, total, tmp_path)
+        begin_draining(hub)
+        calls.clear()
+        in_python = threads.submit(consortium.session.table("t")["x"].sum().compute, timeout=120)
+        words = ["stats", "describe", "--dataset", "t", "--timeout", "120", *flags]
+        in_cpp = threads.submit(cli_json, *words)
+        wait_until(lambda: [method for method, _ in calls].count("Submit") > 9 or in_python.done())
+    assert_ends_well(hub)
+    restart(hub)
+    assert in_python.result() == X.sum()
+    assert in_cpp.result()["report"]["total_rows"] == len(X)
 
 
 def test_a_site_finishes_its_stages_and_leaves_new_ones_to_its_successor(threads, start, tmp_path):

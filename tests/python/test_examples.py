@@ -48,11 +48,11 @@ def test_the_benchmarks_of_procedures_count_one_round_trip_an_iteration():
 
 
 def test_the_soak_benchmark_reports_on_each_part():
-    small = ["--steps=20", "--sites=3", "--analysts=2", "--instructions=200"]
+    small = ["--steps=20", "--sites=3", "--analysts=2", "--instructions=200", "--cancels=1"]
     output = run_python(ROOT / "benchmarks/soak.py", *small)
     assert len(re.findall(r"MB after 4 steps.*(holds|MISSED)", output)) == 3
     assert len(re.findall(r"3 sites.*all contribute +holds", output)) == 2
-    assert re.search(r"2 analysts.*\n.*planning 200 instructions", output)
+    assert re.search(r"2 analysts.*\n.*planning 200 instructions.*\n.*frees the worker", output)
 
 
 def test_the_gpu_benchmark_times_each_job_or_says_why_not():

@@ -81,6 +81,21 @@ def test_endless_partitions_hold_up_no_other_pass(cluster):
         assert not job.done()
 
 
+def test_endless_tasks_hold_up_no_other_analyst_on_the_pool():
+    with (
+        insitu.local_cluster({}, pool=1, threads=1, model_timeout_seconds=3600) as cluster,
+        ThreadPoolExecutor(1) as threads,
+        cluster.connect("ann") as ann,
+    ):
+        endless = ann.load_model(ENDLESS)(ann.scatter(MANY), row_by_row=True)
+        job = threads.submit(endless.sum().compute)
+        wait_for_processes(cluster.workers["pool-0"], 1)
+        bob = cluster.connect("bob")
+        assert bob.scatter(MANY).sum().compute(timeout=120) == MANY.sum()
+        assert list(bob.last_run.pool) == ["pool-0"]
+        assert not job.done()
+
+
 def test_endless_calls_hold_up_no_other_analysts_call(cluster):
     east = cluster.workers["east"]
     with ThreadPoolExecutor(10) as threads, east.connect("ann") as ann, east.connect("bob") as bob:

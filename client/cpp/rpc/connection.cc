@@ -4,6 +4,7 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "common/program/value_codec.h"
@@ -11,7 +12,7 @@
 namespace insitu::sdk::internal {
 namespace {
 
-constexpr absl::Duration kLongestTimeout = absl::Hours(365 * 24);
+constexpr std::string_view kOutagePayload = "insitu/outage";
 constexpr std::string_view kDoctorHint =
     ". `insitu doctor` checks a connection step by step";
 
@@ -51,6 +52,23 @@ bool WasCut(std::string_view grpc_words) {
          absl::StartsWith(grpc_words, "sendmsg:");
 }
 
+absl::Status WithOutage(absl::Status status, Outage outage) {
+  status.SetPayload(kOutagePayload,
+                    absl::Cord(std::string(1, static_cast<char>(outage))));
+  return status;
+}
+
+Outage OutageIn(std::string_view grpc_words) {
+  for (const char* lasting : {"UNAUTHENTICATED", "certificate",
+                              "wrong version number", "protocol version"}) {
+    if (absl::StrContains(grpc_words, lasting)) return Outage::kNone;
+  }
+  return absl::StartsWith(grpc_words, "failed to connect") ||
+                 absl::StrContains(grpc_words, "errors resolving")
+             ? Outage::kNotReached
+             : Outage::kCutOff;
+}
+
 // A gRPC status has only its text, in which a policy writes "(RULE).".
 std::string RuleNamedIn(std::string_view message) {
   for (const char* rule : {"analysts", "expires"}) {
@@ -61,6 +79,17 @@ std::string RuleNamedIn(std::string_view message) {
 
 }  // namespace
 
+Outage OutageOf(const absl::Status& status) {
+  const std::optional<absl::Cord> payload = status.GetPayload(kOutagePayload);
+  return payload ? static_cast<Outage>((*payload)[0]) : Outage::kNone;
+}
+
+int64_t CallLimits::TimeoutMs() const {
+  if (!has_timeout) return 0;
+  return std::max<int64_t>(1,
+                           absl::ToInt64Milliseconds(deadline - absl::Now()));
+}
+
 absl::StatusOr<CallLimits> CallLimits::Of(const RunOptions& options) {
   const absl::Duration timeout = options.timeout.value_or(kWorkTimeout);
   if (timeout <= absl::ZeroDuration()) {
@@ -68,7 +97,7 @@ absl::StatusOr<CallLimits> CallLimits::Of(const RunOptions& options) {
                      absl::FormatDuration(timeout));
   }
   return CallLimits{absl::Now() + std::min(timeout, kLongestTimeout),
-                    options.stop};
+                    options.stop, options.timeout.has_value()};
 }
 
 absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(
@@ -119,18 +148,22 @@ std::shared_ptr<grpc::Channel> Connection::Channel() {
 absl::Status Connection::Unreachable(std::string_view grpc_words) const {
   const std::string address = target_.address.Text();
   if (absl::StrContains(grpc_words, "Connection refused")) {
-    return absl::UnavailableError("nothing answers at " + address);
+    return WithOutage(absl::UnavailableError("nothing answers at " + address),
+                      Outage::kNotReached);
   }
   std::string cause = InPlainWords(grpc_words);
+  Outage outage = OutageIn(grpc_words);
   if (security_.plaintext) {
     cause += ". If it uses TLS, give an identity";
   } else if (const auto own = security_.identity->Verify(
                  security_.identity->Files()->certificates);
              !own.ok()) {
     cause = own.status().message();
+    outage = Outage::kNone;
   }
-  return absl::UnavailableError(
-      absl::StrCat("cannot reach ", address, ": ", cause, kDoctorHint));
+  return WithOutage(absl::UnavailableError(absl::StrCat(
+                        "cannot reach ", address, ": ", cause, kDoctorHint)),
+                    outage);
 }
 
 void Connection::WriteModel(v1::LoadModelRequest request, std::string_view onnx,
@@ -165,6 +198,10 @@ absl::Status Connection::Call::Outcome(const grpc::Status& status) {
     return absl::CancelledError("the call was cancelled");
   }
   if (absl::IsUnavailable(outcome) &&
+      absl::StartsWith(outcome.message(), "the coordinator is stopping")) {
+    return WithOutage(outcome, Outage::kStopping);
+  }
+  if (absl::IsUnavailable(outcome) &&
       (WasCut(outcome.message()) ||
        channel_->GetState(/*try_to_connect=*/false) != GRPC_CHANNEL_READY)) {
     return connection_.Unreachable(outcome.message());
@@ -181,6 +218,10 @@ absl::Status Connection::Call::Outcome(const grpc::Status& status) {
   }
   if (absl::IsDeadlineExceeded(outcome) && absl::Now() >= limits_.deadline) {
     return absl::DeadlineExceededError(address + " did not answer in time");
+  }
+  // A daemon's own errors about a job come in its answer, and not as a status.
+  if (absl::IsUnavailable(outcome) || absl::IsCancelled(outcome)) {
+    outcome = WithOutage(outcome, Outage::kCutOff);
   }
   ErrorDetail detail;
   if (!connection_.site_.empty()) detail.sites = {connection_.site_};

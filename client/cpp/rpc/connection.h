@@ -2,6 +2,7 @@
 #ifndef CLIENT_CPP_RPC_CONNECTION_H_
 #define CLIENT_CPP_RPC_CONNECTION_H_
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -27,13 +28,25 @@ namespace insitu::sdk::internal {
 // For a call that computes nothing, and for one that does and has no timeout.
 inline constexpr absl::Duration kQueryTimeout = absl::Seconds(30);
 inline constexpr absl::Duration kWorkTimeout = absl::Hours(24);
+inline constexpr absl::Duration kLongestTimeout = absl::Hours(365 * 24);
+// How long a call outlasts its job, so that the coordinator can say which site
+// was late.
+inline constexpr absl::Duration kGrace = absl::Seconds(5);
+
+// Why a call failed, if the cause may pass by itself.
+enum class Outage : uint8_t { kNone, kNotReached, kCutOff, kStopping };
+Outage OutageOf(const absl::Status& status);
 
 struct CallLimits {
   // Fails on a timeout that is not positive.
   static absl::StatusOr<CallLimits> Of(const RunOptions& options);
 
+  // For a request's `timeout_ms`: what is left of the user's, or else 0.
+  int64_t TimeoutMs() const;
+
   absl::Time deadline = absl::Now() + kQueryTimeout;
   std::stop_token stop;
+  bool has_timeout = false;  // The deadline is the user's.
 };
 
 // Thread-safe.

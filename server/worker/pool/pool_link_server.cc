@@ -13,7 +13,16 @@ namespace {
 constexpr absl::Duration kReplyTimeout = absl::Seconds(60);
 constexpr absl::Duration kLongestRequest = absl::Hours(24 * 7);
 constexpr size_t kQueuedRequests = 1024;
+constexpr int kSpareTaskThreads = 8;
 constexpr size_t kEarlyCancelsRemembered = 4 * Link::kMaxTransfers;
+
+FairPool::Limits TaskLimits(int threads) {
+  const size_t waiting = kQueuedRequests + 4 * static_cast<size_t>(threads);
+  return {.threads = threads,
+          .spare_threads = kSpareTaskThreads,
+          .waiting_per_owner = waiting,
+          .waiting = 4 * waiting};
+}
 
 bool OnlyStores(const internal::PoolRequest& request) {
   return request.has_task() && !request.task().has_stage();
@@ -52,8 +61,7 @@ PoolLinkServer::PoolLinkServer(const PoolMeans& means, LinkTransport& transport)
       store_(means.memory_bytes, means.spill),
       runner_(store_, means.files, means.runtime, means.gpu),
       link_(transport),
-      threads_(static_cast<int>(means.hello.threads()),
-               kQueuedRequests + 4 * size_t{means.hello.threads()}) {
+      threads_(TaskLimits(static_cast<int>(means.hello.threads()))) {
   internal::PoolMessage message;
   *message.mutable_hello() = means.hello;
   Send(message, {}, kReplyTimeout).IgnoreError();
@@ -103,7 +111,8 @@ absl::Status PoolLinkServer::Start(internal::PoolRequest message,
   absl::Status status = Admit(*request, values);
   if (status.ok() && OnlyStores(request->message)) {
     Answer(*request, TaskResult());
-  } else if (status.ok() && !threads_.TrySchedule([this, request] {
+  } else if (status.ok() &&
+             !threads_.TrySchedule(request->message.analyst(), [this, request] {
                Answer(*request, Run(*request));
              })) {
     status = absl::ResourceExhaustedError("the pool worker's queue is full");

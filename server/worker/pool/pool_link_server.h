@@ -10,8 +10,8 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
-#include "common/base/thread_pool.h"
 #include "common/net/link.h"
+#include "server/daemon/fair_pool.h"
 #include "server/worker/pool/block_store.h"
 #include "server/worker/pool/task_runner.h"
 
@@ -68,7 +68,7 @@ class PoolLinkServer {
   // Queued or running.
   absl::flat_hash_map<uint64_t, std::shared_ptr<Request>> requests_
       ABSL_GUARDED_BY(mutex_);
-  ThreadPool threads_;
+  FairPool threads_;
 };
 
 }  // namespace insitu

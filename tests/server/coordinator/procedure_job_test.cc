@@ -8,6 +8,8 @@
 #include "absl/time/clock.h"
 #include "common/base/errors.h"
 #include "google/protobuf/util/json_util.h"
+#include "server/coordinator/store/schema.h"
+#include "server/coordinator/store/step_journal.h"
 #include "tests/support/matchers.h"
 #include "tests/support/piped_site.h"
 #include "tests/support/scratch_folder.h"
@@ -41,7 +43,7 @@ class ProcedureJobTest : public testing::Test {
             "options": {"response": "x", "family": "poisson"}})",
         &procedure));
     const JobContext context = {membership_, absl::Clock::GetRealClock(),
-                                stop_,       "session",
+                                *stop_,      "session",
                                 1,           absl::Minutes(1)};
     ASSIGN_OR_RETURN(
         const std::vector<Value> tables,
@@ -49,16 +51,42 @@ class ProcedureJobTest : public testing::Test {
             {scheduler_, context, procedure, v1::Program(), Constants(),
              [&](const v1::Progress& progress) {
                before_step(static_cast<int>(progress.done()));
-             }},
+             },
+             journals_.get()},
             report_));
     const Column& estimates = tables.at(0).As<Table>()->columns.at(1);
     return std::exp(ElementsOf<double>(estimates.values).at(0));
   }
 
+  // Leaves the journal of that many steps to a new coordinator.
+  void InterruptAfter(int steps) {
+    journals_ = std::make_unique<StepJournals>(database_);
+    journals_->KeepAll();
+    ASSERT_THAT(Mean([&](int done) {
+                  if (done == steps) stop_->Cancel();
+                }),
+                StatusIs(StatusCode::kCancelled));
+    journals_ = std::make_unique<StepJournals>(database_);
+    stop_.emplace(absl::Now() + absl::Minutes(2));
+    report_.Clear();
+  }
+
+  int64_t StepsOnDisk() {
+    int64_t count = -1;
+    EXPECT_THAT(database_.Read([&](Sql& sql) -> absl::Status {
+      ASSIGN_OR_RETURN(count, sql.Number("SELECT count(*) FROM steps"));
+      return absl::OkStatus();
+    }),
+                IsOk());
+    return count;
+  }
+
   const ScratchFolder folder_;
+  Database database_ = OpenCoordinatorDatabase(folder_.path() / "hub");
+  std::unique_ptr<StepJournals> journals_;
   Membership membership_{{"a", "b"}};
   Scheduler scheduler_;
-  StopToken stop_{absl::Now() + absl::Minutes(2)};
+  std::optional<StopToken> stop_{std::in_place, absl::Now() + absl::Minutes(2)};
   v1::RunReport report_;
   std::list<PipedSite> sites_;
 };
@@ -90,10 +118,47 @@ TEST_F(ProcedureJobTest, NoStepFollowsACancellation) {
   int last = -1;
   EXPECT_THAT(Mean([&](int done) {
                 last = done;
-                if (done == 1) stop_.Cancel();
+                if (done == 1) stop_->Cancel();
               }),
               StatusIs(StatusCode::kCancelled));
   EXPECT_EQ(last, 1);
+}
+
+TEST_F(ProcedureJobTest, AResumedProcedureRunsOnlyItsLaterSteps) {
+  const double calm = Mean([](int) {}).value();
+  const uint32_t rounds = report_.rounds();
+  InterruptAfter(3);
+  // Each step that runs adds to the journal, and one that is recalled does not.
+  const int64_t recorded = StepsOnDisk();
+  EXPECT_GE(recorded, 3);
+  std::vector<int64_t> rows_of_steps;
+  const auto last_row = [&](Sql& sql) -> absl::Status {
+    ASSIGN_OR_RETURN(rows_of_steps.emplace_back(),
+                     sql.Number("SELECT max(rowid) FROM steps"));
+    return absl::OkStatus();
+  };
+  EXPECT_EQ(
+      Mean([&](int) { ASSERT_THAT(database_.Read(last_row), IsOk()); }).value(),
+      calm);
+  EXPECT_EQ(rows_of_steps.at(recorded), recorded);
+  EXPECT_EQ(rows_of_steps.at(recorded + 1), recorded + 1);
+  EXPECT_EQ(report_.rounds(), rounds);
+  EXPECT_EQ(report_.total_rows(), 6);
+  EXPECT_EQ(StepsOnDisk(), 0);
+}
+
+TEST_F(ProcedureJobTest, StepsOnAFileThatHasSinceChangedAreNotUsed) {
+  InterruptAfter(3);
+  ReplaceFileOfB("10\n21\n");
+  EXPECT_NEAR(Mean([](int) {}).value(), 40.0 / 5, 1e-9);
+  EXPECT_EQ(report_.total_rows(), 5);
+}
+
+TEST_F(ProcedureJobTest, AJournalThatNobodyClaimsIsDeleted) {
+  InterruptAfter(2);
+  ASSERT_GT(StepsOnDisk(), 0);
+  journals_->DeleteUnclaimed();
+  EXPECT_EQ(StepsOnDisk(), 0);
 }
 
 }  // namespace

@@ -76,11 +76,17 @@ TEST_F(SessionsTest, FreeingAndIdlingGiveTheBudgetBack) {
   EXPECT_THAT(upload("third"), IsOk());
 }
 
-TEST_F(SessionsTest, ARunningJobKeepsItsSession) {
+TEST_F(SessionsTest, AJobLastsOnlyWhileSomeoneWaitsForIt) {
   const std::shared_ptr<Job> job = Add("busy", "j");
+  const std::shared_ptr<Job> debugged = Add("debugged", "j");
+  const std::shared_ptr<Job> abandoned = Add("vanished", "j");
+  ++job->watchers;
+  debugged->may_pause = true;
   clock_.Sleep(2 * Sessions::kIdleLifetime);
   Add("other", "j");
   EXPECT_FALSE(job->stop.cancelled());
+  EXPECT_FALSE(debugged->stop.cancelled());
+  EXPECT_TRUE(abandoned->stop.cancelled());
 }
 
 TEST_F(SessionsTest, DeliveredJobsDoNotPileUp) {

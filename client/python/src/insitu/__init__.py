@@ -14,8 +14,9 @@ from insitu import _functions  # noqa: F401
 from insitu._array import Array
 from insitu._cluster import LocalCluster
 from insitu._debugger import Debugger, debug
+from insitu._detached import Job
 from insitu._errors import DataError, Error, PlanError, PolicyError, RecordedAt, UnavailableError
-from insitu._lazy import compute
+from insitu._lazy import compute, submit
 from insitu._local_cluster import local_cluster
 from insitu._model import Model
 from insitu._session import Session, connect
@@ -42,6 +43,7 @@ __all__ = [
     "DataError",
     "Debugger",
     "Error",
+    "Job",
     "LocalCluster",
     "Model",
     "PlanError",
@@ -62,4 +64,5 @@ __all__ = [
     "debug",
     "histogram",
     "local_cluster",
+    "submit",
 ]

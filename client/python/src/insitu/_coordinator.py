@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import os
+import secrets
 import uuid
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +26,7 @@ from insitu._rpc import DAY_SECONDS, QUERY_SECONDS, Channel
 from insitu._source import located, user_line, warn
 from insitu._uploads import Uploads
 from insitu.v1 import coordinator_pb2 as pb
-from insitu.v1 import debugger_pb2, value_pb2
+from insitu.v1 import debugger_pb2, jobs_pb2, value_pb2
 from insitu.v1.procedure_pb2 import Procedure, Progress
 from insitu.v1.profile_pb2 import Profile
 from insitu.v1.program_pb2 import Program, Sink
@@ -41,7 +42,7 @@ class Coordinator:
     """Thread-safe. Every method blocks."""
 
     def __init__(self, channel: Channel, *, secure_aggregation: bool = False) -> None:
-        self._channel = channel
+        self.channel = channel
         self._secure_aggregation = secure_aggregation
         self._session = uuid.uuid4().hex
         # Also runs at exit, and once neither the session nor any of its values is in use.
@@ -125,12 +126,40 @@ class Coordinator:
 
         return self._mending(draft, deadline, pb.SubmitRequest, attempt)
 
+    def detach(
+        self, draft: Draft, options: pb.SubmitRequest, deadline: Deadline
+    ) -> jobs_pb2.JobSummary:
+        """Returns once the coordinator has stored the job."""
+        name = f"job-{secrets.token_hex(8)}"
+
+        def attempt(request: pb.SubmitRequest) -> jobs_pb2.JobSummary:
+            request.MergeFrom(options)
+            request.job = name
+            request.frees.extend(self.uploads.take_frees())
+            request.model_frees.extend(self.uploads.take_model_frees())
+
+            def send() -> jobs_pb2.DetachJobResponse:
+                request.timeout_ms = deadline.job_ms()
+                return self.channel.call(
+                    "Jobs/DetachJob",
+                    jobs_pb2.DetachJobRequest(submit=request),
+                    jobs_pb2.DetachJobResponse,
+                    deadline.call_seconds(),
+                )
+
+            response = self._retrying(send, deadline)
+            if response.HasField("error"):
+                raise program_error(response.error, request.program)
+            return response.job
+
+        return self._mending(draft, deadline, pb.SubmitRequest, attempt)
+
     def debug(self, request: debugger_pb2.DebugRequest) -> debugger_pb2.DebugResponse:
-        return self._channel.call("Debug", request, debugger_pb2.DebugResponse, DAY_SECONDS)
+        return self.channel.call("Debug", request, debugger_pb2.DebugResponse, DAY_SECONDS)
 
     def paused(self) -> Sequence[debugger_pb2.Pause]:
         request, response = debugger_pb2.ListPausedRequest(), debugger_pb2.ListPausedResponse
-        return self._channel.call("ListPaused", request, response, QUERY_SECONDS).jobs
+        return self.channel.call("ListPaused", request, response, QUERY_SECONDS).jobs
 
     def free_dropped(self) -> None:
         """Makes room for a large upload. Frees ride on jobs, so this runs an empty one."""
@@ -156,7 +185,7 @@ class Coordinator:
             request.types_only = types_only
             request.stacks = stacks
             response = self._retrying(
-                lambda: self._channel.call("Explain", request, pb.ExplainResponse, QUERY_SECONDS),
+                lambda: self.channel.call("Explain", request, pb.ExplainResponse, QUERY_SECONDS),
                 deadline,
             )
             if response.HasField("error"):
@@ -193,7 +222,7 @@ class Coordinator:
         request.session, request.timeout_ms = self._session, deadline.job_ms()
         request.frees.extend(self.uploads.take_frees())
         response = self._retrying(
-            lambda: self._channel.call(
+            lambda: self.channel.call(
                 "OpenFiles", request, pb.OpenFilesResponse, deadline.call_seconds()
             ),
             deadline,
@@ -224,7 +253,7 @@ class Coordinator:
     def members(self) -> pb.ListSitesResponse:
         request = pb.ListSitesRequest()
         return self._retrying(
-            lambda: self._channel.call("ListSites", request, pb.ListSitesResponse, QUERY_SECONDS),
+            lambda: self.channel.call("ListSites", request, pb.ListSitesResponse, QUERY_SECONDS),
             Deadline(None),
         )
 
@@ -232,7 +261,7 @@ class Coordinator:
         self._finalizer()
 
     def _retrying(self, call: Callable[[], _Result], deadline: Deadline) -> _Result:
-        return through_outages(self._channel, deadline, call)
+        return through_outages(self.channel, deadline, call)
 
     def _mending(
         self,

@@ -13,8 +13,9 @@ class Deadline:
     def __init__(self, timeout: float | None) -> None:
         self._is_given = timeout is not None
         self._end = time.monotonic() + to_seconds(timeout)
-        # How often the request has lost the coordinator so far.
+        # How often the request has lost the coordinator so far, and how often not by a refusal.
         self.outages = 0
+        self.cuts = 0
 
     def job_ms(self) -> int:
         return max(1, math.ceil((self._end - time.monotonic()) * 1000)) if self._is_given else 0

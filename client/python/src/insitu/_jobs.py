@@ -128,17 +128,23 @@ class Jobs:
     def _watch(
         self, job: str, deadline: Deadline, on_progress: Callable[[Progress], None] | None
     ) -> tuple[pb.JobStatus, Iterator[bytes]]:
-        """The job's final status, and the chunks of its results."""
         requests = iter([pb.WatchRequest(session=self._session, job=job)])
         events = self._channel.stream("Watch", requests, pb.WatchResponse, deadline.call_seconds())
-        for event in events:
-            if event.status.state in (pb.JOB_STATE_SUCCEEDED, pb.JOB_STATE_FAILED):
-                return event.status, (later.chunk for later in events)
-            if event.status.HasField("pause"):
-                announce(event.status.pause)
-            elif on_progress is not None:
-                on_progress(event.status.progress)
-        raise Error(located("the coordinator stopped reporting before the job ended"))
+        return final_status(events, on_progress)
+
+
+def final_status(
+    events: Iterator[pb.WatchResponse], on_progress: Callable[[Progress], None] | None
+) -> tuple[pb.JobStatus, Iterator[bytes]]:
+    """Waits for it, and gives it with the chunks of its results."""
+    for event in events:
+        if event.status.state in (pb.JOB_STATE_SUCCEEDED, pb.JOB_STATE_FAILED):
+            return event.status, (later.chunk for later in events)
+        if event.status.HasField("pause"):
+            announce(event.status.pause)
+        elif on_progress is not None:
+            on_progress(event.status.progress)
+    raise Error(located("the coordinator stopped reporting before the job ended"))
 
 
 def _unless_failed(

@@ -1,25 +1,29 @@
 """What arrays and tables share: they record calls, and run them when asked."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
 
 from insitu._coordinator import Coordinator
+from insitu._detached import Job, Reading, detach
 from insitu._errors import plan_error
 from insitu._explanation import Explanation
-from insitu._graph import Call, Constant, Node, Output, constant
+from insitu._graph import Call, Constant, Node, Output, constant, write_program
 from insitu._instructions import describe
+from insitu._jobs import device_named
 from insitu._persist import persist
 from insitu._remedies import remedy_for
 from insitu._reports import Run
 from insitu._source import user_line
 from insitu._tensors import unpack_result
 from insitu._times import is_time, to_numbers
-from insitu.v1.coordinator_pb2 import OutputType
+from insitu.v1.coordinator_pb2 import OutputType, RunReport, SubmitRequest
 from insitu.v1.program_pb2 import BREAKPOINT, Instruction, Program, Sink
 from insitu.v1.value_pb2 import Value
 
 PoolPath: TypeAlias = str | os.PathLike[str]
+
+_Result = TypeVar("_Result")
 
 _CONDITIONS = ("nan", "inf", "nonfinite")
 _MIXED_SESSIONS = "values of two sessions cannot be used together; connect once and reuse it"
@@ -48,6 +52,16 @@ class Lazy:
         `device="gpu"` insists on a GPU wherever the data is, and "cpu" keeps off any.
         """
         return compute(self, timeout=timeout, check_numerics=check_numerics, device=device)[0]
+
+    def submit(
+        self,
+        timeout: float | None = None,
+        *,
+        check_numerics: bool = False,
+        device: str | None = None,
+    ) -> Job[Any]:
+        """As `compute`, but returns a detached job. Without `timeout` it may take a day."""
+        return _detach((self,), timeout, check_numerics, device, lambda results: results[0])
 
     def explain(
         self,
@@ -223,6 +237,34 @@ def compute(
         outputs, decoders, timeout, check_numerics=bool(check_numerics), device=device
     )
     return finish_results(values, results, run)
+
+
+def submit(
+    *values: Lazy,
+    timeout: float | None = None,
+    check_numerics: bool = False,
+    device: str | None = None,
+) -> Job[tuple[Any, ...]]:
+    """As `compute`, but returns a detached job. Without `timeout` it may take a day."""
+    return _detach(values, timeout, check_numerics, device, tuple)
+
+
+def _detach(
+    values: Sequence[Lazy],
+    timeout: float | None,
+    check_numerics: bool,
+    device: str | None,
+    pick: Callable[[tuple[Any, ...]], _Result],
+) -> Job[_Result]:
+    coordinator = coordinator_of("submit", values)
+    settings = Program(check_numerics=bool(check_numerics))
+    draft = write_program([value._output for value in values], settings)
+
+    def finish(results: list[Any], report: RunReport) -> _Result:
+        return pick(finish_results(values, results, coordinator.publish(report)))
+
+    reading = Reading(lambda position: values[position]._decode, finish)
+    return detach(coordinator, draft, SubmitRequest(device=device_named(device)), timeout, reading)
 
 
 def coordinator_of(function: str, values: Sequence[Lazy]) -> Coordinator:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from insitu._deadline import Deadline
 from insitu._errors import UnavailableError
-from insitu._rpc import Channel, is_outage
+from insitu._rpc import Channel, is_outage, is_stopping
 
 # For each outage, if the caller gave no timeout. The coordinator waits as long for a site.
 _DEFAULT_WAIT_SECONDS = 10.0
@@ -23,19 +23,26 @@ _jitter = random.SystemRandom()
 _Result = TypeVar("_Result")
 
 
-def through_outages(channel: Channel, deadline: Deadline, call: Callable[[], _Result]) -> _Result:
+def through_outages(
+    channel: Channel,
+    deadline: Deadline,
+    call: Callable[[], _Result],
+    most_tries: float | None = None,
+) -> _Result:
     """Makes the call again whenever the coordinator is back. It must be safe to repeat."""
+    most_tries = most_tries or _MOST_TRIES
     while True:
         try:
             return call()
         except UnavailableError as error:
             if not is_outage(error):
                 raise
-            cause = str(error)
+            cause, was_refused = str(error), is_stopping(error)
         deadline.outages += 1
+        deadline.cuts += not was_refused
         # These errors are no outages, so an enclosing call does not wait all over again.
-        if deadline.outages >= _MOST_TRIES:
-            raise UnavailableError(f"{cause} The request was cut off {_MOST_TRIES} times.")
+        if deadline.cuts >= most_tries:
+            raise UnavailableError(f"{cause} The request was cut off {most_tries} times.")
         if not _comes_back(channel, deadline):
             raise UnavailableError(cause)
 
@@ -44,7 +51,7 @@ def _comes_back(channel: Channel, deadline: Deadline) -> bool:
     start = time.monotonic()
     end = start + deadline.seconds_left(_DEFAULT_WAIT_SECONDS)
     # A coordinator that is stopping answers, and then refuses the request again.
-    shortest = _SHORTEST_PAUSE_SECONDS * 2 ** (deadline.outages - 1)
+    shortest = _SHORTEST_PAUSE_SECONDS * 2 ** min(deadline.outages - 1, _MOST_TRIES)
     while True:
         now = time.monotonic()
         pause = min(max(shortest, (now - start) * _PAUSE_PER_OUTAGE), _LONGEST_PAUSE_SECONDS)

@@ -48,6 +48,11 @@ def is_outage(error: UnavailableError) -> bool:
     return error._is_outage
 
 
+def is_stopping(error: UnavailableError) -> bool:
+    """Whether the coordinator itself turned the call away, as it does while it drains."""
+    return "the coordinator is stopping" in str(error)
+
+
 class Channel:
     """Thread-safe. Every call blocks, for at most `seconds` once it has a connection."""
 
@@ -164,8 +169,9 @@ class Channel:
             raise UnavailableError(located(f"the connection to {self._peer} is closed"))
 
     def _path(self, method: str) -> str:
+        """A method of another service of the same daemon is "Service/Method"."""
         self._check_open()
-        return f"/insitu.v1.{self._service}/{method}"
+        return f"/insitu.v1.{method}" if "/" in method else f"/insitu.v1.{self._service}/{method}"
 
     def _channel(self) -> grpc.Channel:
         try:

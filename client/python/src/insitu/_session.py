@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
+from typing import Any
 
 from insitu._addresses import Folder
 from insitu._array import Array
@@ -11,6 +12,7 @@ from insitu._coordinator import Coordinator
 from insitu._datasets import Dataset, to_dataset
 from insitu._debug_views import Pause, to_pause
 from insitu._debugger import Debugger
+from insitu._detached import Job, JobStatus, find_job, list_jobs
 from insitu._errors import plan_error
 from insitu._graph import Call, Output, constant
 from insitu._instructions import describe
@@ -157,6 +159,16 @@ class Session:
         """Those that are online and would work for this analyst, in order of name."""
         return [from_message(PoolWorker, each) for each in self._coordinator.members().pool]
 
+    def jobs(self) -> list[JobStatus]:
+        """This analyst's detached jobs, from any session, oldest first."""
+        return list_jobs(self._coordinator)
+
+    def job(self, name: str) -> Job[dict[str, Any]]:
+        """One of those. Its result is a dict of plain arrays and DataFrames, by name."""
+        if not to_text("a job's name", name):
+            raise plan_error("a job's name cannot be empty")
+        return find_job(self._coordinator, name)
+
     def paused_jobs(self) -> list[Pause]:
         """This analyst's jobs that stand at a breakpoint, from any session."""
         return [to_pause(each) for each in self._coordinator.paused()]
@@ -167,7 +179,7 @@ class Session:
         return Debugger(self._coordinator, name)
 
     def close(self) -> None:
-        """Cancels the session's jobs and frees its data. Its lazy values stop working."""
+        """Cancels its jobs, unless detached, and frees its data. Its lazy values stop working."""
         self._coordinator.close()
 
     def __enter__(self) -> Session:  # noqa: PYI034

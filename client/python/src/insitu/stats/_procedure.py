@@ -11,15 +11,19 @@ import numpy as np
 import pandas as pd
 from google.protobuf.struct_pb2 import Struct
 
+from insitu._detached import Job, Reading, detach
 from insitu._errors import DataError, plan_error
 from insitu._frames import to_frame
+from insitu._graph import CALLERS_LOCATION, write_program
 from insitu._lazy import Lazy
 from insitu._reports import Run, to_run
-from insitu._source import located
+from insitu._source import located, user_line
 from insitu.stats._dry_run import DryRun, to_dry_run
 from insitu.stats._moments import moment_jobs
 from insitu.stats._progress import progress_bar
 from insitu.v1 import procedure_pb2 as pb
+from insitu.v1.coordinator_pb2 import RunReport, SubmitRequest
+from insitu.v1.program_pb2 import Program
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -73,15 +77,34 @@ class Procedure(Generic[_Arguments, _Result]):
                 )
             changed = moments.changed_sites(to_run(report))
             if not changed:
-                run = data._coordinator.publish(report)
-                named = zip(report.procedure.result_names, map(_plain, tables), strict=True)
-                return request.finish(Outcome(dict(named), run))
+                return _finish(request, tables, report)
         raise DataError(
             located(
                 f"{request.name}: the data at {', '.join(changed)} kept changing between the "
                 "formula's pooled moments and the fit; try again once the file is written"
             )
         )
+
+    def submit(self, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Job[_Result]:
+        """Starts the same call as a detached job, whose `result()` is what the call returns."""
+        with moment_jobs(is_dry=False) as moments:
+            request = self._prepare(*args, **kwargs)
+        options = SubmitRequest(procedure=_to_message(request))
+        options.procedure.location = CALLERS_LOCATION
+
+        def finish(tables: list[pd.DataFrame], report: RunReport) -> _Result:
+            if changed := moments.changed_sites(to_run(report)):
+                raise DataError(
+                    located(
+                        f"{request.name}: the data at {', '.join(changed)} changed between the "
+                        "formula's pooled moments and the fit; submit it again"
+                    )
+                )
+            return _finish(request, tables, report)
+
+        draft = write_program([request.data._output], Program(), user_line())
+        reading = Reading(lambda _: lambda value, chunks: to_frame(value.table, chunks), finish)
+        return detach(request.data._coordinator, draft, options, request.timeout, reading)
 
     def dry_run(self, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> DryRun:
         """Lists the stages that the same call would send to the sites, and runs none."""
@@ -93,6 +116,12 @@ class Procedure(Generic[_Arguments, _Result]):
             data._output, call, to_frame, request.timeout, None
         )
         return to_dry_run(report.procedure, moments.plans)
+
+
+def _finish(request: Request[_Result], tables: list[pd.DataFrame], report: RunReport) -> _Result:
+    run = request.data._coordinator.publish(report)
+    named = zip(report.procedure.result_names, map(_plain, tables), strict=True)
+    return request.finish(Outcome(dict(named), run))
 
 
 def _to_message(request: Request[_Result]) -> pb.Procedure:

@@ -1,5 +1,5 @@
-#ifndef SERVER_DAEMON_BACK_OFF_H_
-#define SERVER_DAEMON_BACK_OFF_H_
+#ifndef COMMON_NET_BACK_OFF_H_
+#define COMMON_NET_BACK_OFF_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -9,8 +9,8 @@
 
 namespace insitu {
 
-// The pauses between a dialler's tries. They grow with the outage, and are
-// jittered so that sites do not all return at once.
+// The pauses between the tries to connect. They grow with the outage, and are
+// jittered so that callers do not all return at once.
 class BackOff {
  public:
   explicit BackOff(uint32_t seed) : random_(seed) {}
@@ -31,4 +31,4 @@ class BackOff {
 
 }  // namespace insitu
 
-#endif  // SERVER_DAEMON_BACK_OFF_H_
+#endif  // COMMON_NET_BACK_OFF_H_

@@ -44,9 +44,13 @@ class JobsClient {
     Request request;
     request.set_job(name_);
     const CallLimits limits = {.stop = interrupt_.token()};
-    return Outages(limits).Outlast(
+    Outages outages(limits);
+    auto response = outages.Outlast(
         [&] { return client_->connection().Ask(method, request, limits); });
+    was_repeated_ = outages.count() > 0;
+    return response;
   }
+  bool was_repeated() const { return was_repeated_; }
 
   absl::StatusOr<v1::JobSummary> Describe() {
     ASSIGN_OR_RETURN(v1::ListJobsResponse list, Ask(&Stub::ListJobs));
@@ -77,7 +81,7 @@ class JobsClient {
     if (absl::IsDeadlineExceeded(results.status()) &&
         absl::Now() >= limits.deadline) {
       return absl::DeadlineExceededError(
-          "the job has not ended within the timeout, and goes on");
+          "the result has not come within the timeout; the job goes on");
     }
     return results;
   }
@@ -85,6 +89,7 @@ class JobsClient {
  private:
   const Interrupt interrupt_;
   std::string name_;
+  bool was_repeated_ = false;  // The last request.
   std::unique_ptr<sdk::internal::CoordinatorClient> client_;
 };
 
@@ -143,9 +148,10 @@ absl::Status JobsCancel(const CommonOptions& common, const std::string& name) {
 absl::Status JobsRemove(const CommonOptions& common, const std::string& name) {
   JobsClient client;
   RETURN_IF_ERROR(client.Connect(common, name));
-  ASSIGN_OR_RETURN(const v1::RemoveJobResponse response,
-                   client.Ask(&JobsClient::Stub::RemoveJob));
-  return common.json ? PrintJson(response) : absl::OkStatus();
+  absl::Status removed = client.Ask(&JobsClient::Stub::RemoveJob).status();
+  if (!removed.ok() && !(absl::IsNotFound(removed) && client.was_repeated()))
+    return removed;
+  return common.json ? PrintJson(v1::RemoveJobResponse()) : absl::OkStatus();
 }
 
 }  // namespace insitu::cli

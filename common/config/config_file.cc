@@ -10,12 +10,45 @@
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
 #include "utf8_validity.h"
+#include "yaml-cpp/eventhandler.h"
 #include "yaml-cpp/yaml.h"
 
 namespace insitu {
 namespace {
 
 constexpr size_t kMaxNameBytes = 128;
+constexpr size_t kMaxFileBytes = 16 << 20;
+
+// Keeps only the line on which the last document began.
+struct DocumentStarts : YAML::EventHandler {
+  using Mark = YAML::Mark;
+  using Style = YAML::EmitterStyle::value;
+
+  void OnDocumentStart(const Mark& mark) override { line = mark.line + 1; }
+  void OnDocumentEnd() override {}
+  void OnNull(const Mark&, YAML::anchor_t) override {}
+  void OnAlias(const Mark&, YAML::anchor_t) override {}
+  void OnScalar(const Mark&, const std::string&, YAML::anchor_t,
+                const std::string&) override {}
+  void OnSequenceStart(const Mark&, const std::string&, YAML::anchor_t,
+                       Style) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const Mark&, const std::string&, YAML::anchor_t,
+                  Style) override {}
+  void OnMapEnd() override {}
+
+  int line = 0;
+};
+
+// 0 if there is none. YAML::LoadAll would never return from a stray comma, in
+// which it sees one empty document after another.
+int LineOfSecondDocument(const std::string& text) {
+  std::istringstream input(text);
+  YAML::Parser parser(input);
+  DocumentStarts starts;
+  parser.HandleNextDocument(starts);
+  return parser.HandleNextDocument(starts) ? starts.line : 0;
+}
 
 }  // namespace
 
@@ -27,13 +60,24 @@ absl::StatusOr<ConfigNode> ConfigNode::Load(const std::filesystem::path& file) {
   }
   ConfigNode root;
   root.file_ = file;
+  std::string text;
+  for (char next = 0; text.size() <= kMaxFileBytes && input.get(next);)
+    text += next;
+  if (input.bad())
+    return PlanError("cannot read the configuration file ", file.string());
+  if (text.size() > kMaxFileBytes) {
+    return root.Error(
+        absl::StrCat("is longer than ", kMaxFileBytes >> 20, " MiB"));
+  }
   try {
-    const std::vector<YAML::Node> documents = YAML::LoadAll(input);
+    const YAML::Node document = YAML::Load(text);
     // A policy in a second document would silently not apply.
-    if (documents.size() != 1 || !documents[0].IsMap()) {
+    const int second = LineOfSecondDocument(text);
+    if (second != 0 || !document.IsMap()) {
+      root.line_ = std::max(second, 1);
       return root.Error("must be one YAML document of `key: value` lines");
     }
-    root.node_ = std::make_shared<const YAML::Node>(documents[0]);
+    root.node_ = std::make_shared<const YAML::Node>(document);
   } catch (const YAML::Exception& error) {
     root.line_ = error.mark.line + 1;
     return root.Error(

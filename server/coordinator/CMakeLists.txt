@@ -53,8 +53,10 @@ insitu_library(
           step_names.cc
           job_host.cc
           detached/detached_jobs.cc
+          detached/detached_run.cc
           detached/job_input.cc
           detached/jobs_service.cc
+          detached/shared_results.cc
   PUBLIC insitu_daemon insitu_engine insitu_pool insitu_runtime insitu_store
   PRIVATE insitu_aggregation insitu_approvals insitu_catalogue insitu_procedures
           insitu_stored_job_proto utf8_range::utf8_validity)

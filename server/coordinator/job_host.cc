@@ -7,8 +7,10 @@ namespace insitu {
 namespace {
 
 constexpr absl::Duration kSweepInterval = absl::Milliseconds(200);
-// As long as a job without a timeout may wait in the queue.
-constexpr absl::Duration kTimeToClaimJournals = absl::Hours(24);
+// A journal is kept for a day after its last step, and for a while after a
+// restart, however long the coordinator was down.
+constexpr absl::Duration kJournalLifetime = absl::Hours(24);
+constexpr absl::Duration kTimeToClaimJournals = absl::Minutes(1);
 
 }  // namespace
 
@@ -20,9 +22,11 @@ JobHost::JobHost(const Surroundings& surroundings)
       runner_({surroundings.cluster, surroundings.pool, surroundings.config,
                absl::Clock::GetRealClock(), runtime_, sessions_, journals_,
                surroundings.work}),
-      detached_(surroundings.database, runner_,
+      detached_(surroundings.database, runner_, surroundings.work,
                 surroundings.config.network.security),
-      sweeper_([this, surroundings] { Sweep(surroundings); }) {}
+      sweeper_([this] { SweepMemory(); }),
+      disk_sweeper_(
+          [this, &members = surroundings.members] { SweepDisk(members); }) {}
 
 JobHost::~JobHost() {
   ending_.Notify();
@@ -35,15 +39,21 @@ void JobHost::Suspend() {
   detached_.Suspend();
 }
 
-// Does what is due even if no other call comes.
-void JobHost::Sweep(const Surroundings& surroundings) {
-  const absl::Time last_claim = absl::Now() + kTimeToClaimJournals;
+void JobHost::SweepMemory() {
   while (!ending_.WaitForNotificationWithTimeout(kSweepInterval)) {
     sessions_.CloseIdle();
     runner_.EndStoppedInQueue();
-    detached_.Settle();
-    surroundings.members.SaveOutstanding();
-    if (absl::Now() > last_claim) journals_.DeleteUnclaimed();
+  }
+}
+
+void JobHost::SweepDisk(MemberStore& members) {
+  const absl::Time start = absl::Now();
+  while (!ending_.WaitForNotificationWithTimeout(kSweepInterval)) {
+    detached_.Sweep();
+    members.SaveOutstanding();
+    if (absl::Now() - start > kTimeToClaimJournals) {
+      journals_.DeleteUnclaimed(absl::Now() - kJournalLifetime);
+    }
   }
 }
 

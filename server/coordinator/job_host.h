@@ -41,7 +41,9 @@ class JobHost {
   DetachedJobs& detached() { return detached_; }
 
  private:
-  void Sweep(const Surroundings& surroundings);
+  // These do what is due even if no call comes. A slow disk holds up only one.
+  void SweepMemory();
+  void SweepDisk(MemberStore& members);
 
   Runtime runtime_;
   Sessions sessions_;
@@ -51,6 +53,7 @@ class JobHost {
   JobRunner runner_;
   DetachedJobs detached_;
   std::jthread sweeper_;
+  std::jthread disk_sweeper_;
 };
 
 }  // namespace insitu

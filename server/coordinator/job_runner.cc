@@ -102,8 +102,20 @@ absl::StatusOr<std::shared_ptr<Job>> JobRunner::Start(
   job->may_pause = DebuggedJobs::MayPause(request);
   ASSIGN_OR_RETURN(std::shared_ptr<Job> known, sessions_.AddJob(session, job));
   if (known != job) return known;
-  Launch(job, session, request, TakeConstants(session, request),
-         std::move(check));
+
+  absl::StatusOr<Constants> constants = TakeConstants(session, request);
+  const JobContext context =
+      ContextOf(session, *job, request, std::move(check));
+  absl::Status status = constants.status();
+  if (status.ok() && job->may_pause) {
+    status = debugged_.Start(job, request, *constants, context);
+  } else if (status.ok()) {
+    status = Queue(job, request, *std::move(constants), context);
+  }
+  if (!status.ok()) {
+    job->results = status;
+    job->done.Notify();
+  }
   return job;
 }
 
@@ -117,24 +129,20 @@ absl::StatusOr<Constants> JobRunner::TakeConstants(
   return constants;
 }
 
-void JobRunner::Launch(const std::shared_ptr<Job>& job,
-                       const SessionId& session,
-                       const v1::SubmitRequest& request,
-                       absl::StatusOr<Constants> constants,
-                       CertificateCheck check) {
-  JobContext context = ContextOf(session, job->stop, request.timeout_ms());
+JobContext JobRunner::ContextOf(const SessionId& session, const Job& job,
+                                const v1::SubmitRequest& request,
+                                CertificateCheck check) {
+  JobContext context = ContextOf(session, job.stop, request.timeout_ms());
   context.check_analyst = std::move(check);
   context.device = request.device();
-  absl::Status status = constants.status();
-  if (status.ok() && job->may_pause) {
-    status = debugged_.Start(job, request, *constants, context);
-  } else if (status.ok()) {
-    status = Queue(job, request, *std::move(constants), context);
-  }
-  if (!status.ok()) {
-    job->results = status;
-    job->done.Notify();
-  }
+  return context;
+}
+
+absl::StatusOr<std::vector<Value>> JobRunner::RunHere(
+    Job& job, const SessionId& session, const v1::SubmitRequest& request,
+    const Constants& constants, CertificateCheck check) {
+  return Perform(request, constants,
+                 ContextOf(session, job, request, std::move(check)), job);
 }
 
 absl::Status JobRunner::Check(const SessionId& session,
@@ -197,7 +205,8 @@ absl::StatusOr<std::vector<Value>> JobRunner::Perform(
       request.has_procedure()
           ? RunProcedure({scheduler_, context, request.procedure(),
                           request.program(), constants, on_progress, &journals_,
-                          job.is_detached ? job.id : ""},
+                          job.is_detached ? job.id : "",
+                          job.is_detached ? &job.journal : nullptr},
                          job.report)
           : scheduler_.Run(request.program(), constants, context, job.report);
   if (results.ok()) WarnIfGpuWasIdle(context, job.report);

@@ -48,13 +48,14 @@ class JobRunner {
                                              const v1::SubmitRequest& request,
                                              CertificateCheck check);
 
-  // The parts of Start, for a job that no session keeps. The first also frees
-  // what the request says, and the second ends the job if it cannot be queued.
+  // For a job that no session keeps. The first also frees what the request
+  // says, and the second blocks.
   absl::StatusOr<Constants> TakeConstants(const SessionId& session,
                                           const v1::SubmitRequest& request);
-  void Launch(const std::shared_ptr<Job>& job, const SessionId& session,
-              const v1::SubmitRequest& request,
-              absl::StatusOr<Constants> constants, CertificateCheck check);
+  absl::StatusOr<std::vector<Value>> RunHere(Job& job, const SessionId& session,
+                                             const v1::SubmitRequest& request,
+                                             const Constants& constants,
+                                             CertificateCheck check);
 
   // Fails on a job that is certain to, as far as planning tells. Blocks, but
   // waits for no site.
@@ -80,6 +81,9 @@ class JobRunner {
   DebuggedJobs& debugged() { return debugged_; }
 
  private:
+  JobContext ContextOf(const SessionId& session, const Job& job,
+                       const v1::SubmitRequest& request,
+                       CertificateCheck check);
   absl::StatusOr<Constants> ConstantsOf(const SessionId& session,
                                         const v1::Program& program);
   absl::Status Queue(const std::shared_ptr<Job>& job,

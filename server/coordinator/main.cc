@@ -20,8 +20,6 @@ namespace {
 
 constexpr absl::Duration kTimeToAbortWrites = absl::Seconds(1);
 constexpr absl::Duration kAbortCheckInterval = absl::Milliseconds(10);
-// More than a dialler's longest pause, and less than a job's default wait.
-constexpr absl::Duration kTimeForSitesToReturn = absl::Seconds(8);
 
 // A configuration without `state` may lie where nothing can be written.
 absl::Status CheckDatabase(const Database& database,
@@ -39,7 +37,7 @@ void RecallMembers(MemberStore& store, Membership& membership) {
   for (const auto& [name, unused] : membership.Snapshot()->sites) {
     names.push_back(name);
   }
-  membership.Recall(store.Load(names), absl::Now() + kTimeForSitesToReturn,
+  membership.Recall(store.Load(names),
                     std::bind_front(&MemberStore::Save, &store));
 }
 

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/log/log.h"
-#include "absl/time/clock.h"
 #include "common/base/errors.h"
 #include "common/net/endpoints.h"
 
@@ -53,15 +52,12 @@ Membership::Membership(absl::Span<const std::string> dialled,
 }
 
 void Membership::Recall(absl::Span<const v1::Registration> earlier,
-                        absl::Time trusted_from,
                         std::function<void(const v1::Registration&)> remember) {
   remember_ = std::move(remember);
   absl::MutexLock lock(mutex_);
-  trusted_from_ = trusted_from;
   auto snapshot = std::make_shared<ClusterSnapshot>(*snapshot_);
   for (const v1::Registration& registration : earlier) {
     DescribeSite(registration, snapshot->sites.at(registration.name()));
-    recalled_.insert(registration.name());
   }
   snapshot_ = std::move(snapshot);
 }
@@ -73,7 +69,6 @@ absl::Status Membership::Register(const std::string& site,
   v1::Registration content = registration;
   content.clear_refresh();
   std::string serialised = content.SerializeAsString();
-  // First, so that no job has used a dataset that a restart would forget.
   if (remember_) remember_(registration);
 
   absl::MutexLock lock(mutex_);
@@ -89,7 +84,6 @@ absl::Status Membership::Register(const std::string& site,
   ++snapshot->generation;
   DescribeSite(registration, snapshot->sites[site]);
   snapshot->sites[site].registered = true;
-  recalled_.erase(site);
   snapshot_ = std::move(snapshot);
   return absl::OkStatus();
 }
@@ -127,14 +121,6 @@ void Membership::SetProblem(const std::string& site, Member& member,
 
 std::shared_ptr<const ClusterSnapshot> Membership::Snapshot() {
   absl::MutexLock lock(mutex_);
-  if (!recalled_.empty() && absl::Now() >= trusted_from_) {
-    auto snapshot = std::make_shared<ClusterSnapshot>(*snapshot_);
-    ++snapshot->generation;
-    for (const std::string& site : std::exchange(recalled_, {})) {
-      snapshot->sites[site].registered = true;
-    }
-    snapshot_ = std::move(snapshot);
-  }
   return snapshot_;
 }
 

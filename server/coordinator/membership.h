@@ -5,7 +5,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
 
 #include "absl/base/thread_annotations.h"
@@ -28,11 +27,10 @@ class Membership : public Cluster {
                       absl::Span<const std::string> dialling_in = {});
 
   // For before any link is served: what the sites had registered with an
-  // earlier coordinator. It is listed at once, but plans rest on it only from
-  // `trusted_from`, when a site that is up should have registered anew.
-  // `remember` hears of each later registration, and may block.
+  // earlier coordinator. It is only listed. A site may have gained a dataset
+  // since, so a plan that went by this could leave the site out. `remember`
+  // hears of each later registration, and may block.
   void Recall(absl::Span<const v1::Registration> earlier,
-              absl::Time trusted_from,
               std::function<void(const v1::Registration&)> remember);
 
   // Serves a link to one of the sites, which is online from its registration
@@ -70,9 +68,6 @@ class Membership : public Cluster {
 
   std::function<void(const v1::Registration&)> remember_;
   absl::Mutex mutex_;
-  // Sites that are known only from an earlier coordinator, and not yet trusted.
-  std::set<std::string> recalled_ ABSL_GUARDED_BY(mutex_);
-  absl::Time trusted_from_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, Member> members_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<const ClusterSnapshot> snapshot_ ABSL_GUARDED_BY(mutex_);
   uint64_t last_refresh_ ABSL_GUARDED_BY(mutex_) = 0;

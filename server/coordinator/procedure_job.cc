@@ -279,11 +279,12 @@ absl::StatusOr<std::vector<Value>> PerformProcedure(const ProcedureJob& job,
   ASSIGN_OR_RETURN(const std::string input_sha256,
                    HashWithConstants(input.program, job.constants));
   // Nothing tells whether the pool's files are as they were.
-  const std::unique_ptr<StepJournal> journal =
+  const std::shared_ptr<StepJournal> journal =
       job.journals != nullptr && purpose == Purpose::kResults &&
               job.constants.pool_data.empty()
           ? job.journals->Open(NameOfJournal(job, input_sha256))
           : nullptr;
+  if (job.journal != nullptr) *job.journal = journal;
   for (int number = 1;; ++number) {
     ProcedureStart start(job, purpose, input, journal.get(), report);
     const absl::StatusOr<procedures::Results> results =

@@ -2,6 +2,7 @@
 #define SERVER_COORDINATOR_PROCEDURE_JOB_H_
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@
 
 namespace insitu {
 
+class StepJournal;
 class StepJournals;
 
 struct ProcedureJob {
@@ -25,6 +27,8 @@ struct ProcedureJob {
   // session, or as the detached job of this name.
   StepJournals* journals = nullptr;
   std::string detached_name;
+  // If set, it takes the journal, whose steps then outlast the call.
+  std::shared_ptr<StepJournal>* journal = nullptr;
 };
 
 // Blocks until the procedure has its tables. Each step is a job of the

@@ -23,6 +23,8 @@
 
 namespace insitu {
 
+class StepJournal;
+
 struct Job {
   Job(std::string id, absl::Time deadline)
       : id(std::move(id)), stop(deadline) {}
@@ -34,10 +36,12 @@ struct Job {
   bool may_pause = false;
   // The calls that wait for it.
   std::atomic<int> watchers = 0;
-  // Only the job's thread touches the two fields below until this is notified.
+  // Only the job's thread touches the three fields below until this is
+  // notified.
   absl::Notification done;
   v1::RunReport report;
   absl::StatusOr<std::vector<Value>> results;
+  std::shared_ptr<StepJournal> journal;  // Of a detached procedure.
   // The client has had the outcome, so the job may be forgotten.
   std::atomic<bool> delivered = false;
   mutable absl::Mutex mutex;

@@ -1,6 +1,8 @@
 // Reads a text as each daemon's configuration file.
-#include <filesystem>
+#include <sys/mman.h>
+
 #include <fstream>
+#include <string>
 #include <string_view>
 
 #include "server/coordinator/config.h"
@@ -9,8 +11,8 @@
 #include "tests/fuzz/quiet_log.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  // In the working folder, beside the identities that the seeds name.
-  const std::filesystem::path file = "fuzzed.yaml";
+  static const std::string file =
+      "/proc/self/fd/" + std::to_string(memfd_create("config", MFD_CLOEXEC));
   std::ofstream(file, std::ios::binary)
       << std::string_view(reinterpret_cast<const char*>(data), size);
   insitu::CoordinatorConfig::Load(file).IgnoreError();

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from onnx import TensorProto, helper
 
 import insitu
 from foreign_ops import record
@@ -23,6 +24,7 @@ from support import PUBLIC, ROOT, split, write_sites
 from test_onnx_programs import NATIVE_OPS, as_program
 
 LARGEST = 8192
+VECTOR = helper.make_tensor_type_proto(TensorProto.DOUBLE, [None])
 ALL_WORKER_KEYS = """
 name: north
 plaintext: true
@@ -84,7 +86,7 @@ def jobs(session, frame):
             program.scatter(frame[:20])
         program.grow(6)
         yield program.values[-1].lazy.compute
-    for call in {call.op: call for call in all_calls()}.values():
+    for call, *_ in all_calls().values():
         outputs = len(call.expected)
         lazy = record(session, call.op, *call.inputs, domain="nd4j", outputs=outputs, **call.named)
         yield lazy[0].compute
@@ -114,7 +116,12 @@ def write_programs(folder):
 
 def write_tensors(folder):
     values = [np.arange(6).reshape(2, 3).astype(code) for code in "? u1 i8 f2 f8 c8".split()]
-    values += [np.array(["a", "größe"]), [np.ones(2), np.ones(3)], {1: np.ones(1)}]
+    values += [
+        np.array(["a", "größe"]),
+        {1: np.ones(1)},
+        insitu.Typed(None, helper.make_optional_type_proto(VECTOR)),
+    ]
+    values += [insitu.Typed([np.ones(2), np.ones(3)], helper.make_sequence_type_proto(VECTOR))]
     values += [insitu.SparseTensor((2, 3), np.ones(2), [[0, 1], [1, 2]])]
     for value in values:
         for inline_bytes in (0, LARGEST):

@@ -13,6 +13,7 @@ from consortium import restart
 from insitu import _connection, _jobs, _outages
 from insitu._rpc import Channel
 from proxies import PortForwarder
+from queue_support import frozen
 from support import PUBLIC, wait_until
 
 WATCH = ("Watch", None)
@@ -142,6 +143,25 @@ def test_a_write_is_not_submitted_again(tmp_path, calls):
         cluster._coordinator.kill()
         with pytest.raises(insitu.UnavailableError, match="reach the coordinator"):
             rows.write_parquet("out", timeout=60)
+    assert [method for method, _ in calls].count("Submit") == 1
+
+
+def test_a_write_that_a_new_coordinator_does_not_know_is_not_repeated(tmp_path, calls, monkeypatch):
+    def restart_first(*arguments):
+        restart(cluster._coordinator)
+        wait_until(lambda: session._coordinator.channel.is_back(1))
+        return watch(*arguments)
+
+    watch = _jobs.Jobs._watch
+    monkeypatch.setattr(_jobs.Jobs, "_watch", restart_first)
+    monkeypatch.setattr(_jobs, "_SUBMIT_WAIT_MS", 0)
+    with insitu.local_cluster({}, pool=1, pool_roots=[tmp_path]) as cluster:
+        session = cluster.connect()
+        with (
+            frozen(cluster.workers["pool-0"].pid),
+            pytest.raises(insitu.UnavailableError, match="Look at the folder"),
+        ):
+            session.random((10, 2), seed=1).write_parquet("out", timeout=60)
     assert [method for method, _ in calls].count("Submit") == 1
 
 

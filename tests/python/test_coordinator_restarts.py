@@ -82,6 +82,30 @@ def test_a_procedure_resumes_from_its_last_step(study, client, how):
     assert study.steps_on_disk() == 0
 
 
+def test_a_finished_procedure_keeps_its_steps_until_its_result_is_stored(study):
+    study.query(
+        "CREATE TRIGGER no_room BEFORE UPDATE OF has_ended ON jobs "
+        "BEGIN SELECT raise(ABORT, 'no room'); END"
+    )
+    job = insitu.stats.kmeans.submit(study.table, **FIT)
+    first, stages = job.result().centers, study.stages_at_east()
+    study.coordinator.kill()
+    study.query("DROP TRIGGER no_room")
+    restart(study.coordinator)
+    assert job.result().centers.equals(first)
+    assert (job.status().restarts, study.stages_at_east(), study.steps_on_disk()) == (1, stages, 0)
+
+
+def test_a_drain_leaves_detached_jobs_to_the_next_coordinator(tmp_path):
+    with Study(tmp_path) as study, ThreadPoolExecutor(1) as threads:
+        study.start(drain_seconds=3600)
+        study.north.kill()
+        result = threads.submit(study.table["u"].sum().submit().result, 120)
+        stop_and_start(study.coordinator, signal.SIGTERM)
+        study.north.start()
+        assert result.result() == TOTAL
+
+
 def test_a_plain_compute_writes_nothing(study):
     def files():
         return {each.name: each.read_bytes() for each in study.state.iterdir()}
@@ -124,11 +148,13 @@ def test_an_offline_site_is_still_a_member_after_a_restart(study):
     restart(study.coordinator)
     east = study.site("east")
     assert (east.online, [each.name for each in east.datasets]) == (False, ["rows"])
-    local = study.session.table("local")["u"].sum().compute(timeout=120)
+    local = study.session.table("local", exclude="east")["u"].sum().compute(timeout=120)
     assert local == pytest.approx(ROWS["u"][4000:].sum())
-    with pytest.raises(insitu.UnavailableError) as failure:
-        study.table["u"].sum().compute(timeout=0.5)
-    assert failure.value.sites == ["east"]
+    # It may have gained the second since it was last heard of.
+    for dataset in ("rows", "local"):
+        with pytest.raises(insitu.UnavailableError) as failure:
+            study.session.table(dataset)["u"].sum().compute(timeout=0.5)
+        assert failure.value.sites == ["east"]
 
 
 def test_a_site_that_gained_a_dataset_meanwhile_is_not_left_out(study):
@@ -150,8 +176,6 @@ def test_a_job_that_may_be_what_kills_the_coordinator_is_given_up(study):
         restart(study.coordinator)
     # A stop in good order is not held against it.
     stop_and_start(study.coordinator, signal.SIGINT)
-    for _ in range(10):
-        restart(study.coordinator)
     assert job.status().state == "running"
     restart(study.coordinator)
     with pytest.raises(insitu.Error, match="died over 10 times"):

@@ -1,6 +1,7 @@
 """Jobs that outlive their client: from Python, the command line and plain gRPC."""
 
 import json
+import os
 import signal
 import subprocess
 from pathlib import Path
@@ -37,7 +38,7 @@ def test_a_job_outlives_its_client_and_waits_for_a_site(study):
     study.north.kill()
     name = run_python("-c", CLIENT, study.coordinator.address, study.identity()).strip()
     job = study.session.job(name)
-    with pytest.raises(insitu.UnavailableError, match="has not ended within the timeout"):
+    with pytest.raises(insitu.UnavailableError, match="has not come within the timeout"):
         job.result(timeout=0.2)
     assert [(each.name, each.state) for each in study.session.jobs()] == [(name, "running")]
     with pytest.raises(insitu.PlanError, match="cancel it first"):
@@ -132,6 +133,37 @@ def test_cancelling_frees_the_sites(study):
     assert job.status().state == "cancelled"
     with pytest.raises(insitu.Error, match="cancelled"):
         job.result()
+
+
+def test_waiting_jobs_hold_up_no_other_job(study):
+    study.north.kill()
+    bob, total = study.connect("bob"), study.table["u"].sum()
+    bob.table("rows")["u"].sum().submit()
+    waiting = [total.submit() for _ in range(130)]
+    at_east = pytest.approx(ROWS["u"][:4000].sum())
+    for session in (bob, study.session):
+        assert session.table("rows", sites="east")["u"].sum().compute(timeout=120) == at_east
+    assert bob.table("rows", sites="east")["u"].sum().submit().result(120) == at_east
+
+    with pytest.raises(insitu.UnavailableError, match="in the coordinator's queue"):
+        total.submit(timeout=0.2).result(120)
+    waiting.pop().cancel()
+    study.north.start()
+    assert [job.result(120) for job in waiting] == [TOTAL] * 129
+
+
+def test_those_who_read_one_result_share_its_memory(study):
+    def resident_mb():
+        pages = Path(f"/proc/{study.coordinator.pid}/statm").read_text().split()[1]
+        return int(pages) * os.sysconf("SC_PAGESIZE") / 1e6
+
+    job = study.session.random((5000, 1000), seed=1).submit()
+    assert job.result().nbytes == 40e6
+    before, request = resident_mb(), jobs_pb2.WatchJobRequest(job=job.name).SerializeToString()
+    watch = study.channel().unary_stream("/insitu.v1.Jobs/WatchJob")
+    readers = [watch(request, timeout=120) for _ in range(20)]
+    assert all(map(next, readers))
+    assert resident_mb() - before < 10 * 40
 
 
 def test_a_name_is_checked_and_belongs_to_one_submission(study):

@@ -1,5 +1,6 @@
 // Tells ThreadSanitizer of Abseil's locks, whose prebuilt code it cannot see.
 // The linker's --wrap sends our calls here; CMakeLists.txt lists the symbols.
+#include <dlfcn.h>
 #include <sanitizer/tsan_interface.h>
 
 #include <cstdint>
@@ -15,6 +16,9 @@
 #define INSITU_WRAP(Result, Name, parameters, symbol)        \
   Result Real##Name parameters __asm__("__real__ZN" symbol); \
   Result Wrapped##Name parameters __asm__("__wrap__ZN" symbol)
+
+extern "C" void AnnotateIgnoreWritesBegin(const char* file, int line);
+extern "C" void AnnotateIgnoreWritesEnd(const char* file, int line);
 
 namespace insitu {
 namespace {
@@ -57,10 +61,8 @@ bool Seen(void* notification, bool was_notified) {
 // A KernelTimeout is passed as one integer.
 INSITU_WRAP(void, Lock, (void* mutex), INSITU_ABSL "5Mutex4lockEv");
 INSITU_WRAP(void, Unlock, (void* mutex), INSITU_ABSL "5Mutex6unlockEv");
-INSITU_WRAP(bool, Await, (void* mutex, const void* condition, uint64_t timeout),
-            INSITU_ABSL
-            "5Mutex11AwaitCommonERKNS0_9ConditionENS0_24synchronization_"
-            "internal13KernelTimeoutE");
+INSITU_WRAP(void, Unref, (void* status),
+            "K" INSITU_ABSL "15status_internal9StatusRep5UnrefEv");
 INSITU_WRAP(bool, LockWhen,
             (void* mutex, const void* condition, uint64_t timeout, bool writes),
             INSITU_ABSL
@@ -92,8 +94,26 @@ void WrappedUnlock(void* mutex) {
   AsUnlock(mutex, [&] { RealUnlock(mutex); });
 }
 
-bool WrappedAwait(void* mutex, const void* condition, uint64_t timeout) {
-  return AsWait(mutex, [&] { return RealAwait(mutex, condition, timeout); });
+// Abseil's clock also awaits on our mutexes, so this one replaces the library's
+// for all callers.
+#define INSITU_AWAIT                                            \
+  "_ZN" INSITU_ABSL                                             \
+  "5Mutex11AwaitCommonERKNS0_9ConditionENS0_24synchronization_" \
+  "internal13KernelTimeoutE"
+bool Await(void* mutex, const void* condition,
+           uint64_t timeout) __asm__(INSITU_AWAIT);
+bool Await(void* mutex, const void* condition, uint64_t timeout) {
+  static const auto real =
+      reinterpret_cast<decltype(&Await)>(dlsym(RTLD_NEXT, INSITU_AWAIT));
+  return AsWait(mutex, [&] { return real(mutex, condition, timeout); });
+}
+
+// Its count is an atomic of the library's, so the last owner's delete would
+// seem to race with the others.
+void WrappedUnref(void* status) {
+  AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+  RealUnref(status);
+  AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
 }
 
 bool WrappedLockWhen(void* mutex, const void* condition, uint64_t timeout,

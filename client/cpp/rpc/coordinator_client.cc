@@ -22,6 +22,12 @@ namespace {
 constexpr absl::Duration kSubmitWait = absl::Seconds(5);
 constexpr absl::Duration kFarewellTimeout = absl::Seconds(2);
 
+// It is not repeated, since a coordinator that died may have finished it first.
+absl::Status WriteIsInDoubt(const absl::Status& cause) {
+  return absl::UnavailableError(absl::StrCat(
+      cause.message(), ". Look at the folder before you write again"));
+}
+
 class GrpcCoordinator final : public CoordinatorClient {
  public:
   GrpcCoordinator(std::unique_ptr<Connection> connection,
@@ -188,11 +194,8 @@ class GrpcCoordinator final : public CoordinatorClient {
     if (options.on_progress == nullptr)
       request.set_wait_ms(absl::ToInt64Milliseconds(kSubmitWait));
     // The same request again rejoins its job, or starts it if it was lost.
-    auto attempt = [&] { return Follow(request, options, limits); };
-    // A coordinator that died may have finished the folder first.
     absl::StatusOr<JobResults> results =
-        request.program().sink().has_write_parquet() ? attempt()
-                                                     : outages.Outlast(attempt);
+        outages.Outlast([&] { return Follow(request, options, limits); });
     if (!results.ok()) Cancel(request.job());
     RETURN_IF_ERROR(results.status());
     RETURN_IF_ERROR(CheckOptionsWereKnown(request, results->report));
@@ -207,9 +210,12 @@ class GrpcCoordinator final : public CoordinatorClient {
     const CallLimits short_call = {
         std::min(limits.deadline, absl::Now() + kSubmitWait + kQueryTimeout),
         limits.stop};
-    ASSIGN_OR_RETURN(v1::SubmitResponse response,
-                     connection_->Ask(&Stub::Submit, request, short_call));
-    v1::JobStatus& status = *response.mutable_status();
+    const bool writes = request.program().sink().has_write_parquet();
+    auto response = connection_->Ask(&Stub::Submit, request, short_call);
+    if (writes && OutageOf(response.status()) == Outage::kCutOff)
+      return WriteIsInDoubt(response.status());
+    RETURN_IF_ERROR(response.status());
+    v1::JobStatus& status = *response->mutable_status();
     if (status.state() == v1::JOB_STATE_SUCCEEDED) {
       ASSIGN_OR_RETURN(
           ValueReader reader,
@@ -227,7 +233,12 @@ class GrpcCoordinator final : public CoordinatorClient {
     watch.set_job(request.job());
     Connection::Call call(*connection_, limits);
     Stub stub(call.channel());
-    return ReadToEnd(call, *stub.Watch(call.context(), watch), options);
+    auto results = ReadToEnd(call, *stub.Watch(call.context(), watch), options);
+    if (writes && (OutageOf(results.status()) != Outage::kNone ||
+                   absl::IsNotFound(results.status()))) {
+      return WriteIsInDoubt(results.status());
+    }
+    return results;
   }
 
   void Cancel(const std::string& job) {

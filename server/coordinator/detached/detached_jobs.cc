@@ -7,11 +7,15 @@
 #include "absl/time/clock.h"
 #include "common/base/errors.h"
 #include "common/program/diagnostics.h"
+#include "server/coordinator/detached/detached_run.h"
 
 namespace insitu {
 namespace {
 
 constexpr absl::Duration kTimeToCancel = absl::Seconds(1);
+constexpr absl::Duration kTimeToTakeBackWrite = absl::Seconds(20);
+// A failed write takes at most this share of the time until the next.
+constexpr double kShareOfFailedStores = 0.05;
 constexpr absl::Duration kPauseAfterFailedStore = absl::Seconds(1);
 
 bool HasEnded(const v1::JobSummary& job) {
@@ -23,23 +27,19 @@ absl::Status CoordinatorIsStopping() {
       "the coordinator is stopping; detached jobs go on when it is back");
 }
 
-// Without the pairs that DetachJobRequest.checks announces.
-absl::StatusOr<std::vector<Value>> CheckedResults(const Job& run,
-                                                  const Strings& checks) {
-  ASSIGN_OR_RETURN(std::vector<Value> values, run.results);
-  if (values.size() < 2 * checks.size()) {
-    return absl::InternalError("the job lacks the outputs of its checks");
+absl::Status CheckResumable(const StoredJob& job) {
+  if (HasEnded(job.summary)) return FromProto(job.summary.error());
+  if (!job.summary.not_resumable().empty()) {
+    return absl::AbortedError(absl::StrCat(
+        "the coordinator restarted, and cannot resume the job, since ",
+        job.summary.not_resumable()));
   }
-  const size_t count = values.size() - 2 * checks.size();
-  for (size_t i = 0; i < checks.size(); ++i) {
-    const auto* one = values[count + 2 * i].As<Tensor>();
-    const auto* other = values[count + 2 * i + 1].As<Tensor>();
-    if (one == nullptr || other == nullptr || !one->SameBits(*other)) {
-      return DataError(checks[i]);
-    }
+  if (job.fruitless_starts > DetachedJobs::kMaxCrashesWithoutProgress) {
+    return absl::AbortedError(absl::StrCat(
+        "the coordinator died over ", DetachedJobs::kMaxCrashesWithoutProgress,
+        " times without the job getting any further"));
   }
-  values.resize(count);
-  return values;
+  return absl::OkStatus();
 }
 
 void DescribeEnd(const Outcome& outcome, v1::JobSummary& summary) {
@@ -58,8 +58,13 @@ void DescribeEnd(const Outcome& outcome, v1::JobSummary& summary) {
 }  // namespace
 
 DetachedJobs::DetachedJobs(Database& database, JobRunner& runner,
-                           Security security)
-    : store_(database), runner_(runner), security_(std::move(security)) {
+                           WorkGate& work, Security security)
+    : store_(database),
+      results_(store_),
+      runner_(runner),
+      work_(work),
+      security_(std::move(security)),
+      threads_(kMaxRunning + kSpareRunning, kMaxRunning + kSpareRunning) {
   if (!database.status().ok()) return;
   absl::StatusOr<std::vector<StoredJob>> jobs = store_.Unfinished();
   if (!jobs.ok()) {
@@ -67,65 +72,64 @@ DetachedJobs::DetachedJobs(Database& database, JobRunner& runner,
     return;
   }
   absl::MutexLock lock(mutex_);
-  for (StoredJob& job : *jobs) {
-    absl::StatusOr<JobInput> input = InputToResume(job);
-    LOG_IF(INFO, input.ok()) << "resuming " << job.summary.job();
-    Start(std::move(job), std::move(input));
+  for (StoredJob& stored : *jobs) {
+    const absl::Status resumable = CheckResumable(stored);
+    Live& job = Adopt(std::move(stored));
+    if (!resumable.ok()) job.outcome = {resumable};
   }
+  SettleAll();
 }
 
-CertificateCheck DetachedJobs::CheckOf(const std::string& certificates) const {
-  if (!security_.plaintext) {
-    return [identity = security_.identity, certificates] {
-      return identity->Verify(certificates).status();
-    };
-  }
-  if (certificates.empty()) return absl::OkStatus;
-  return [] {
-    return absl::UnauthenticatedError(
-        "the job came over TLS, which the coordinator no longer uses");
-  };
-}
-
-absl::StatusOr<JobInput> DetachedJobs::InputToResume(StoredJob& job) {
-  v1::JobSummary& summary = job.summary;
-  if (HasEnded(summary)) return FromProto(summary.error());
-  summary.set_restarts(summary.restarts() + 1);
-  if (!summary.not_resumable().empty()) {
-    return absl::AbortedError(absl::StrCat(
-        "the coordinator restarted, and cannot resume the job, since ",
-        summary.not_resumable()));
-  }
-  if (++job.crashes > kMaxCrashesWithoutProgress) {
-    return absl::AbortedError(
-        absl::StrCat("the coordinator died over ", kMaxCrashesWithoutProgress,
-                     " times without the job getting any further"));
-  }
-  // Before anything that could be the cause of the next crash.
-  const absl::Status counted = store_.Update(job);
-  LOG_IF(WARNING, !counted.ok()) << counted.message();
-  ASSIGN_OR_RETURN(const std::string bytes, store_.ContentOf(job.id));
-  return JobInput::Parse(bytes, runner_.ModelsOf(job.analyst));
-}
-
-void DetachedJobs::Start(StoredJob stored, absl::StatusOr<JobInput> input) {
-  const absl::Time deadline =
-      absl::FromUnixMillis(stored.summary.deadline_ms());
-  const auto run = std::make_shared<Job>(stored.summary.job(), deadline);
+DetachedJobs::Live& DetachedJobs::Adopt(StoredJob stored) {
+  const auto run = std::make_shared<Job>(
+      stored.summary.job(), absl::FromUnixMillis(stored.summary.deadline_ms()));
   run->is_detached = true;
   Live& job = live_[stored.id];
   job = {std::move(stored), run};
-  if (!input.ok()) {
-    run->results = input.status();
-    return run->done.Notify();
+  return job;
+}
+
+void DetachedJobs::StartDue() {
+  for (auto& [id, job] : live_) {
+    if (is_suspended_ || job.has_thread || job.outcome) continue;
+    const std::string& analyst = job.stored.analyst;
+    const size_t own = running_.count(analyst);
+    if (own < kMaxRunningPerAnalyst &&
+        running_.size() < kMaxRunning + (own == 0 ? kSpareRunning : 0)) {
+      Start(job);
+    }
   }
-  job.checks = {input->request.checks().begin(), input->request.checks().end()};
-  // With a timeout, a job waits for sites until then.
-  v1::SubmitRequest& submit = *input->request.mutable_submit();
-  submit.set_timeout_ms(
-      std::max<int64_t>(1, absl::ToInt64Milliseconds(deadline - absl::Now())));
-  runner_.Launch(run, {job.stored.analyst, job.stored.session}, submit,
-                 std::move(input->constants), CheckOf(job.stored.certificates));
+}
+
+void DetachedJobs::Start(Live& job) {
+  job.has_thread = true;
+  StoredJob& stored = job.stored;
+  running_.insert(stored.analyst);
+  stored.summary.set_restarts(stored.starts++);
+  // Before anything that could be the cause of the next crash.
+  ++stored.fruitless_starts;
+  store_.Update({&stored}).IgnoreError();
+  LOG_IF(INFO, stored.starts > 1) << "resuming " << job.run->id;
+  // A coordinator that drains need not wait for what the next can resume.
+  WorkGate::Ticket ticket = job.input ? work_.Continue() : nullptr;
+  threads_.Schedule([this, stored, run = job.run, ticket = std::move(ticket),
+                     input = std::exchange(job.input, std::nullopt)]() mutable {
+    Outcome outcome = DetachedRun{store_, runner_, security_}.Perform(
+        stored, std::move(input), *run);
+    absl::MutexLock lock(mutex_);
+    running_.erase(running_.find(stored.analyst));
+    const auto live = live_.find(stored.id);
+    std::shared_ptr<StepJournal> journal = std::move(run->journal);
+    // While the coordinator stops, a failure may be its doing.
+    if (live != live_.end() && !live->second.outcome &&
+        (outcome.results.ok() || !is_suspended_)) {
+      live->second.outcome = std::move(outcome);
+      live->second.journal = std::move(journal);
+      Settle(live).IgnoreError();
+    }
+    run->done.Notify();
+    StartDue();
+  });
 }
 
 absl::StatusOr<v1::JobSummary> DetachedJobs::SentBefore(
@@ -165,7 +169,9 @@ absl::StatusOr<v1::JobSummary> DetachedJobs::Detach(
   auto known = SentBefore(session, submit.job());
   if (!absl::IsNotFound(known.status())) return known;
   RETURN_IF_ERROR(store_.Add(stored, bytes));
-  Start(stored, std::move(input));
+  Live& job = Adopt(stored);
+  if (!stored.summary.not_resumable().empty()) job.input = std::move(input);
+  StartDue();
   return std::move(stored.summary);
 }
 
@@ -182,7 +188,6 @@ void DetachedJobs::BringUpToDate(StoredJob& job) const {
 
 absl::StatusOr<StoredJob> DetachedJobs::Look(const std::string& analyst,
                                              const std::string& name) {
-  SettleAll();
   ASSIGN_OR_RETURN(StoredJob job, store_.Find(analyst, name));
   BringUpToDate(job);
   return job;
@@ -191,7 +196,6 @@ absl::StatusOr<StoredJob> DetachedJobs::Look(const std::string& analyst,
 absl::StatusOr<std::vector<v1::JobSummary>> DetachedJobs::List(
     const std::string& analyst) {
   absl::MutexLock lock(mutex_);
-  SettleAll();
   std::vector<v1::JobSummary> jobs;
   RETURN_IF_ERROR(store_.ForEachOf(analyst, [&](StoredJob job) {
     mutex_.AssertHeld();
@@ -212,51 +216,50 @@ absl::StatusOr<v1::JobSummary> DetachedJobs::Describe(
 
 absl::StatusOr<DetachedJobs::Found> DetachedJobs::Find(
     const std::string& analyst, const std::string& name) {
-  absl::MutexLock lock(mutex_);
-  ASSIGN_OR_RETURN(const StoredJob stored, Look(analyst, name));
-  Outcome outcome;
-  if (const auto live = live_.find(stored.id); live == live_.end()) {
-    ASSIGN_OR_RETURN(const std::string bytes, store_.ContentOf(stored.id));
-    ASSIGN_OR_RETURN(outcome, Outcome::Parse(bytes));
-  } else if (live->second.outcome) {
-    outcome = *live->second.outcome;
-  } else if (is_suspended_) {
-    return CoordinatorIsStopping();
-  } else {
-    return Found{live->second.run};
+  StoredJob stored;
+  {
+    absl::MutexLock lock(mutex_);
+    ASSIGN_OR_RETURN(stored, Look(analyst, name));
+    if (const auto live = live_.find(stored.id); live != live_.end()) {
+      const Live& job = live->second;
+      if (job.outcome) return Found{JobThatEndedIn(*job.outcome, name), true};
+      if (is_suspended_) return CoordinatorIsStopping();
+      return Found{job.run};
+    }
   }
-  auto job = std::make_shared<Job>(name, absl::InfiniteFuture());
-  job->results = std::move(outcome.results);
-  job->report = std::move(outcome.report);
-  job->done.Notify();
-  return Found{std::move(job), /*is_final=*/true};
+  ASSIGN_OR_RETURN(std::shared_ptr<Job> ended, results_.Read(stored));
+  return Found{std::move(ended), /*is_final=*/true};
 }
 
 absl::StatusOr<v1::JobSummary> DetachedJobs::Cancel(const std::string& analyst,
                                                     const std::string& name) {
   std::shared_ptr<Job> run;
+  absl::Duration patience;
   {
     absl::MutexLock lock(mutex_);
     ASSIGN_OR_RETURN(StoredJob job, Look(analyst, name));
     if (!live_.contains(job.id)) return std::move(job.summary);
     run = live_[job.id].run;
+    run->stop.Cancel();
+    if (live_[job.id].has_thread) {
+      patience = job.summary.not_resumable().empty() ? kTimeToCancel
+                                                     : kTimeToTakeBackWrite;
+    }
   }
-  run->stop.Cancel();
-  runner_.EndStoppedInQueue();
-  // It may be about to succeed, or to take back a folder.
-  run->done.WaitForNotificationWithTimeout(kTimeToCancel);
+  // It may be about to succeed.
+  run->done.WaitForNotificationWithTimeout(patience);
 
   absl::MutexLock lock(mutex_);
   ASSIGN_OR_RETURN(StoredJob job, Look(analyst, name));
   const auto live = live_.find(job.id);
-  if (live == live_.end() || live->second.run != run) {
-    return std::move(job.summary);
+  if (live != live_.end() && live->second.run == run) {
+    if (!live->second.outcome) live->second.outcome = {run->stop.Check()};
+    RETURN_IF_ERROR(WithPrefix(
+        Settle(live),
+        "the job has stopped, but would start again with the coordinator"));
+    ASSIGN_OR_RETURN(job, Look(analyst, name));
   }
-  if (!live->second.outcome) live->second.outcome = {run->stop.Check()};
-  RETURN_IF_ERROR(WithPrefix(
-      StoreEnd(live->second),
-      "the job has stopped, but would start again with the coordinator"));
-  return std::move(live_.extract(live).mapped().stored.summary);
+  return std::move(job.summary);
 }
 
 absl::Status DetachedJobs::Remove(const std::string& analyst,
@@ -272,20 +275,19 @@ absl::Status DetachedJobs::Remove(const std::string& analyst,
 }
 
 void DetachedJobs::NoteProgress(Live& job) {
-  if (job.stored.crashes == 0) return;
+  if (job.stored.fruitless_starts <= 1) return;
   {
     absl::MutexLock lock(job.run->mutex);
     if (job.run->progress.done() <= job.stored.furthest_step) return;
     job.stored.furthest_step = job.run->progress.done();
   }
-  job.stored.crashes = 0;
-  store_.Update(job.stored).IgnoreError();  // The count then stays too high.
+  job.stored.fruitless_starts = 1;
+  store_.Update({&job.stored}).IgnoreError();  // The count then stays too high.
 }
 
 absl::Status DetachedJobs::StoreEnd(Live& job) {
   Outcome& outcome = *job.outcome;
   DescribeEnd(outcome, job.stored.summary);
-  job.next_try = absl::Now() + kPauseAfterFailedStore;
   ASSIGN_OR_RETURN(const int64_t room, store_.RoomFor(job.stored));
   const int64_t most = std::clamp<int64_t>(room, 0, kMaxStoredBytes);
   absl::StatusOr<std::string> bytes = outcome.Serialise(most);
@@ -300,37 +302,67 @@ absl::Status DetachedJobs::StoreEnd(Live& job) {
   return store_.End(job.stored, *bytes);
 }
 
-void DetachedJobs::SettleAll() {
-  std::erase_if(live_, [this](auto& entry) {
-    mutex_.AssertHeld();
-    Live& job = entry.second;
-    const Job& run = *job.run;
-    // While the coordinator stops, a failure may be its doing.
-    if (!job.outcome && run.done.HasBeenNotified() &&
-        (run.results.ok() || !is_suspended_)) {
-      job.outcome = {CheckedResults(run, job.checks), run.report};
-    }
-    if (!job.outcome) NoteProgress(job);
-    if (!job.outcome || absl::Now() < job.next_try) return false;
-    const absl::Status stored = StoreEnd(job);
-    LOG_IF_EVERY_N_SEC(WARNING, !stored.ok(), 60)
-        << "cannot store the end of " << run.id << ": " << stored.message();
-    return stored.ok();
-  });
+void DetachedJobs::AnnounceEnd(Live& job) {
+  job.input.reset();
+  DescribeEnd(*job.outcome, job.stored.summary);
+  if (!job.run->done.HasBeenNotified()) job.run->done.Notify();
 }
 
-void DetachedJobs::Settle() {
+absl::Status DetachedJobs::Settle(LiveJobs::iterator live) {
+  Live& job = live->second;
+  const absl::Time start = absl::Now();
+  absl::Status stored = StoreEnd(job);
+  if (!job.has_thread) AnnounceEnd(job);
+  if (stored.ok()) {
+    live_.erase(live);
+    return stored;
+  }
+  LOG_EVERY_N_SEC(WARNING, 60)
+      << "cannot store the end of " << job.run->id << ": " << stored.message();
+  const absl::Time now = absl::Now();
+  next_store_ = now + std::max(kPauseAfterFailedStore,
+                               (now - start) / kShareOfFailedStores);
+  return stored;
+}
+
+void DetachedJobs::SettleAll() {
+  for (auto next = live_.begin(); next != live_.end() && !is_suspended_;) {
+    const auto live = next++;
+    Live& job = live->second;
+    if (!job.outcome && !job.has_thread) {
+      if (const absl::Status stop = job.run->stop.Check(); !stop.ok()) {
+        job.outcome = {absl::Status(
+            stop.code(),
+            absl::StrCat(stop.message(), " in the coordinator's queue"))};
+      }
+    }
+    if (!job.outcome) {
+      NoteProgress(job);
+    } else if (absl::Now() >= next_store_) {
+      Settle(live).IgnoreError();
+    } else if (!job.has_thread) {
+      AnnounceEnd(job);
+    }
+  }
+  StartDue();
+}
+
+void DetachedJobs::Sweep() {
   absl::MutexLock lock(mutex_);
   SettleAll();
 }
 
 void DetachedJobs::Suspend() {
   absl::MutexLock lock(mutex_);
-  for (auto& [id, job] : live_) job.next_try = absl::InfinitePast();
-  SettleAll();
   if (std::exchange(is_suspended_, true)) return;
-  for (auto& [id, job] : live_) job.run->stop.Cancel();
-  store_.ForgiveCrashes().IgnoreError();  // The count then stays too high.
+  std::vector<const StoredJob*> interrupted;
+  for (auto& [id, job] : live_) {
+    if (!job.has_thread || job.outcome) continue;
+    job.run->stop.Cancel();
+    --job.stored.fruitless_starts;
+    interrupted.push_back(&job.stored);
+  }
+  if (!interrupted.empty()) store_.Update(interrupted).IgnoreError();
 }
 
 }  // namespace insitu

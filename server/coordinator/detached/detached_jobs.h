@@ -5,14 +5,17 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "common/base/thread_pool.h"
 #include "common/net/security.h"
 #include "server/coordinator/detached/job_input.h"
+#include "server/coordinator/detached/shared_results.h"
 #include "server/coordinator/job_runner.h"
 #include "server/coordinator/store/job_store.h"
 #include "server/coordinator/store/stored_outcome.h"
@@ -26,9 +29,15 @@ class DetachedJobs {
  public:
   // A job may be what brings the coordinator down.
   static constexpr int kMaxCrashesWithoutProgress = 10;
+  // The others wait on disk. An analyst with none running gets a spare thread.
+  static constexpr size_t kMaxRunningPerAnalyst = 16;
+  static constexpr size_t kMaxRunning = 128;
+  static constexpr size_t kSpareRunning = 64;
 
   // Starts the jobs that the last coordinator has left unfinished.
-  DetachedJobs(Database& database, JobRunner& runner, Security security);
+  DetachedJobs(Database& database, JobRunner& runner, WorkGate& work,
+               Security security);
+  ~DetachedJobs() { Suspend(); }
 
   // `certificates` are the analyst's, and must stay valid while the job runs.
   // `stop` is for the check that comes before it is stored.
@@ -51,8 +60,9 @@ class DetachedJobs {
                                         const std::string& name);
   absl::Status Remove(const std::string& analyst, const std::string& name);
 
-  // Stores what has happened to the jobs. Call it now and then.
-  void Settle();
+  // Ends what has waited too long, and stores what a full disk has refused.
+  // Call it now and then.
+  void Sweep();
   // Stops the jobs, and leaves them to the next coordinator.
   void Suspend();
 
@@ -61,36 +71,46 @@ class DetachedJobs {
   struct Live {
     StoredJob stored;
     std::shared_ptr<Job> run;
-    Strings checks;
+    bool has_thread = false;        // Then that thread notifies `run`.
+    std::optional<JobInput> input;  // One that is not stored, until it starts.
     std::optional<Outcome> outcome;
-    absl::Time next_try = absl::InfinitePast();  // To store the outcome.
+    std::shared_ptr<StepJournal> journal;  // Until the outcome is stored.
   };
   using LiveJobs = std::map<int64_t, Live>;  // By id.
 
-  CertificateCheck CheckOf(const std::string& certificates) const;
-  absl::StatusOr<JobInput> InputToResume(StoredJob& job);
-  void Start(StoredJob stored, absl::StatusOr<JobInput> input)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Live& Adopt(StoredJob stored) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void StartDue() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Start(Live& job) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // NOT_FOUND for a new job.
   absl::StatusOr<v1::JobSummary> SentBefore(const SessionId& session,
                                             const std::string& name)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // As it stands now, and so settled.
   absl::StatusOr<StoredJob> Look(const std::string& analyst,
                                  const std::string& name)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void BringUpToDate(StoredJob& job) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // For a job with an outcome, which is no longer live if this returns OK.
+  absl::Status Settle(LiveJobs::iterator live)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // For one that never had a thread.
+  static void AnnounceEnd(Live& job);
   void SettleAll() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void NoteProgress(Live& job);
   absl::Status StoreEnd(Live& job);
 
   JobStore store_;
+  SharedResults results_;
   JobRunner& runner_;
+  WorkGate& work_;
   const Security security_;
   absl::Mutex mutex_;
   LiveJobs live_ ABSL_GUARDED_BY(mutex_);
   bool is_suspended_ ABSL_GUARDED_BY(mutex_) = false;
+  // The analyst of each job that has a thread.
+  std::multiset<std::string> running_ ABSL_GUARDED_BY(mutex_);
+  absl::Time next_store_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  ThreadPool threads_;  // Last, so that they end first.
 };
 
 }  // namespace insitu

@@ -54,7 +54,8 @@ class JobsService : public v1::Jobs::Service {
   grpc::Status WatchJob(
       grpc::ServerContext* call, const v1::WatchJobRequest* request,
       grpc::ServerWriter<v1::WatchResponse>* stream) override {
-    return admission_.ContinueWork(*call, [&]() -> absl::Status {
+    // It holds up no drain, since its client comes back.
+    return admission_.MayWait(*call, [&]() -> absl::Status {
       const Watcher watcher = {*call, admission_.CheckOf(*call)};
       while (true) {
         ASSIGN_OR_RETURN(const DetachedJobs::Found found,

@@ -43,21 +43,25 @@ absl::Status JobStore::Add(StoredJob& job, std::string_view input) {
     }
     ASSIGN_OR_RETURN(
         job.id,
-        sql.Number("INSERT INTO jobs VALUES (NULL, ?, ?, ?, ?, 0, 0, 0, 0, ?) "
-                   "RETURNING id",
-                   {job.analyst, job.summary.job(), job.session,
-                    job.certificates, Sql::Blob{summary}}));
+        sql.Number(
+            "INSERT INTO jobs VALUES (NULL, ?, ?, ?, ?, 0, 0, 0, 0, 0, ?) "
+            "RETURNING id",
+            {job.analyst, job.summary.job(), job.session, job.certificates,
+             Sql::Blob{summary}}));
     return PutContent(sql, job.id, input);
   });
 }
 
-absl::Status JobStore::Update(const StoredJob& job) {
+absl::Status JobStore::Update(absl::Span<const StoredJob* const> jobs) {
   return database_.Write(kAcknowledged, [&](Sql& sql) -> absl::Status {
-    return sql.Run(
-        "UPDATE jobs SET furthest_step = ?, crashes = ?, summary = ? WHERE id "
-        "= ?",
-        {job.furthest_step, job.crashes,
-         Sql::Blob{job.summary.SerializeAsString()}, job.id});
+    for (const StoredJob* job : jobs) {
+      RETURN_IF_ERROR(
+          sql.Run("UPDATE jobs SET starts = ?, furthest_step = ?, "
+                  "fruitless_starts = ?, summary = ? WHERE id = ?",
+                  {job->starts, job->furthest_step, job->fruitless_starts,
+                   Sql::Blob{job->summary.SerializeAsString()}, job->id}));
+    }
+    return absl::OkStatus();
   });
 }
 
@@ -76,17 +80,12 @@ absl::Status JobStore::Remove(int64_t id) {
   });
 }
 
-absl::Status JobStore::ForgiveCrashes() {
-  return database_.Write(kAcknowledged, [](Sql& sql) {
-    return sql.Run("UPDATE jobs SET crashes = -1 WHERE NOT has_ended");
-  });
-}
-
 absl::Status JobStore::Select(std::string_view condition, Sql::Cells cells,
                               absl::FunctionRef<void(StoredJob)> visit) {
   const std::string statement = absl::StrCat(
-      "SELECT id, analyst, session, certificates, furthest_step, crashes, "
-      "summary, name FROM jobs WHERE ",
+      "SELECT id, analyst, session, certificates, furthest_step, "
+      "fruitless_starts, "
+      "summary, name, starts FROM jobs WHERE ",
       condition, " ORDER BY id");
   return database_.Read([&](Sql& sql) -> absl::Status {
     return sql.Query(
@@ -95,8 +94,9 @@ absl::Status JobStore::Select(std::string_view condition, Sql::Cells cells,
                            .analyst = std::string(row.Bytes(1)),
                            .session = std::string(row.Bytes(2)),
                            .certificates = std::string(row.Bytes(3)),
+                           .starts = row.Number(8),
                            .furthest_step = row.Number(4),
-                           .crashes = row.Number(5)};
+                           .fruitless_starts = row.Number(5)};
           if (!job.summary.ParseFromString(row.Bytes(6))) {
             // It must not hide the other jobs, and must be possible to remove.
             job.summary.Clear();

@@ -17,10 +17,11 @@ struct StoredJob {
   std::string analyst;
   std::string session;
   std::string certificates;
-  // The most steps that it is known to have run, and how often the coordinator
-  // has died since that last rose.
+  int64_t starts = 0;
+  // The most steps that it is known to have run, and its starts since that last
+  // rose, less those that a coordinator has ended in good order.
   int64_t furthest_step = 0;
-  int64_t crashes = 0;
+  int64_t fruitless_starts = 0;
   v1::JobSummary summary;
 };
 
@@ -36,12 +37,10 @@ class JobStore {
 
   // Sets its id.
   absl::Status Add(StoredJob& job, std::string_view input);
-  // For a job that has not ended.
-  absl::Status Update(const StoredJob& job);
+  // For jobs that have not ended.
+  absl::Status Update(absl::Span<const StoredJob* const> jobs);
   absl::Status End(const StoredJob& job, std::string_view outcome);
   absl::Status Remove(int64_t id);
-  // For a coordinator that stops in good order: the next will count a crash.
-  absl::Status ForgiveCrashes();
 
   absl::StatusOr<StoredJob> Find(const std::string& analyst,
                                  const std::string& name);

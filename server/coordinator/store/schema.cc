@@ -21,8 +21,9 @@ constexpr std::array kMigrations = {R"sql(
     certificates TEXT NOT NULL,  -- The analyst's chain, in PEM.
     has_ended INTEGER NOT NULL,
     bytes INTEGER NOT NULL,  -- What counts against the analyst's quota.
+    starts INTEGER NOT NULL,
     furthest_step INTEGER NOT NULL,
-    crashes INTEGER NOT NULL,  -- Since it last got further.
+    fruitless_starts INTEGER NOT NULL,
     summary BLOB NOT NULL,  -- insitu.v1.JobSummary
     UNIQUE (analyst, name)
   ) STRICT;
@@ -35,6 +36,7 @@ constexpr std::array kMigrations = {R"sql(
   CREATE TABLE steps (
     journal TEXT NOT NULL,
     step TEXT NOT NULL,
+    written_ms INTEGER NOT NULL,  -- Since 1970.
     outcome BLOB NOT NULL,  -- insitu.v1.JobStatus
     PRIMARY KEY (journal, step)
   ) STRICT;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/log/log.h"
+#include "absl/time/clock.h"
 #include "common/base/errors.h"
 
 namespace insitu {
@@ -19,12 +20,13 @@ void LogJournalFailure(const absl::Status& status) {
 StepJournals::StepJournals(Database& database) : database_(database) {
   if (!database_.status().ok()) return;
   LogJournalFailure(database_.Read([this](Sql& sql) {
-    return sql.Query("SELECT DISTINCT journal FROM steps", {},
-                     [this](const SqlRow& row) {
-                       absl::MutexLock lock(mutex_);
-                       unclaimed_.emplace(row.Bytes(0));
-                       return absl::OkStatus();
-                     });
+    return sql.Query(
+        "SELECT journal, max(written_ms) FROM steps GROUP BY journal", {},
+        [this](const SqlRow& row) {
+          absl::MutexLock lock(mutex_);
+          unclaimed_.emplace(row.Bytes(0), absl::FromUnixMillis(row.Number(1)));
+          return absl::OkStatus();
+        });
   }));
 }
 
@@ -34,11 +36,14 @@ std::unique_ptr<StepJournal> StepJournals::Open(const std::string& name) {
   return std::make_unique<StepJournal>(*this, name, unclaimed_.erase(name) > 0);
 }
 
-void StepJournals::DeleteUnclaimed() {
+void StepJournals::DeleteUnclaimed(absl::Time written_before) {
   std::set<std::string> names;
   {
     absl::MutexLock lock(mutex_);
-    names.swap(unclaimed_);
+    for (const auto& [name, written] : unclaimed_) {
+      if (written < written_before) names.insert(name);
+    }
+    for (const std::string& name : names) unclaimed_.erase(name);
   }
   for (const std::string& name : names) Delete(name);
 }
@@ -77,8 +82,9 @@ void StepJournal::Record(const std::string& step, const Outcome& outcome) {
   bytes_ += std::ssize(*bytes);
   LogJournalFailure(owner_.database_.Write(
       Database::Survives::kCrashOfProcess, [&](Sql& sql) -> absl::Status {
-        return sql.Run("INSERT OR REPLACE INTO steps VALUES (?, ?, ?)",
-                       {name_, step, Sql::Blob{*bytes}});
+        return sql.Run(
+            "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?)",
+            {name_, step, absl::ToUnixMillis(absl::Now()), Sql::Blob{*bytes}});
       }));
 }
 

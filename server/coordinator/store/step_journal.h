@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -13,6 +14,7 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
 #include "server/coordinator/store/database.h"
 #include "server/coordinator/store/stored_outcome.h"
 
@@ -28,8 +30,9 @@ class StepJournals {
 
   // Null if there is no database, or if a journal of that name is open.
   std::unique_ptr<StepJournal> Open(const std::string& name);
-  // Deletes what the last coordinator has left and nobody has opened.
-  void DeleteUnclaimed();
+  // Deletes those that an earlier coordinator has left, that nobody has opened,
+  // and whose last step is that old.
+  void DeleteUnclaimed(absl::Time written_before);
   // From now on, a journal that is closed stays for the next coordinator.
   void KeepAll() { keeps_all_ = true; }
 
@@ -41,7 +44,7 @@ class StepJournals {
   Database& database_;
   std::atomic<bool> keeps_all_ = false;
   absl::Mutex mutex_;
-  std::set<std::string> unclaimed_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, absl::Time> unclaimed_ ABSL_GUARDED_BY(mutex_);
   std::set<std::string> open_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -157,7 +157,9 @@ TEST_F(ProcedureJobTest, StepsOnAFileThatHasSinceChangedAreNotUsed) {
 TEST_F(ProcedureJobTest, AJournalThatNobodyClaimsIsDeleted) {
   InterruptAfter(2);
   ASSERT_GT(StepsOnDisk(), 0);
-  journals_->DeleteUnclaimed();
+  journals_->DeleteUnclaimed(absl::Now() - absl::Hours(1));
+  EXPECT_GT(StepsOnDisk(), 0);
+  journals_->DeleteUnclaimed(absl::Now() + absl::Hours(1));
   EXPECT_EQ(StepsOnDisk(), 0);
 }
 

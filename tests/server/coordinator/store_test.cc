@@ -160,7 +160,8 @@ TEST_F(StoreTest, EachAnalystHasAQuotaThatRemovingGivesBack) {
 
   fill(
       "WITH RECURSIVE n(i) AS (SELECT 2 UNION SELECT i + 1 FROM n WHERE i < ?) "
-      "INSERT INTO jobs SELECT NULL, 'ann', i, '', '', 1, 0, 0, 0, x'' FROM n",
+      "INSERT INTO jobs SELECT NULL, 'ann', i, '', '', 1, 0, 0, 0, 0, x'' FROM "
+      "n",
       JobStore::kMaxJobsPerAnalyst);
   StoredJob more = Named("more");
   EXPECT_THAT(store.Add(more, ""), StatusIs(StatusCode::kResourceExhausted,

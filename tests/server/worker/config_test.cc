@@ -155,6 +155,16 @@ TEST(WorkerConfig, AMistakeNamesLineAndKey) {
             .status(),
         StatusIs(StatusCode::kInvalidArgument, HasSubstr(message)));
   }
+  for (const char* stray_comma :
+       {"\n,name: north", "{\"name\": \"north\"\n},"}) {
+    EXPECT_THAT(
+        WorkerConfig::Load(folder.Write("w.yaml", stray_comma)).status(),
+        StatusIs(StatusCode::kInvalidArgument,
+                 HasSubstr(":2: the file must be one YAML document")));
+  }
+  EXPECT_THAT(
+      WorkerConfig::Load("/dev/zero").status(),
+      StatusIs(StatusCode::kInvalidArgument, HasSubstr("longer than 16 MiB")));
   EXPECT_THAT(WorkerConfig::Load(folder.path() / "absent.yaml").status(),
               StatusIs(StatusCode::kInvalidArgument, HasSubstr("cannot read")));
 }

@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from insitu._coordinator import Coordinator
 from insitu._deadline import Deadline
-from insitu._errors import UnavailableError
+from insitu._errors import NotFoundError, UnavailableError
 from insitu._graph import Draft
 from insitu._jobs import Decoder, final_status, program_error
 from insitu._outages import through_outages
@@ -89,7 +89,7 @@ class Job(Generic[_Result]):
         except UnavailableError as error:
             if "did not answer in time" not in str(error):
                 raise
-            cause = f"{self.name} has not ended within the timeout, and goes on"
+            cause = f"the result of {self.name} has not come within the timeout; the job goes on"
             raise UnavailableError(located(cause)) from None
         if status.state != pb.JOB_STATE_SUCCEEDED:
             raise program_error(status.error, Program())
@@ -103,7 +103,19 @@ class Job(Generic[_Result]):
     def remove(self) -> None:
         """Deletes a job that has ended, with its result."""
         request = jobs_pb2.RemoveJobRequest(job=self.name)
-        _ask(self._coordinator.channel, "RemoveJob", request, jobs_pb2.RemoveJobResponse)
+        deadline = Deadline(None)
+        try:
+            _ask(
+                self._coordinator.channel,
+                "RemoveJob",
+                request,
+                jobs_pb2.RemoveJobResponse,
+                deadline,
+            )
+        except NotFoundError:
+            # Or an earlier try has done it.
+            if not deadline.outages:
+                raise
 
     def __repr__(self) -> str:
         return f"<insitu.Job {self.name}>"
@@ -143,10 +155,16 @@ def _decode_plainly(value: Value, chunks: Iterator[bytes]) -> Any:
     return to_frame(value.table, chunks)
 
 
-def _ask(channel: Channel, method: str, request: Any, response: type[_Response]) -> _Response:
+def _ask(
+    channel: Channel,
+    method: str,
+    request: Any,
+    response: type[_Response],
+    deadline: Deadline | None = None,
+) -> _Response:
     return through_outages(
         channel,
-        Deadline(None),
+        deadline or Deadline(None),
         lambda: channel.call(f"Jobs/{method}", request, response, QUERY_SECONDS),
     )
 

@@ -10,12 +10,14 @@ from insitu._deadline import Deadline
 from insitu._debug_views import announce
 from insitu._errors import (
     Error,
+    NotFoundError,
+    UnavailableError,
     error_from_code,
     plan_error,
     with_stack,
 )
 from insitu._outages import through_outages
-from insitu._rpc import QUERY_SECONDS, Channel
+from insitu._rpc import QUERY_SECONDS, Channel, is_stopping
 from insitu._source import StackFrame, located, user_line
 from insitu._tensors import has_chunks
 from insitu._uploads import Uploads
@@ -80,13 +82,13 @@ class Jobs:
         request.wait_ms = 0 if on_progress else _SUBMIT_WAIT_MS
 
         def attempt() -> tuple[list[Any], pb.JobStatus]:
-            status = self._submit(request, deadline)
-            return self._await(request, status, decoders, deadline, on_progress)
+            with _never_repeating_write(request, UnavailableError):
+                status = self._submit(request, deadline)
+            with _never_repeating_write(request, UnavailableError, NotFoundError):
+                return self._await(request, status, decoders, deadline, on_progress)
 
-        # A coordinator that died may have finished the folder first.
-        may_repeat = not request.program.sink.HasField("write_parquet")
         with self._cancelled_on_error(request):
-            ended = through_outages(self._channel, deadline, attempt) if may_repeat else attempt()
+            ended = through_outages(self._channel, deadline, attempt)
         return _unless_failed(request, *ended)
 
     @contextlib.contextmanager
@@ -131,6 +133,17 @@ class Jobs:
         requests = iter([pb.WatchRequest(session=self._session, job=job)])
         events = self._channel.stream("Watch", requests, pb.WatchResponse, deadline.call_seconds())
         return final_status(events, on_progress)
+
+
+@contextlib.contextmanager
+def _never_repeating_write(request: pb.SubmitRequest, *losses: type[Error]) -> Iterator[None]:
+    """A coordinator that died may have finished the folder first. One that refused has not."""
+    try:
+        yield
+    except losses as error:
+        if not request.program.sink.HasField("write_parquet") or is_stopping(error):
+            raise
+        raise UnavailableError(f"{error}\nLook at the folder before you write again.") from None
 
 
 def final_status(

@@ -48,7 +48,7 @@ def is_outage(error: UnavailableError) -> bool:
     return error._is_outage
 
 
-def is_stopping(error: UnavailableError) -> bool:
+def is_stopping(error: Error) -> bool:
     """Whether the coordinator itself turned the call away, as it does while it drains."""
     return "the coordinator is stopping" in str(error)
 

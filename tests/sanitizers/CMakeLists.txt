@@ -16,6 +16,7 @@ foreach(
   symbol
   ${absl}5Mutex4lockEv
   ${absl}5Mutex6unlockEv
+  ${absl}19ReleasableMutexLock7ReleaseEv
   K${absl}15status_internal9StatusRep5UnrefEv
   ${absl}5Mutex14LockWhenCommonERKNS0_9ConditionE${timeout}b
   ${absl}7CondVar10WaitCommonEPNS0_5MutexE${timeout}

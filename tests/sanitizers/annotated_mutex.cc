@@ -61,6 +61,8 @@ bool Seen(void* notification, bool was_notified) {
 // A KernelTimeout is passed as one integer.
 INSITU_WRAP(void, Lock, (void* mutex), INSITU_ABSL "5Mutex4lockEv");
 INSITU_WRAP(void, Unlock, (void* mutex), INSITU_ABSL "5Mutex6unlockEv");
+INSITU_WRAP(void, Release, (void** lock),
+            INSITU_ABSL "19ReleasableMutexLock7ReleaseEv");
 INSITU_WRAP(void, Unref, (void* status),
             "K" INSITU_ABSL "15status_internal9StatusRep5UnrefEv");
 INSITU_WRAP(bool, LockWhen,
@@ -92,6 +94,11 @@ void WrappedLock(void* mutex) {
 
 void WrappedUnlock(void* mutex) {
   AsUnlock(mutex, [&] { RealUnlock(mutex); });
+}
+
+// The lock's one member points to its mutex.
+void WrappedRelease(void** lock) {
+  AsUnlock(*lock, [&] { RealRelease(lock); });
 }
 
 // Abseil's clock also awaits on our mutexes, so this one replaces the library's

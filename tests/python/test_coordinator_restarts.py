@@ -238,6 +238,31 @@ def test_a_damaged_job_fails_alone(study, damage):
     damaged.remove()
 
 
+def test_a_database_of_version_1_opens_whole(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "coordinator.db")) as database:
+        database.executescript(Path(__file__).with_name("coordinator_v1.sql").read_text())
+    x = np.arange(20.0)
+    np.savetxt(tmp_path / "t.csv", x, header="x", comments="")
+    with Consortium(tmp_path, tls=False) as net:
+        net.start_coordinator({"north": "dials_in"}, state=tmp_path)
+        session = net.session
+        assert [(each.site, each.name) for each in session.datasets()] == [("north", "t")]
+        assert {each.name: each.state for each in session.jobs()} == {
+            "total": "succeeded",
+            "described": "succeeded",
+            "refused": "failed",
+            "cancelled": "cancelled",
+            "waiting": "running",
+        }
+        assert session.job("total").result() == {"0": x.sum()}
+        covariance = session.job("described").result()["covariance"]
+        assert covariance.iloc[0, 1] == pytest.approx(x.var(ddof=1))
+        with pytest.raises(insitu.PolicyError, match="north"):
+            session.job("refused").result()
+        net.start_worker("north", {"t": tmp_path / "t.csv"}, policy={"allow": ["models"]})
+        assert session.job("waiting").result() == {"0": -x.sum()}
+
+
 def test_a_state_folder_that_is_named_must_be_usable(tmp_path):
     with Consortium(tmp_path) as net:
         first = net.start_coordinator({}, state=tmp_path / "state")

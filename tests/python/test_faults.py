@@ -91,7 +91,7 @@ def test_ctrl_c_cancels_the_job(cluster, calls, monkeypatch, submit_wait_ms, wai
     def watch():
         [submit] = [request for method, request in calls if method == "Submit"]
         request = coordinator_pb2.WatchRequest(session=submit.session, job=submit.job)
-        channel = session._coordinator._channel
+        channel = session._coordinator.channel
         return channel.stream("Watch", iter([request]), coordinator_pb2.WatchResponse, 60)
 
     def job_is_running():

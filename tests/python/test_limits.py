@@ -91,6 +91,22 @@ def test_an_array_may_not_be_too_large(consortium):
     assert_serves(session)
 
 
+def test_a_row_may_not_be_too_wide(public):
+    x, side = public.table("visits")["age"], np.ones(4097)
+    with pytest.raises(insitu.PlanError, match="row"):
+        (x[:, None, None] * side[:, None] * side).sum().compute()
+    assert_serves(public)
+
+
+def test_rounds_may_not_repeat_too_many_instructions(public):
+    x = public.table("visits")["age"]
+    for _ in range(1500):
+        x = x - x.sum()
+    with pytest.raises(insitu.Error, match="rounds would run over 1000000 instructions"):
+        x.sum().compute()
+    assert_serves(public)
+
+
 def spilled_files(daemon, folder):
     maps = Path(f"/proc/{daemon.pid}/maps").read_text()
     return maps.count(f" {folder}/")

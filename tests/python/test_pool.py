@@ -45,7 +45,7 @@ def total(run, field):
 def lose_session(session):
     """The coordinator forgets it, as in a restart."""
     request = coordinator_pb2.CloseSessionRequest(session=session._coordinator._session)
-    session._coordinator._channel.call(
+    session._coordinator.channel.call(
         "CloseSession", request, coordinator_pb2.CloseSessionResponse, 60
     )
 

@@ -103,7 +103,7 @@ def test_a_lost_model_is_sent_again(public, calls, ask):
     before = ask(result)
     # The coordinator forgets the session, as it would in a restart.
     request = coordinator_pb2.CloseSessionRequest(session=calls[-1][1].session)
-    public._coordinator._channel.call(
+    public._coordinator.channel.call(
         "CloseSession", request, coordinator_pb2.CloseSessionResponse, 60
     )
     assert ask(result) == before

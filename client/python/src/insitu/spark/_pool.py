@@ -158,7 +158,7 @@ class Pool:
 
 
 def _worker_config(session: Session, identity: object, address: str | None) -> dict[str, Any]:
-    channel = session._coordinator._channel
+    channel = session._coordinator.channel
     coordinator = channel.address if address is None else Address.parse(address)
     config: dict[str, Any] = {"coordinator": str(coordinator)}
     if channel.identity is None:

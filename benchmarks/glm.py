@@ -14,7 +14,8 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 import insitu
-from gradient import SITES, report, time_interleaved, write_sites
+from _figures import report
+from gradient import SITES, time_interleaved, write_sites
 
 TARGET_SPEEDUP = 2
 # scikit-learn's default, and one that gives the six digits that glm promises.

@@ -12,7 +12,8 @@ from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 import insitu
-from gradient import SITES, report, time_interleaved, write_sites
+from _figures import report
+from gradient import SITES, time_interleaved, write_sites
 
 # For the moments, and for the sizes of the final clusters.
 OTHER_ROUNDS = 2

@@ -23,7 +23,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import insitu
-from gradient import SITES, report, time_interleaved, write_sites
+from _figures import report
+from gradient import SITES, time_interleaved, write_sites
 
 TARGET_RATIO = 0.9
 TRAINING_ROWS = 5000

@@ -17,7 +17,8 @@ import pyarrow as pa
 import pyarrow.parquet
 
 import insitu
-from gradient import MEMORY_ALLOWANCE_MB, gradient, peak_memory_mb, report, time_interleaved
+from _figures import memory_mb, report
+from gradient import MEMORY_ALLOWANCE_MB, gradient, time_interleaved
 
 WORKERS = 2
 # By name: the function of X, y and w, and how many times as fast as Dask the pool should be.
@@ -102,7 +103,7 @@ def measure_memory(budget_mb: int, columns: int) -> None:
                     assert_close(result, expected)
             limit = (budget_mb << 20) / 1e6 + MEMORY_ALLOWANCE_MB
             for name, worker in cluster.workers.items():
-                peak = peak_memory_mb(worker.pid)
+                peak = memory_mb(worker.pid, "VmHWM")
                 report(f"{name}: peak {peak:.0f} MB", f"under {limit:.0f} MB", peak < limit)
 
 

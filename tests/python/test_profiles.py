@@ -88,7 +88,7 @@ def submit(session, array, **fields):
     request = pb.SubmitRequest(session=client._session, wait_ms=60_000, **fields)
     draft = write_program([array._output], Program())
     client._write(draft, {}, request.program, insitu._deadline.Deadline(None))
-    return client._channel.call("Submit", request, pb.SubmitResponse, 60).status
+    return client.channel.call("Submit", request, pb.SubmitResponse, 60).status
 
 
 def boxes_in(plan):

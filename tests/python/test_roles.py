@@ -49,6 +49,7 @@ TABLE = {
         **rows("insitu.v1.Coordinator", "Debug ListPaused", {"analyst"}),
         **rows("insitu.v1.Coordinator", "Upload LoadModel OpenFiles CloseSession", {"analyst"}),
         **rows("insitu.v1.Coordinator", "ListSites", PEOPLE),
+        **rows("insitu.v1.Jobs", "DetachJob ListJobs WatchJob CancelJob RemoveJob", {"analyst"}),
         **rows("insitu.v1.Link", "Open Relay", {"site"}),
         **rows("insitu.v1.Link", "Join", {"pool"}),
     },

@@ -6,6 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "common/net/value_streams.h"
 #include "common/program/diagnostics.h"
+#include "insitu/v1/coordinator.grpc.pb.h"
 
 namespace insitu::sdk::internal {
 namespace {

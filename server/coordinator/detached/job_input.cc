@@ -63,7 +63,7 @@ std::string SourceLineOf(const v1::SubmitRequest& submit) {
 
 absl::StatusOr<JobInput> JobInput::Parse(std::string_view bytes,
                                          const ModelFactory& make_model) {
-  const absl::Status damaged =
+  absl::Status damaged =
       absl::DataLossError("the coordinator's database has a damaged job");
   internal::JobInput stored;
   if (!stored.ParseFromString(bytes) || !stored.has_request()) return damaged;

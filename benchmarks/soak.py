@@ -30,6 +30,8 @@ MOST_GROWTH = 0.05
 # Ten times the instructions may take this many times as long.
 MOST_SLOWDOWN = 15
 QUIET_SECONDS = 1.5
+# In a tenth of a second an idle worker can gain this many, and one busy thread gains ten.
+IDLE_TICKS = 2
 
 
 def write_sites(folder: Path, count: int) -> tuple[dict[str, Any], pd.DataFrame]:
@@ -151,7 +153,7 @@ def cpu_ticks(pid: int) -> int:
 
 
 def cancelling(folder: Path, tries: int) -> None:
-    """From Ctrl-C, in a pass that would take minutes, until the worker's CPU time stands still."""
+    """From Ctrl-C, in a pass that would take minutes, until the worker is idle."""
     path = folder / "long.parquet"
     pd.DataFrame({"a": np.random.default_rng(0).standard_normal(2_000_000)}).to_parquet(path)
     with insitu.local_cluster({"site": {"points": path}}) as cluster:
@@ -167,8 +169,8 @@ def cancelling(folder: Path, tries: int) -> None:
             os.kill(os.getpid(), signal.SIGINT)
             while time.perf_counter() - last_work < QUIET_SECONDS:
                 ticks = cpu_ticks(worker)
-                time.sleep(0.02)
-                if cpu_ticks(worker) > ticks:
+                time.sleep(0.1)
+                if cpu_ticks(worker) > ticks + IDLE_TICKS:
                     last_work = time.perf_counter()
             return last_work - start
 

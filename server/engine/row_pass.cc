@@ -238,6 +238,9 @@ absl::StatusOr<RowPass::Outputs> RowPass::RunPartition(
     }
     const int64_t rows = std::min(block_rows_, partition.rows - start);
     for (const Step& step : steps_) {
+      // A long program can spend seconds on one block.
+      if (options.stop != nullptr && options.stop->cancelled())
+        return options.stop->Check();
       if (step.read != kNone) {
         values[step.node->outputs[0]] =
             partition.reads[step.read].Sliced(0, start, rows);

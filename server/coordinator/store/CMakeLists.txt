@@ -1,3 +1,4 @@
+# The toolchain has it because its Python does.
 find_package(SQLite3 REQUIRED)
 
 insitu_protocol(insitu_stored_job_proto internal/stored_job)

@@ -23,6 +23,10 @@ dependencies:
   - libboost-headers=1.91.0
   - cli11=2.7
   - yaml-cpp=0.8.0
+  - libsqlite=3
+  - prometheus-cpp=1.3.0
+  - cpp-httplib=0.43
+  - nlohmann_json=3.12
   - gtest=1.18
   - grpcurl=1.9
   - python=3.12

@@ -1,4 +1,3 @@
-# The toolchain has it because its Python does.
 find_package(SQLite3 REQUIRED)
 
 insitu_protocol(insitu_stored_job_proto internal/stored_job)

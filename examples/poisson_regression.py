@@ -2,8 +2,11 @@
 
 The data are the RAND Health Insurance Experiment's 20,190 rows (public domain), as shipped in
 statsmodels. The model explains a person's number of visits to a doctor.
+
+Without options it starts the sites on this machine.
 """
 
+import argparse
 import sys
 import tempfile
 from collections import Counter
@@ -23,6 +26,7 @@ MOST_STEPS = 50
 
 
 def write_site_files(pooled: pd.DataFrame, folder: Path) -> dict[str, dict[str, Path]]:
+    folder.mkdir(parents=True, exist_ok=True)
     thirds = np.array_split(np.arange(len(pooled)), len(SITES))
     for site, rows in zip(SITES, thirds, strict=True):
         pooled.iloc[rows].to_csv(folder / f"{site}.csv", index=False)
@@ -68,35 +72,65 @@ def fit(session: insitu.Session, predictors: list[str]) -> tuple[NDArray[np.floa
     return beta, "\n".join(lines)
 
 
-def main() -> None:
-    pooled = sm.datasets.randhie.load_pandas().data
+def run_study(session: insitu.Session, pooled: pd.DataFrame) -> None:
     predictors = [name for name in pooled.columns if name != RESPONSE]
     model = sm.GLM(pooled[RESPONSE], sm.add_constant(pooled[predictors]), sm.families.Poisson())
     expected = model.fit(tol=1e-12).params
+    beta, traffic = fit(session, predictors)
 
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        insitu.local_cluster(write_site_files(pooled, Path(folder))) as cluster,
-    ):
-        print(f"One coordinator and {len(SITES)} workers run with TLS and the default policy.\n")
-        session = cluster.connect()
-        beta, traffic = fit(session, predictors)
+    comparison = pd.DataFrame({"federated": beta, "statsmodels, pooled": expected})
+    difference = np.abs(beta - expected.to_numpy()).max()
+    print(comparison.to_string(float_format="{:.12f}".format))
+    print(f"\nThe largest difference is {difference:.1e}.\n\n{traffic}\n")
+    if not difference <= TOLERANCE:
+        sys.exit(f"The coefficients differ by more than {TOLERANCE}.")
 
-        comparison = pd.DataFrame({"federated": beta, "statsmodels, pooled": expected})
-        difference = np.abs(beta - expected.to_numpy()).max()
-        print(comparison.to_string(float_format="{:.12f}".format))
-        print(f"\nThe largest difference is {difference:.1e}.\n\n{traffic}\n")
-        if not difference <= TOLERANCE:
-            sys.exit(f"The coefficients differ by more than {TOLERANCE}.")
+    print("Asking for the rows themselves:")
+    try:
+        session.table("randhie").to_array().compute()
+    except insitu.PolicyError as refusal:
+        print(f"  insitu.PolicyError: {refusal}")
+    else:
+        sys.exit("The sites released their rows, which their policy forbids.")
 
-        print("Asking for the rows themselves:")
-        try:
-            session.table("randhie").to_array().compute()
-        except insitu.PolicyError as refusal:
-            print(f"  insitu.PolicyError: {refusal}")
-        else:
-            sys.exit("The sites released their rows, which their policy forbids.")
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument(
+        "--write-sites",
+        type=Path,
+        metavar="FOLDER",
+        help="only write east.csv, north.csv and south.csv there",
+    )
+    mode.add_argument(
+        "--coordinator",
+        metavar="HOST:PORT",
+        help="use a running consortium, whose sites serve those files as `randhie`",
+    )
+    parser.add_argument("--identity", metavar="FOLDER", help="an analyst's, for --coordinator")
+    options = parser.parse_args()
+    if options.identity and not options.coordinator:
+        parser.error("--identity needs --coordinator")
+
+    pooled = sm.datasets.randhie.load_pandas().data
+    if options.write_sites:
+        write_site_files(pooled, options.write_sites)
+    elif options.coordinator:
+        with insitu.connect(options.coordinator, identity=options.identity) as session:
+            run_study(session, pooled)
+    else:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            insitu.local_cluster(write_site_files(pooled, Path(folder))) as cluster,
+        ):
+            print(f"One coordinator and {len(SITES)} workers run with TLS and the default policy.")
+            print()
+            run_study(cluster.connect(), pooled)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except insitu.Error as error:
+        sys.exit(f"insitu.{type(error).__name__}: {error}")

@@ -34,8 +34,8 @@ insitu_program(
           run_command.cc
           stats_command.cc
           value_text.cc
-  PRIVATE insitu_authority insitu_client insitu_cli_text absl::log_initialize
-          CLI11::CLI11 ONNX::onnx utf8_range::utf8_validity)
+  PRIVATE insitu_authority insitu_client insitu_cli_text insitu_config
+          absl::log_initialize CLI11::CLI11 ONNX::onnx utf8_range::utf8_validity)
 # Nothing here is on a hot path, and CLI11 is slow to optimise.
 target_compile_options(insitu PRIVATE -O0 -U_FORTIFY_SOURCE)
 # One file has CLI11's headers, and the rest share protobuf's.

@@ -146,6 +146,7 @@ struct LocalOptions {
   int pool = 0;
   std::vector<std::string> pool_roots;
   int port = 0;
+  std::optional<int> status_port;
   bool tls = false;
 };
 

@@ -10,9 +10,11 @@
 #include <cerrno>
 #include <csignal>
 #include <utility>
+#include <vector>
 
 #include "absl/time/clock.h"
 #include "common/base/errors.h"
+#include "common/config/overrides.h"
 
 namespace insitu::cli {
 namespace {
@@ -21,6 +23,16 @@ namespace {
 constexpr absl::Duration kStartTimeout = absl::Minutes(10);
 constexpr absl::Duration kStopTimeout = absl::Seconds(5);
 constexpr int kDaemonCheckMs = 20;
+
+// Settings that are meant for a deployed daemon must not reach these.
+std::vector<char*> EnvironmentOfDaemons() {
+  std::vector<char*> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!IsOverrideVariable(*entry)) entries.push_back(*entry);
+  }
+  entries.push_back(nullptr);
+  return entries;
+}
 
 }  // namespace
 
@@ -46,8 +58,8 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
   pid_t pid = 0;
-  const int error =
-      posix_spawn(&pid, argv[0], &actions, &attributes, argv.data(), environ);
+  const int error = posix_spawn(&pid, argv[0], &actions, &attributes,
+                                argv.data(), EnvironmentOfDaemons().data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);

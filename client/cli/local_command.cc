@@ -97,6 +97,12 @@ JsonFields SharedWorkerConfig(const LocalOptions& options) {
   return config;
 }
 
+std::string HttpBlock(const LocalOptions& options) {
+  if (!options.status_port) return "false";
+  return JsonObject({{"listen", JsonString(absl::StrCat(
+                                    "127.0.0.1:", *options.status_port))}});
+}
+
 // Owns the daemons, and the temporary folder with their files.
 class LocalCluster {
  public:
@@ -132,6 +138,7 @@ class LocalCluster {
     RETURN_IF_ERROR(Launch(
         "insitu-coordinator",
         {{"listen", JsonString(absl::StrCat("127.0.0.1:", options.port))},
+         {"http", HttpBlock(options)},
          {"sites", JsonTexts(workers_)}},
         {"coordinator", Role::kCoordinator}, "the coordinator"));
     ASSIGN_OR_RETURN(coordinator_, daemons_.back()->WaitUntilReady(stop_));

@@ -41,6 +41,10 @@ inline void AddLocalFlags(CLI::App& local, LocalOptions& options) {
   local.add_option("--threads", options.threads, "Each worker's threads");
   local.add_option("--port", options.port, "The coordinator's; 0 picks one")
       ->check(CLI::Range(0, 65535));
+  local
+      .add_option("--status-port", options.status_port,
+                  "Serve the status page there, to any user of this machine")
+      ->check(CLI::Range(1, 65535));
   local.add_flag("--tls", options.tls,
                  "Use mutual TLS with throwaway certificates, not plain text");
   local.footer(

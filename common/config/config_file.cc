@@ -1,88 +1,49 @@
 #include "common/config/config_file.h"
 
 #include <algorithm>
-#include <fstream>
-#include <sstream>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
 #include "utf8_validity.h"
-#include "yaml-cpp/eventhandler.h"
 #include "yaml-cpp/yaml.h"
 
 namespace insitu {
 namespace {
 
 constexpr size_t kMaxNameBytes = 128;
-constexpr size_t kMaxFileBytes = 16 << 20;
+// No block of a configuration lies deeper, and an alias can make a loop.
+constexpr int kMaxBlockDepth = 8;
 
-// Keeps only the line on which the last document began.
-struct DocumentStarts : YAML::EventHandler {
-  using Mark = YAML::Mark;
-  using Style = YAML::EmitterStyle::value;
+ConfigLayer Within(ConfigLayer layer, const YAML::Node& node) {
+  layer.node = std::make_shared<const YAML::Node>(node);
+  if (!node.IsNull()) layer.line = node.Mark().line + 1;
+  return layer;
+}
 
-  void OnDocumentStart(const Mark& mark) override { line = mark.line + 1; }
-  void OnDocumentEnd() override {}
-  void OnNull(const Mark&, YAML::anchor_t) override {}
-  void OnAlias(const Mark&, YAML::anchor_t) override {}
-  void OnScalar(const Mark&, const std::string&, YAML::anchor_t,
-                const std::string&) override {}
-  void OnSequenceStart(const Mark&, const std::string&, YAML::anchor_t,
-                       Style) override {}
-  void OnSequenceEnd() override {}
-  void OnMapStart(const Mark&, const std::string&, YAML::anchor_t,
-                  Style) override {}
-  void OnMapEnd() override {}
-
-  int line = 0;
-};
-
-// 0 if there is none. YAML::LoadAll would never return from a stray comma, in
-// which it sees one empty document after another.
-int LineOfSecondDocument(const std::string& text) {
-  std::istringstream input(text);
-  YAML::Parser parser(input);
-  DocumentStarts starts;
-  parser.HandleNextDocument(starts);
-  return parser.HandleNextDocument(starts) ? starts.line : 0;
+bool IsSwitch(const YAML::Node& node, bool position) {
+  bool value = false;
+  return YAML::convert<bool>::decode(node, value) && value == position;
 }
 
 }  // namespace
 
-absl::StatusOr<ConfigNode> ConfigNode::Load(const std::filesystem::path& file) {
-  std::error_code ignored;
-  std::ifstream input(file, std::ios::binary);
-  if (!input || std::filesystem::is_directory(file, ignored)) {
-    return PlanError("cannot read the configuration file ", file.string());
+absl::StatusOr<ConfigNode> ConfigNode::Load(const std::filesystem::path& file,
+                                            const ConfigOverrides& overrides) {
+  ConfigLayer base = {
+      .node = std::make_shared<const YAML::Node>(YAML::NodeType::Map),
+      .origin = "the configuration"};
+  if (!file.empty() || overrides.empty()) {
+    ASSIGN_OR_RETURN(base, ConfigLayer::OfFile(file));
   }
-  ConfigNode root;
-  root.file_ = file;
-  std::string text;
-  for (char next = 0; text.size() <= kMaxFileBytes && input.get(next);)
-    text += next;
-  if (input.bad())
-    return PlanError("cannot read the configuration file ", file.string());
-  if (text.size() > kMaxFileBytes) {
-    return root.Error(
-        absl::StrCat("is longer than ", kMaxFileBytes >> 20, " MiB"));
-  }
-  try {
-    const YAML::Node document = YAML::Load(text);
-    // A policy in a second document would silently not apply.
-    const int second = LineOfSecondDocument(text);
-    if (second != 0 || !document.IsMap()) {
-      root.line_ = std::max(second, 1);
-      return root.Error("must be one YAML document of `key: value` lines");
-    }
-    root.node_ = std::make_shared<const YAML::Node>(document);
-  } catch (const YAML::Exception& error) {
-    root.line_ = error.mark.line + 1;
-    return root.Error(
-        absl::StrCat("is not valid YAML (", error.msg,
-                     "). Tabs and no-break spaces are a common cause"));
+  ConfigNode root(std::move(base));
+  for (const ConfigOverride& setting : overrides) {
+    ASSIGN_OR_RETURN(ConfigLayer layer, ConfigLayer::OfOverride(setting));
+    RETURN_IF_ERROR(root.CheckKeepsBlocks(ConfigNode(layer), 0));
+    root.Cover(std::move(layer));
   }
   int64_t version = kConfigVersion;
   if (!root["version"].Read(version, 1, kConfigVersion).ok()) {
@@ -92,41 +53,82 @@ absl::StatusOr<ConfigNode> ConfigNode::Load(const std::filesystem::path& file) {
   return root;
 }
 
-bool ConfigNode::present() const { return node_ && !node_->IsNull(); }
-bool ConfigNode::IsMap() const { return node_ && node_->IsMap(); }
-bool ConfigNode::Has(std::string_view key) const {
-  return IsMap() && (*this)[key].node_ != nullptr;
+// Or `datasets.visits=new.csv` would take the dataset's policy away.
+absl::Status ConfigNode::CheckKeepsBlocks(const ConfigNode& above,
+                                          int depth) const {
+  if (!IsMap()) return absl::OkStatus();
+  if (depth > kMaxBlockDepth) return above.Error("is nested too deeply");
+  if (!above.IsMap()) {
+    const YAML::Node& value = *above.top().node;
+    if (IsSwitch(value, true) || IsSwitch(value, false))
+      return absl::OkStatus();
+    return above.Error(absl::StrCat("would replace the whole block at ",
+                                    layers_.front().Place(),
+                                    "; set one of its keys instead"));
+  }
+  ASSIGN_OR_RETURN(const std::vector<ConfigNode> entries, above.Entries());
+  for (const ConfigNode& entry : entries) {
+    RETURN_IF_ERROR((*this)[entry.key_].CheckKeepsBlocks(entry, depth + 1));
+  }
+  return absl::OkStatus();
 }
 
-ConfigNode ConfigNode::Child(const YAML::Node& node,
-                             std::string_view key) const {
-  ConfigNode child = *this;
-  child.node_ = node.IsDefined() ? std::make_shared<YAML::Node>(node) : nullptr;
+void ConfigNode::Cover(ConfigLayer layer) {
+  if (IsMap() && IsSwitch(*layer.node, true)) return;
+  if (!IsMap() || !layer.node->IsMap()) layers_.clear();
+  layers_.push_back(std::move(layer));
+}
+
+bool ConfigNode::present() const { return top().node && !top().node->IsNull(); }
+bool ConfigNode::IsMap() const { return top().node && top().node->IsMap(); }
+bool ConfigNode::Has(std::string_view key) const {
+  return (*this)[key].top().node != nullptr;
+}
+
+ConfigNode ConfigNode::AbsentChild(std::string_view key) const {
+  ConfigNode child(layers_.front());
+  child.layers_.front().node = nullptr;
   child.key_ = key;
   child.path_ = absl::StrCat(path_, path_.empty() ? "" : ".", key);
-  if (child.present()) child.line_ = node.Mark().line + 1;
   return child;
 }
 
 ConfigNode ConfigNode::operator[](std::string_view key) const {
-  if (!IsMap()) return Child(YAML::Node(), key);
-  return Child((*node_)[std::string(key)], key);
+  ConfigNode child = AbsentChild(key);
+  if (!IsMap()) return child;
+  for (const ConfigLayer& layer : layers_) {
+    const YAML::Node value = (*layer.node)[std::string(key)];
+    if (value.IsDefined()) child.Cover(Within(layer, value));
+  }
+  return child;
 }
 
 absl::StatusOr<std::vector<ConfigNode>> ConfigNode::Entries() const {
   std::vector<ConfigNode> entries;
   if (!present()) return entries;
   if (!IsMap()) return Error("must be a map of `key: value` lines");
-  absl::flat_hash_set<std::string> seen;
-  for (const auto& entry : *node_) {
-    if (!entry.first.IsScalar() ||
-        !utf8_range::IsStructurallyValid(entry.first.Scalar())) {
-      return Error("has a key that is not UTF-8 text");
+  absl::flat_hash_map<std::string, size_t> positions;
+  for (const ConfigLayer& layer : layers_) {
+    absl::flat_hash_set<std::string> seen;
+    for (const auto& entry : *layer.node) {
+      if (!entry.first.IsScalar() ||
+          !utf8_range::IsStructurallyValid(entry.first.Scalar())) {
+        ConfigNode at_fault = *this;
+        at_fault.layers_ = {layer};
+        return at_fault.Error("has a key that is not UTF-8 text");
+      }
+      ConfigLayer value = Within(layer, entry.second);
+      value.line = entry.first.Mark().line + 1;
+      ConfigNode child = AbsentChild(entry.first.Scalar());
+      child.Cover(value);
+      if (!seen.insert(child.key_).second) return child.Error("is given twice");
+      const auto [at, is_new] = positions.emplace(child.key_, entries.size());
+      if (is_new) {
+        entries.push_back(std::move(child));
+      } else {
+        entries[at->second].Cover(std::move(value));
+      }
     }
-    ConfigNode child = Child(entry.second, entry.first.Scalar());
-    child.line_ = entry.first.Mark().line + 1;
-    if (!seen.insert(child.key_).second) return child.Error("is given twice");
-    entries.push_back(std::move(child));
   }
   return entries;
 }
@@ -134,9 +136,10 @@ absl::StatusOr<std::vector<ConfigNode>> ConfigNode::Entries() const {
 absl::StatusOr<std::vector<ConfigNode>> ConfigNode::Items() const {
   std::vector<ConfigNode> items;
   if (!present()) return items;
-  if (!node_->IsSequence()) return Error("must be a list, as in [a, b]");
-  for (const YAML::Node& node : *node_) {
-    items.push_back(Child(node, absl::StrCat(items.size() + 1)));
+  if (!top().node->IsSequence()) return Error("must be a list, as in [a, b]");
+  for (const YAML::Node& node : *top().node) {
+    items.push_back(AbsentChild(absl::StrCat(items.size() + 1)));
+    items.back().Cover(Within(top(), node));
   }
   return items;
 }
@@ -158,16 +161,16 @@ absl::Status ConfigNode::Require() const {
 
 absl::Status ConfigNode::Read(std::string& out) const {
   if (!present()) return absl::OkStatus();
-  if (!node_->IsScalar()) return Error("must be a single value");
-  if (!utf8_range::IsStructurallyValid(node_->Scalar())) {
+  if (!top().node->IsScalar()) return Error("must be a single value");
+  if (!utf8_range::IsStructurallyValid(top().node->Scalar())) {
     return Error("is not UTF-8; save the file in that encoding");
   }
-  out = node_->Scalar();
+  out = top().node->Scalar();
   return absl::OkStatus();
 }
 
 absl::Status ConfigNode::Read(bool& out) const {
-  if (!present() || YAML::convert<bool>::decode(*node_, out)) {
+  if (!present() || YAML::convert<bool>::decode(*top().node, out)) {
     return absl::OkStatus();
   }
   return Error("must be true or false");
@@ -177,7 +180,7 @@ absl::Status ConfigNode::Read(int64_t& out, int64_t lowest,
                               int64_t highest) const {
   if (!present()) return absl::OkStatus();
   int64_t value = 0;
-  if (!absl::SimpleAtoi(node_->Scalar(), &value) || value < lowest ||
+  if (!absl::SimpleAtoi(top().node->Scalar(), &value) || value < lowest ||
       value > highest) {
     return Error(
         absl::StrCat("must be a whole number from ", lowest, " to ", highest));
@@ -213,7 +216,7 @@ absl::Status ConfigNode::Read(Address& out) const {
 absl::Status ConfigNode::Read(std::filesystem::path& out) const {
   std::string text;
   RETURN_IF_ERROR(Read(text));
-  if (present()) out = file_.parent_path() / text;
+  if (present()) out = top().file.parent_path() / text;
   return absl::OkStatus();
 }
 
@@ -227,7 +230,8 @@ absl::Status ConfigNode::CheckName(std::string_view name) const {
 }
 
 absl::Status ConfigNode::Error(std::string_view problem) const {
-  return PlanError(file_.string(), ":", line_, ": ",
+  // A fault in a block as a whole is the file's, if the file has the block.
+  return PlanError(layers_.front().Place(), ": ",
                    path_.empty() ? "the file" : "`" + path_ + "`", " ",
                    problem);
 }

@@ -4,27 +4,32 @@
 #include <cstdint>
 #include <filesystem>
 #include <initializer_list>
-#include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "common/config/config_layer.h"
+#include "common/config/overrides.h"
 #include "common/net/endpoints.h"
-
-namespace YAML {  // NOLINT(readability-identifier-naming)
-class Node;
-}  // namespace YAML
 
 namespace insitu {
 
 inline constexpr int64_t kConfigVersion = 2;
 
-// A part of a YAML configuration file. Errors name the file, line and key.
+// A part of a YAML configuration file, as overrides have changed it. Blocks
+// merge key by key, and `true` leaves a block as it is. Errors name the key,
+// and the file and line or the override.
 class ConfigNode {
  public:
-  // Also checks the file's `version`, which may be left out.
-  static absl::StatusOr<ConfigNode> Load(const std::filesystem::path& file);
+  // Also checks `version`, which may be left out. With overrides, `file` may be
+  // empty.
+  static absl::StatusOr<ConfigNode> Load(const std::filesystem::path& file,
+                                         const ConfigOverrides& overrides = {});
+
+  // For the root. Empty if there is none.
+  const std::filesystem::path& file() const { return layers_.front().file; }
 
   // The key that this node stands under.
   const std::string& key() const { return key_; }
@@ -49,7 +54,7 @@ class ConfigNode {
   absl::Status Read(int64_t& out, int64_t lowest, int64_t highest) const;
   absl::Status Read(std::vector<std::string>& out) const;
   absl::Status Read(Address& out) const;
-  // Relative to the configuration file's folder.
+  // Relative to the file's folder, or from an override to the working one.
   absl::Status Read(std::filesystem::path& out) const;
 
   // For the name of a site or a dataset, which appears in messages and plans.
@@ -57,14 +62,17 @@ class ConfigNode {
   absl::Status Error(std::string_view problem) const;
 
  private:
-  ConfigNode() = default;
-  ConfigNode Child(const YAML::Node& node, std::string_view key) const;
+  explicit ConfigNode(ConfigLayer layer) : layers_{std::move(layer)} {}
 
-  std::shared_ptr<const YAML::Node> node_;  // Null if absent.
-  std::filesystem::path file_;
+  const ConfigLayer& top() const { return layers_.back(); }
+  ConfigNode AbsentChild(std::string_view key) const;
+  void Cover(ConfigLayer layer);
+  absl::Status CheckKeepsBlocks(const ConfigNode& above, int depth) const;
+
+  // In rising order, and never empty. If there are several, all are maps.
+  std::vector<ConfigLayer> layers_;
   std::string key_;
   std::string path_;  // "datasets.visits.path"
-  int line_ = 1;
 };
 
 }  // namespace insitu

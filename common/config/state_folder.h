@@ -8,12 +8,13 @@
 
 namespace insitu {
 
-// Where the daemon whose configuration is `root`, from `file`, stores things.
+// Where the daemon whose configuration is `root` stores things.
 inline absl::StatusOr<std::filesystem::path> ReadStateFolder(
-    const ConfigNode& root, std::filesystem::path file) {
-  file += ".state";
-  RETURN_IF_ERROR(root["state"].Read(file));
-  return file;
+    const ConfigNode& root) {
+  std::filesystem::path folder = root.file().empty() ? "insitu" : root.file();
+  folder += ".state";
+  RETURN_IF_ERROR(root["state"].Read(folder));
+  return folder;
 }
 
 }  // namespace insitu

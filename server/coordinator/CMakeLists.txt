@@ -57,10 +57,16 @@ insitu_library(
           detached/job_input.cc
           detached/jobs_service.cc
           detached/shared_results.cc
+          status/job_board.cc
+          status/job_record.cc
+          status/job_reports.cc
+          status/kept_plan.cc
   PUBLIC insitu_daemon insitu_engine insitu_pool insitu_runtime insitu_store
   PRIVATE insitu_aggregation insitu_approvals insitu_catalogue insitu_procedures
-          insitu_stored_job_proto utf8_range::utf8_validity)
+          insitu_stored_job_proto absl::random_random utf8_range::utf8_validity)
 
-insitu_program(insitu-coordinator SOURCES main.cc PRIVATE insitu_coordinator
+add_subdirectory(status)
+
+insitu_program(insitu-coordinator SOURCES main.cc PRIVATE insitu_status_page
                                                           insitu_inference_proto)
 add_dependencies(insitu-coordinator insitu-runtime)

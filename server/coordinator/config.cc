@@ -56,15 +56,29 @@ absl::Status ReadPoolKeys(const ConfigNode& root, CoordinatorConfig& config) {
 
 }  // namespace
 
-absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
-    const std::filesystem::path& file) {
-  ASSIGN_OR_RETURN(const ConfigNode root, ConfigNode::Load(file));
-  RETURN_IF_ERROR(root.CheckKeys(
-      {"version", "identity", "plaintext", "plaintext_beyond_loopback",
-       "listen", "advertise", "sites", "site_wait_seconds", "pause_seconds",
-       "model_timeout_seconds", "model_memory_mb", "gpu", "pool_threshold_kb",
-       "gather_mb", "spill", "spill_mb", "session_seconds", "drain_seconds",
-       "state"}));
+absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Read(
+    const ConfigNode& root) {
+  RETURN_IF_ERROR(root.CheckKeys({"version",
+                                  "identity",
+                                  "plaintext",
+                                  "plaintext_beyond_loopback",
+                                  "listen",
+                                  "advertise",
+                                  "sites",
+                                  "site_wait_seconds",
+                                  "pause_seconds",
+                                  "model_timeout_seconds",
+                                  "model_memory_mb",
+                                  "gpu",
+                                  "pool_threshold_kb",
+                                  "gather_mb",
+                                  "spill",
+                                  "spill_mb",
+                                  "session_seconds",
+                                  "drain_seconds",
+                                  "state",
+                                  "log",
+                                  "http"}));
   CoordinatorConfig config;
   ASSIGN_OR_RETURN(config.network,
                    NetworkConfig::Read(root, Role::kCoordinator));
@@ -79,7 +93,7 @@ absl::StatusOr<CoordinatorConfig> CoordinatorConfig::Load(
   RETURN_IF_ERROR(root["session_seconds"].Read(seconds, 1, kMaxSessionSeconds));
   config.session_lease = absl::Seconds(seconds);
   ASSIGN_OR_RETURN(config.drain_limit, ReadDrainLimit(root));
-  ASSIGN_OR_RETURN(config.state, ReadStateFolder(root, file));
+  ASSIGN_OR_RETURN(config.state, ReadStateFolder(root));
   config.names_state = root["state"].present();
   ASSIGN_OR_RETURN(config.gpu, ReadGpuConfig(root));
   ASSIGN_OR_RETURN(config.runtime, ReadRuntimeLimits(root, config.gpu));

@@ -18,8 +18,7 @@ namespace insitu {
 
 // docs/configuration.md describes the file.
 struct CoordinatorConfig {
-  static absl::StatusOr<CoordinatorConfig> Load(
-      const std::filesystem::path& file);
+  static absl::StatusOr<CoordinatorConfig> Read(const ConfigNode& root);
 
   NetworkConfig network;
   std::map<std::string, Address> dialled_sites;

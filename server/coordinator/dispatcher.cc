@@ -9,6 +9,7 @@
 #include "common/base/errors.h"
 #include "common/program/value_codec.h"
 #include "server/coordinator/secure_run.h"
+#include "server/coordinator/status/job_record.h"
 
 namespace insitu {
 namespace {
@@ -60,12 +61,14 @@ class Dispatcher::RoundInFlight {
         if (progress.awaited || replies_.contains(site)) continue;
         if (const std::shared_ptr<SiteLink> link = LinkTo(site, progress)) {
           progress.offline_since = now;
+          spans_.erase(site);
           if (link != progress.link_of_run) secure_run_.reset();
           if (!has_masks_ || secure_run_) {
             RETURN_IF_ERROR(Send(site, link, progress));
           }
           continue;
         }
+        spans_.try_emplace(site, context_.record, "offline", site);
         offline.push_back(site);
         gave_up |= progress.setbacks == kMaxTries ||
                    now - progress.offline_since >= context_.site_wait;
@@ -160,6 +163,7 @@ class Dispatcher::RoundInFlight {
     AtSite& state = dispatcher_.sites_[site];
     if (state.link != link) state = {.link = link};
     state.running = progress.awaited = true;
+    spans_.try_emplace(site, context_.record, "site", site);
     ASSIGN_OR_RETURN(Envelope request,
                      StageRequest(dispatcher_.job_, round_, *progress.stage,
                                   site, state.kept));
@@ -214,6 +218,7 @@ class Dispatcher::RoundInFlight {
       letters.swap(mailbox_->letters);
     }
     for (auto& [site, reply] : letters) {
+      spans_.erase(site);
       dispatcher_.sites_[site].running = false;
       Progress& progress = progress_[site];
       progress.awaited = false;
@@ -255,6 +260,7 @@ class Dispatcher::RoundInFlight {
   const RoundToSend round_;
   const std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
   std::map<std::string, Progress> progress_;
+  std::map<std::string, TimelineSpan> spans_;  // By site.
   bool has_masks_ = false;
   std::optional<SecureRun> secure_run_;
   std::map<std::string, SiteReply> replies_;

@@ -24,8 +24,9 @@ constexpr size_t kMaxStackTextBytes = 1 << 20;
 
 class PlanWriter {
  public:
+  // Without a forecast, it only names what leaves the sites.
   PlanWriter(const Plan& plan, const v1::Program& program,
-             const Constants& constants, PolicyForecast& forecast,
+             const Constants& constants, PolicyForecast* forecast,
              v1::ExplainResponse& response)
       : plan_(plan),
         graph_(plan.program.graph),
@@ -153,6 +154,11 @@ class PlanWriter {
     absl::StrAppend(&text_, "\nRound ", round, ", at ",
                     absl::StrJoin(sites, ", "), ":\n");
     for (NodeId node : stage.nodes) WriteNode(graph_.nodes()[node]);
+    if (forecast_ == nullptr) {
+      absl::StrAppend(&text_, "  Asked of each site: ", Names(stage.outputs),
+                      "\n");
+      return;
+    }
     text_ +=
         "  What would leave each site, with the number of rows behind it:\n";
     for (ValueId output : stage.outputs) {
@@ -163,9 +169,9 @@ class PlanWriter {
               ? absl::StrCat("its part of the ", node.op->name, ", as ",
                              StateText(node, stage.secure.contains(output)))
               : "every row, as " + TypeText(graph_.type(output)),
-          forecast_.OfOutput(stage, output), "\n");
+          forecast_->OfOutput(stage, output), "\n");
     }
-    for (const std::string& line : forecast_.OfStage(stage)) {
+    for (const std::string& line : forecast_->OfStage(stage)) {
       absl::StrAppend(&text_, "  ", line, "\n");
     }
   }
@@ -193,7 +199,7 @@ class PlanWriter {
   const Graph& graph_;
   const v1::Program& program_;
   const Constants& constants_;
-  PolicyForecast& forecast_;
+  PolicyForecast* const forecast_;
   v1::ExplainResponse& response_;
   std::string& text_;
   std::vector<bool> introduced_;  // The constants that have been listed.
@@ -228,7 +234,14 @@ void DescribePlan(const Plan& plan, const v1::Program& program,
                   const Constants& constants, const JobContext& context,
                   v1::ExplainResponse& response) {
   PolicyForecast forecast(plan, constants, context);
-  PlanWriter(plan, program, constants, forecast, response).Write();
+  PlanWriter(plan, program, constants, &forecast, response).Write();
+}
+
+std::string PlanText(const Plan& plan, const v1::Program& program) {
+  v1::ExplainResponse response;
+  PlanWriter(plan, program, Constants(), /*forecast=*/nullptr, response)
+      .Write();
+  return std::move(*response.mutable_text());
 }
 
 void DescribeStacks(const v1::Program& program, v1::ExplainResponse& response) {

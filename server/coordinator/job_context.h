@@ -16,6 +16,7 @@ namespace insitu {
 
 class Gpu;
 class JobProfiler;
+class JobRecord;
 class Pool;
 struct PoolDataInfo;
 namespace v1 {
@@ -46,6 +47,10 @@ struct JobContext {
   // Gives what a job has persisted to its session.
   std::function<absl::Status(uint64_t id, std::shared_ptr<const PoolDataInfo>)>
       keep;
+  // What logs call the job, here and at the workers, and its record. Empty and
+  // null for work that is no job.
+  std::string id;
+  JobRecord* record = nullptr;
   JobProfiler* profiler = nullptr;  // Null unless the job is profiled.
   v1::Device device = v1::DEVICE_UNSPECIFIED;
   Gpu* gpu = nullptr;  // The coordinator's own.

@@ -2,9 +2,9 @@
 
 #include <functional>
 #include <optional>
-#include <random>
 #include <utility>
 
+#include "absl/random/random.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "common/base/errors.h"
@@ -30,8 +30,21 @@ constexpr absl::Duration kDefaultJobTimeout = absl::Hours(24);
 }  // namespace
 
 std::string NewJobId() {
-  std::random_device random;
-  return absl::StrFormat("job-%08x%08x", random(), random());
+  thread_local absl::BitGen random;
+  return absl::StrFormat("job-%016x", absl::Uniform<uint64_t>(random));
+}
+
+std::string SourceLineOf(const v1::SubmitRequest& submit) {
+  const v1::Program& program = submit.program();
+  std::string location = submit.procedure().location();
+  if (location.empty() && !program.instructions().empty()) {
+    location = program.instructions().rbegin()->location();
+  }
+  const auto stack = StackAt(program.debug_info(), location);
+  if (stack.empty()) return "";
+  return stack[0].line() > 0
+             ? absl::StrCat(stack[0].file(), ":", stack[0].line())
+             : stack[0].file();
 }
 
 absl::StatusOr<absl::Time> DeadlineAfter(int64_t timeout_ms) {
@@ -52,7 +65,8 @@ JobRunner::JobRunner(const Surroundings& surroundings)
       gpu_(config_.gpu),
       scheduler_({LowerAnyOp}),
       debugged_(scheduler_, config_.pause_limit,
-                std::bind_front(&JobRunner::Perform, this)),
+                std::bind_front(&JobRunner::Perform, this),
+                std::bind_front(&JobRunner::Finish, this)),
       jobs_(kJobLimits) {}
 
 JobContext JobRunner::ContextOf(const SessionId& session, const StopToken& stop,
@@ -102,6 +116,11 @@ absl::StatusOr<std::shared_ptr<Job>> JobRunner::Start(
   job->may_pause = DebuggedJobs::MayPause(request);
   ASSIGN_OR_RETURN(std::shared_ptr<Job> known, sessions_.AddJob(session, job));
   if (known != job) return known;
+  // A client's name for a job means something only with its session's.
+  board_.Open(job, {.id = request.job().empty() ? job->id : NewJobId(),
+                    .analyst = session.analyst,
+                    .procedure = request.procedure().name(),
+                    .line = SourceLineOf(request)});
 
   absl::StatusOr<Constants> constants = TakeConstants(session, request);
   const JobContext context =
@@ -112,11 +131,14 @@ absl::StatusOr<std::shared_ptr<Job>> JobRunner::Start(
   } else if (status.ok()) {
     status = Queue(job, request, *std::move(constants), context);
   }
-  if (!status.ok()) {
-    job->results = status;
-    job->done.Notify();
-  }
+  if (!status.ok()) Finish(*job, status);
   return job;
+}
+
+void JobRunner::Finish(Job& job, absl::StatusOr<std::vector<Value>> results) {
+  board_.Close(job.record, results.status(), job.report);
+  job.results = std::move(results);
+  job.done.Notify();
 }
 
 absl::StatusOr<Constants> JobRunner::TakeConstants(
@@ -135,6 +157,8 @@ JobContext JobRunner::ContextOf(const SessionId& session, const Job& job,
   JobContext context = ContextOf(session, job.stop, request.timeout_ms());
   context.check_analyst = std::move(check);
   context.device = request.device();
+  context.id = job.record->heading().id;
+  context.record = job.record.get();
   return context;
 }
 
@@ -164,16 +188,14 @@ absl::Status JobRunner::Queue(const std::shared_ptr<Job>& job,
                               Constants constants, const JobContext& context) {
   auto run = [this, job, context, request, constants = std::move(constants),
               ticket = work_.Continue()] {
-    job->results = Perform(request, constants, context, *job);
-    job->done.Notify();
+    Finish(*job, Perform(request, constants, context, *job));
   };
-  auto withdraw = [job] {
+  auto withdraw = [this, job] {
     const absl::Status stopped = job->stop.Check();
     if (stopped.ok()) return false;
-    job->results = absl::Status(
-        stopped.code(),
-        absl::StrCat(stopped.message(), " in the coordinator's queue"));
-    job->done.Notify();
+    Finish(*job, absl::Status(stopped.code(),
+                              absl::StrCat(stopped.message(),
+                                           " in the coordinator's queue")));
     return true;
   };
   if (jobs_.TrySchedule(context.analyst, std::move(run), std::move(withdraw))) {
@@ -197,7 +219,10 @@ absl::StatusOr<std::vector<Value>> JobRunner::Perform(
     *job.report.mutable_profile() = std::move(profiler).Finish();
     return results;
   }
+  board_.NoteUseOfModels(context.analyst, request.program());
+  const LogFields fields = FieldsOfJob(job.record->heading());
   auto on_progress = [&job](const v1::Progress& progress) {
+    job.record->NoteProgress(progress);
     absl::MutexLock lock(job.mutex);
     job.progress = progress;
   };

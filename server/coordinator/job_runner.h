@@ -11,6 +11,7 @@
 #include "server/coordinator/debug/debugged_jobs.h"
 #include "server/coordinator/scheduler.h"
 #include "server/coordinator/sessions.h"
+#include "server/coordinator/status/job_board.h"
 #include "server/coordinator/store/step_journal.h"
 #include "server/daemon/fair_pool.h"
 #include "server/daemon/work_gate.h"
@@ -24,6 +25,9 @@ absl::StatusOr<absl::Time> DeadlineAfter(int64_t timeout_ms);
 
 // Random, since a count would tell of other analysts' jobs.
 std::string NewJobId();
+
+// As JobSummary.line.
+std::string SourceLineOf(const v1::SubmitRequest& submit);
 
 // Runs and explains the sessions' programs. Thread-safe. The destructor waits
 // for the jobs, so close the sessions first.
@@ -49,7 +53,7 @@ class JobRunner {
                                              CertificateCheck check);
 
   // For a job that no session keeps. The first also frees what the request
-  // says, and the second blocks.
+  // says. The second blocks, and leaves the board to its caller.
   absl::StatusOr<Constants> TakeConstants(const SessionId& session,
                                           const v1::SubmitRequest& request);
   absl::StatusOr<std::vector<Value>> RunHere(Job& job, const SessionId& session,
@@ -79,6 +83,7 @@ class JobRunner {
                        int64_t timeout_ms = 0);
 
   DebuggedJobs& debugged() { return debugged_; }
+  JobBoard& board() { return board_; }
 
  private:
   JobContext ContextOf(const SessionId& session, const Job& job,
@@ -93,6 +98,7 @@ class JobRunner {
                                              const Constants& constants,
                                              const JobContext& context,
                                              Job& job);
+  void Finish(Job& job, absl::StatusOr<std::vector<Value>> results);
 
   Cluster& cluster_;
   Pool& pool_;
@@ -102,6 +108,7 @@ class JobRunner {
   Sessions& sessions_;
   StepJournals& journals_;
   WorkGate& work_;
+  JobBoard board_;
   Gpu gpu_;
   Scheduler scheduler_;
   // Last, so that their threads end before the rest does.

@@ -1,3 +1,4 @@
+#include <functional>
 #include <list>
 
 #include "absl/log/log.h"
@@ -12,6 +13,7 @@
 #include "server/coordinator/relay_service.h"
 #include "server/coordinator/service.h"
 #include "server/coordinator/site_dialer.h"
+#include "server/coordinator/status/status_views.h"
 #include "server/coordinator/store/schema.h"
 #include "server/daemon/daemon_main.h"
 
@@ -50,10 +52,9 @@ void AbortWrites(OpenWrites& writes) {
   }
 }
 
-absl::Status RunCoordinator(const std::filesystem::path& file,
-                            ServeUntilStopped serve) {
-  ASSIGN_OR_RETURN(const CoordinatorConfig config,
-                   CoordinatorConfig::Load(file));
+absl::Status RunCoordinator(const CoordinatorConfig& config,
+                            DaemonHost& daemon) {
+  RETURN_IF_ERROR(daemon.AnswerProbes());
   const Security& security = config.network.security;
   std::vector<std::string> dialled;
   dialled.reserve(config.dialled_sites.size());
@@ -106,23 +107,34 @@ absl::Status RunCoordinator(const std::filesystem::path& file,
                kMaxRelays + kMaxPoolWorkers +
                static_cast<int>(config.sites_dialling_in.size())}));
   for (SiteDialer& dialer : dialers) dialer.Start();
-  serve(running, config.network,
-        {.drain = [&] { return work.Drain(); },
-         .drain_limit = config.drain_limit,
-         .last_step =
-             [&] {
-               host.Suspend();
-               AbortWrites(pool_members.writes());
-             }});
+  daemon.Serve(running,
+               {.drain = [&] { return work.Drain(); },
+                .drain_limit = config.drain_limit,
+                .last_step =
+                    [&] {
+                      host.Suspend();
+                      AbortWrites(pool_members.writes());
+                    }},
+               StatusViews(membership, pool_members, host.runner().board()));
   return absl::OkStatus();
+}
+
+absl::StatusOr<ConfiguredDaemon> ConfigureCoordinator(const ConfigNode& root) {
+  ASSIGN_OR_RETURN(const CoordinatorConfig config,
+                   CoordinatorConfig::Read(root));
+  return ConfiguredDaemon{config.network,
+                          std::bind_front(RunCoordinator, config)};
 }
 
 }  // namespace
 }  // namespace insitu
 
 int main(int argc, char** argv) {
-  return insitu::DaemonMain("insitu-coordinator",
-                            "Plans analysts' programs, runs them across the "
-                            "sites, and combines what the sites release.",
-                            argc, argv, insitu::RunCoordinator);
+  return insitu::DaemonMain(
+      {.name = "insitu-coordinator",
+       .purpose = "Plans analysts' programs, runs them across the sites, and "
+                  "combines what the sites release.",
+       .kind = insitu::DaemonKind::kCoordinator,
+       .configure = insitu::ConfigureCoordinator},
+      argc, argv);
 }

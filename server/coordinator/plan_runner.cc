@@ -16,6 +16,7 @@
 #include "server/coordinator/profile/job_profiler.h"
 #include "server/coordinator/run_report.h"
 #include "server/coordinator/stage_inputs.h"
+#include "server/coordinator/status/job_record.h"
 #include "server/daemon/gpu_setup.h"
 #include "server/engine/local_values.h"
 
@@ -45,18 +46,14 @@ class PlanRunner {
     Dispatcher dispatcher(job);
     for (int number = 0; number < std::ssize(plan_.rounds); ++number) {
       const Round& round = plan_.rounds[number];
-      for (NodeId node : round.local_nodes) {
-        RETURN_IF_ERROR(context_.stop.Check());
-        RETURN_IF_ERROR(RunHere(job, node));
-        RETURN_IF_ERROR(numerics_.CheckLocal(graph_.nodes()[node], values_));
-        Used(graph_.nodes()[node].inputs);
-      }
+      RETURN_IF_ERROR(RunLocalNodes(job, round));
       if (round.ReachesWorkers()) report_.set_rounds(report_.rounds() + 1);
       // Sites first, so that a refusal comes before a long pass.
       if (!round.stages.empty()) {
         RETURN_IF_ERROR(RunAtSites(job, number, dispatcher));
       }
       for (const PlannedPass& pass : round.passes) {
+        const TimelineSpan span = SpanOf(pass);
         ASSIGN_OR_RETURN(std::vector<PooledOutput> totals,
                          RunPass(job, pass, values_, report_));
         if (profiler_ != nullptr) profiler_->RanPass(pass);
@@ -66,8 +63,11 @@ class PlanRunner {
         Used(ValuesTaken(graph_, pass));
       }
       RETURN_IF_ERROR(numerics_.CheckRound(round, values_));
+      if (context_.record != nullptr)
+        context_.record->NoteRounds(report_.rounds());
     }
     if (plan_.sink) {
+      const TimelineSpan span = SpanOf(*plan_.sink);
       auto results = RunSink(job, values_, report_);
       if (profiler_ != nullptr && results.ok()) profiler_->RanPass(*plan_.sink);
       return results;
@@ -81,6 +81,22 @@ class PlanRunner {
   }
 
  private:
+  TimelineSpan SpanOf(const PlannedPass& pass) const {
+    return {context_.record, pass.placement.on_pool ? "pool" : "local"};
+  }
+
+  absl::Status RunLocalNodes(const PlannedJob& job, const Round& round) {
+    if (round.local_nodes.empty()) return absl::OkStatus();
+    const TimelineSpan span(context_.record, "local");
+    for (NodeId node : round.local_nodes) {
+      RETURN_IF_ERROR(context_.stop.Check());
+      RETURN_IF_ERROR(RunHere(job, node));
+      RETURN_IF_ERROR(numerics_.CheckLocal(graph_.nodes()[node], values_));
+      Used(graph_.nodes()[node].inputs);
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status RunHere(const PlannedJob& job, NodeId node) {
     ASSIGN_OR_RETURN(GpuRequest on_gpu, GpuRequestFor(context_.device));
     RETURN_IF_ERROR(AtUsersLine(
@@ -202,6 +218,9 @@ class PlanRunner {
       if (error.code() == first.code()) sites.push_back(site);
       if (lines.empty()) origin = NodeAtFault(reply).origin;
       lines.push_back(DescribeFailure(site, reply));
+      if (context_.record != nullptr && absl::IsPermissionDenied(error)) {
+        context_.record->NoteRefusal(site, result.error().rule(), lines.back());
+      }
     }
     return WithStack(
         WithDetail(absl::Status(first.code(), absl::StrJoin(lines, "\n")),
@@ -284,6 +303,7 @@ class PlanRunner {
   }
 
   absl::Status Combine(const Replies& replies) {
+    const TimelineSpan span(context_.record, "local");
     std::map<ValueId, PooledOutput> pooled;
     for (const auto& [site, reply] : replies) {
       RETURN_IF_ERROR(WithDetail(

@@ -8,6 +8,7 @@
 #include "server/coordinator/plan_runner.h"
 #include "server/coordinator/pool/pool.h"
 #include "server/coordinator/run_report.h"
+#include "server/coordinator/status/job_record.h"
 
 namespace insitu {
 namespace {
@@ -44,6 +45,7 @@ Scheduler::Scheduler(OpLibrary library)
 absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanOnce(
     const v1::Program& program, const Constants& constants,
     const JobContext& context, Wanted wanted, bool* was_cached) {
+  const TimelineSpan span(context.record, "plan");
   const std::string program_key = ProgramKey(program, constants);
   const absl::Time give_up = std::min(
       context.clock.TimeNow() + context.site_wait, context.stop.deadline());
@@ -138,6 +140,7 @@ absl::StatusOr<std::vector<Value>> Scheduler::RunOnce(
     ASSIGN_OR_RETURN(
         const std::shared_ptr<const Plan> plan,
         PlanOnce(program, constants, context, Wanted::kResults, &was_cached));
+    if (context.record != nullptr) context.record->NotePlan(plan, program);
     report.set_plan_was_cached(was_cached);
     *report.mutable_manifest() = ManifestOf(*plan, *context.cluster.Snapshot());
     auto results = RunPlan(*plan, program, constants, context, report);

@@ -212,8 +212,10 @@ class CoordinatorService : public v1::Coordinator::Service {
     const CallStop stop(call);
     ASSIGN_OR_RETURN(metadata,
                      runtime_.Inspect(file, {session.analyst}, stop.token()));
-    return sessions_.AddModel(session, runtime_.Bind(file, {session.analyst}),
-                              file.size);
+    RETURN_IF_ERROR(sessions_.AddModel(
+        session, runtime_.Bind(file, {session.analyst}), file.size));
+    runner_.board().NoteModel(session.analyst, metadata);
+    return absl::OkStatus();
   }
 
   Cluster& cluster_;

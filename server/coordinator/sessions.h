@@ -23,6 +23,7 @@
 
 namespace insitu {
 
+class JobRecord;
 class StepJournal;
 
 struct Job {
@@ -31,7 +32,8 @@ struct Job {
 
   const std::string id;
   StopToken stop;
-  // Both are set before it starts.
+  // These three are set before it starts.
+  std::shared_ptr<JobRecord> record;
   bool is_detached = false;
   bool may_pause = false;
   // The calls that wait for it.

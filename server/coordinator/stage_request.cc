@@ -60,6 +60,7 @@ absl::StatusOr<Envelope> StageRequest(const PlannedJob& job,
   v1::RunStage& request = *envelope.message.mutable_run_stage();
   request.set_protocol_version(kProtocolVersion);
   request.set_analyst(context.analyst);
+  request.set_job_id(context.id);
   request.set_device(context.device);
   v1::StageKey& key = *request.mutable_key();
   key.set_session(context.session);

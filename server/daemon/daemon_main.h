@@ -1,54 +1,50 @@
-// What both daemons do around their services: flags, logging, and stopping.
+// What both daemons do around their services: flags, logging, monitoring and
+// stopping.
 #ifndef SERVER_DAEMON_DAEMON_MAIN_H_
 #define SERVER_DAEMON_DAEMON_MAIN_H_
 
-#include <filesystem>
 #include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
-#include "absl/status/status.h"
-#include "absl/time/time.h"
+#include "absl/status/statusor.h"
 #include "common/config/network_config.h"
 #include "common/net/endpoints.h"
+#include "server/daemon/monitor.h"
+#include "server/daemon/stop_watcher.h"
 
 namespace insitu {
 
-class StopWatcher;
-
-// Tells a daemon to finish its work, and returns whether it has. It is called
-// again until then, from another thread, and must not block.
-using Drain = std::function<bool()>;
-
-struct Stopping {
-  // SIGTERM first waits for this, but no longer than the limit.
-  Drain drain;
-  absl::Duration drain_limit;
-  // If set, it runs before the server shuts down, whatever has stopped the
-  // daemon. It may block for a second.
-  std::function<void()> last_step;
-};
-
-class ServeUntilStopped {
+class DaemonHost {
  public:
-  ServeUntilStopped(std::string_view name, StopWatcher& watcher)
-      : name_(name), watcher_(&watcher) {}
+  DaemonHost(std::string_view name, const NetworkConfig& network,
+             StopWatcher& watcher, Monitor& monitor)
+      : name_(name), network_(network), watcher_(watcher), monitor_(monitor) {}
+
+  // Starts threads. Call it once, before anything slow.
+  absl::Status AnswerProbes() { return monitor_.Start(); }
 
   // Announces the daemon, blocks until it is told to stop, and shuts its server
   // down, if it has one.
-  void operator()(RunningServer& running, const NetworkConfig& network,
-                  const Stopping& stopping) const;
+  void Serve(RunningServer& running, const Stopping& stopping,
+             const DaemonViews& views);
 
  private:
-  std::string_view name_;
-  StopWatcher* watcher_;
+  const std::string_view name_;
+  const NetworkConfig& network_;
+  StopWatcher& watcher_;
+  Monitor& monitor_;
 };
 
-// Sets up the services from the file, and calls `serve` while they exist.
-using Daemon = absl::FunctionRef<absl::Status(
-    const std::filesystem::path& config, ServeUntilStopped serve)>;
+// A daemon whose configuration has been read.
+struct ConfiguredDaemon {
+  NetworkConfig network;
+  // Sets up the services, and calls Serve while they exist.
+  std::function<absl::Status(DaemonHost&)> run;
+  // For `--check`: what it would start with, but is probably not meant.
+  std::vector<std::string> doubts;
+};
 
 // What the program can do once, without a configuration, in place of serving.
 struct Errand {
@@ -60,9 +56,18 @@ struct Errand {
   std::function<absl::Status(const std::vector<std::string>& files)> run;
 };
 
+struct DaemonProgram {
+  std::string name;
+  std::string purpose;
+  DaemonKind kind = DaemonKind::kWorker;
+  // It writes nothing, and opens no port. `log` and `http` are not its keys to
+  // read.
+  std::function<absl::StatusOr<ConfiguredDaemon>(const ConfigNode&)> configure;
+  Errand errand;
+};
+
 // Returns the exit code. Call it before any other thread exists.
-int DaemonMain(const std::string& name, const std::string& purpose, int argc,
-               char** argv, Daemon daemon, const Errand& errand = {});
+int DaemonMain(const DaemonProgram& program, int argc, char** argv);
 
 }  // namespace insitu
 

@@ -29,6 +29,7 @@ insitu_library(
           stage_answer.cc
           stage_outline.cc
           symbolic_types.cc
+          worker_reports.cc
   PUBLIC insitu_approvals insitu_audit insitu_daemon insitu_data insitu_engine insitu_runtime
   PRIVATE insitu_aggregation insitu_catalogue insitu_model_index_proto)
 

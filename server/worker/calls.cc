@@ -7,6 +7,7 @@
 #include "common/base/errors.h"
 #include "common/net/endpoints.h"
 #include "server/worker/audit_records.h"
+#include "server/worker/worker_reports.h"
 
 namespace insitu {
 
@@ -38,9 +39,12 @@ grpc::Status AdmittedCall::Serve(Site& site, grpc::ServerContext& context,
       refusal.ok() ? site.work().Enter() : refusal;
   refusal = ticket.status();
   if (refusal.ok()) {
-    return ToGrpc(site.call_quota().Run(call.principal_.name,
-                                        [&] { return handler(call); }));
+    const absl::Status outcome = site.call_quota().Run(
+        call.principal_.name, [&] { return handler(call); });
+    ReportCall(name, outcome);
+    return ToGrpc(outcome);
   }
+  ReportCall(name, refusal);
   // The refusal stands whether or not the log takes it.
   site.audit()
       .BeginCall(call.caller_, name, "")

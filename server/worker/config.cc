@@ -20,9 +20,7 @@ constexpr int64_t kMaxCount = 1'000'000'000;
 
 }  // namespace
 
-absl::StatusOr<WorkerConfig> WorkerConfig::Load(
-    const std::filesystem::path& file) {
-  ASSIGN_OR_RETURN(const ConfigNode root, ConfigNode::Load(file));
+absl::StatusOr<WorkerConfig> WorkerConfig::Read(const ConfigNode& root) {
   RETURN_IF_ERROR(root.CheckKeys({"version",
                                   "name",
                                   "identity",
@@ -42,6 +40,8 @@ absl::StatusOr<WorkerConfig> WorkerConfig::Load(
                                   "model_memory_mb",
                                   "drain_seconds",
                                   "gpu",
+                                  "log",
+                                  "http",
                                   "policy",
                                   "datasets",
                                   "pool"}));
@@ -66,7 +66,7 @@ absl::StatusOr<WorkerConfig> WorkerConfig::Load(
   RETURN_IF_ERROR(root["cache_mb"].Read(cache_mb, 0, kMaxCount));
   config.cache_bytes = cache_mb * kMegabyte;
 
-  ASSIGN_OR_RETURN(config.state, ReadStateFolder(root, file));
+  ASSIGN_OR_RETURN(config.state, ReadStateFolder(root));
   RETURN_IF_ERROR(root["audit"].Read(config.audit));
   if (!config.audit && !config.network.security.plaintext) {
     return root["audit"].Error("can be false only with `plaintext: true`");

@@ -24,7 +24,7 @@ struct DatasetConfig {
 
 // docs/configuration.md describes the file.
 struct WorkerConfig {
-  static absl::StatusOr<WorkerConfig> Load(const std::filesystem::path& file);
+  static absl::StatusOr<WorkerConfig> Read(const ConfigNode& root);
 
   std::string name;
   NetworkConfig network;

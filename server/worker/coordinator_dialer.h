@@ -21,6 +21,8 @@ class CoordinatorDialer {
   CoordinatorDialer(Site& site, Target coordinator, Security security,
                     RelayTarget& relay, std::string instance);
 
+  bool is_linked() const { return dialer_.is_linked(); }
+
  private:
   absl::Status Serve(const LinkDialer::Dialled& link);
   void AnswerRelay(const std::shared_ptr<grpc::Channel>& channel,

@@ -36,7 +36,9 @@ absl::StatusOr<std::vector<CheckedDataset>> ChooseDatasets(
     for (const std::string& path : names) chosen.push_back({path, {path}});
     return chosen;
   }
-  ASSIGN_OR_RETURN(const ConfigNode root, ConfigNode::Load(config));
+  ASSIGN_OR_RETURN(
+      const ConfigNode root,
+      ConfigNode::Load(config, EnvironmentOverrides(DaemonKind::kWorker)));
   ASSIGN_OR_RETURN(const Policy policy,
                    ReadPolicy(root, root["policy"], Policy()));
   ASSIGN_OR_RETURN(const auto datasets, ReadDatasets(root, policy));

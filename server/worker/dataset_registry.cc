@@ -22,6 +22,7 @@ DatasetRegistry::Inspected DatasetRegistry::Inspect(const std::string& name,
   if (version == entry.last.version) return entry.last;
   Inspected& last = entry.last;
   last = {std::move(version), Dataset::Open(entry.config.options)};
+  entry.is_readable = last.data.ok();
   if (last.data.ok()) {
     last.version = (*last.data)->version();
     LOG(INFO) << "serving `" << name << "` from " << entry.config.options.path;
@@ -68,6 +69,12 @@ google::protobuf::RepeatedPtrField<v1::Dataset> DatasetRegistry::Describe() {
     }
   }
   return datasets;
+}
+
+std::map<std::string, bool> DatasetRegistry::LastKnownHealth() const {
+  std::map<std::string, bool> health;
+  for (const auto& [name, entry] : entries_) health[name] = entry.is_readable;
+  return health;
 }
 
 }  // namespace insitu

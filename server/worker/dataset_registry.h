@@ -1,6 +1,7 @@
 #ifndef SERVER_WORKER_DATASET_REGISTRY_H_
 #define SERVER_WORKER_DATASET_REGISTRY_H_
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <string>
@@ -36,6 +37,8 @@ class DatasetRegistry {
                                    std::string_view analyst);
 
   google::protobuf::RepeatedPtrField<v1::Dataset> Describe();
+  // Whether each could be read when it was last looked at. It does not block.
+  std::map<std::string, bool> LastKnownHealth() const;
 
  private:
   struct Inspected {
@@ -46,6 +49,7 @@ class DatasetRegistry {
     DatasetConfig config;
     absl::Mutex mutex;
     Inspected last ABSL_GUARDED_BY(mutex);
+    std::atomic<bool> is_readable = false;
   };
 
   static Inspected Inspect(const std::string& name, Entry& entry);

@@ -24,7 +24,9 @@ class WorkerLinkService : public v1::Link::Service {
     LOG(INFO) << peer << " connected";
     AcceptedCall<v1::LinkMessage> call(security_, *context, *stream);
     GrpcTransport transport(call, call);
+    ++site_.accepted_links();
     const absl::Status ended = ServeLink(site_, transport);
+    --site_.accepted_links();
     absl::Status reason = call.guard().verdict();
     reason.Update(ended);
     LOG(INFO) << peer << " left: " << ForLog(reason.message());

@@ -1,4 +1,9 @@
+#include <unistd.h>
+
+#include <cerrno>
+#include <functional>
 #include <optional>
+#include <system_error>
 
 #include "common/base/errors.h"
 #include "server/daemon/daemon_main.h"
@@ -11,6 +16,7 @@
 #include "server/worker/pool/portable_task.h"
 #include "server/worker/services.h"
 #include "server/worker/site.h"
+#include "server/worker/worker_reports.h"
 
 namespace insitu {
 namespace {
@@ -39,7 +45,17 @@ absl::StatusOr<RunningServer> StartWorkerServer(const WorkerConfig& config,
   return running;
 }
 
-absl::Status RunSite(const WorkerConfig& config, ServeUntilStopped serve) {
+// A worker that listens can take calls without a link.
+absl::Status CheckReachable(const WorkerConfig& config, bool is_linked) {
+  if (is_linked || (config.network.listen && !config.pool)) {
+    return absl::OkStatus();
+  }
+  return absl::UnavailableError("it has no link to the coordinator");
+}
+
+absl::Status RunSite(const WorkerConfig& config, DaemonHost& host) {
+  DeclareSiteMetrics();
+  RETURN_IF_ERROR(host.AnswerProbes());
   Site site(config);
   RETURN_IF_ERROR(site.OpenState());
   const NetworkConfig& network = config.network;
@@ -57,17 +73,31 @@ absl::Status RunSite(const WorkerConfig& config, ServeUntilStopped serve) {
     dialer.emplace(site, *network.coordinator, network.security, relay,
                    std::move(instance));
   }
-  serve(running, network,
-        {.drain = [&] { return site.work().Drain(); },
-         .drain_limit = config.drain_limit});
+  auto is_linked = [&] {
+    return site.accepted_links() > 0 || (dialer && dialer->is_linked());
+  };
+  auto measure = [&](Readings& readings) {
+    MeasureLink(is_linked(), readings);
+    for (const auto& [name, readable] : site.datasets().LastKnownHealth()) {
+      readings.Gauge("insitu_dataset_readable",
+                     "1 if its file could be read when last used or listed.",
+                     readable ? 1 : 0, {{"dataset", name}});
+    }
+  };
+  host.Serve(
+      running,
+      {.drain = [&] { return site.work().Drain(); },
+       .drain_limit = config.drain_limit},
+      {.check_ready = [&] { return CheckReachable(config, is_linked()); },
+       .measure = measure});
   return absl::OkStatus();
 }
 
-absl::Status RunPoolWorker(const WorkerConfig& config, const ConfigNode& block,
-                           ServeUntilStopped serve) {
-  ASSIGN_OR_RETURN(const PoolConfig settings, PoolConfig::Read(block));
+absl::Status RunPoolWorker(const WorkerConfig& config,
+                           const PoolConfig& settings, DaemonHost& host) {
   ASSIGN_OR_RETURN(const std::unique_ptr<PoolWorker> pool,
                    PoolWorker::Create(config, settings));
+  RETURN_IF_ERROR(host.AnswerProbes());
   // Only direct calls need a site, and with it a state folder.
   std::optional<Site> site;
   std::unique_ptr<grpc::Service> worker;
@@ -85,16 +115,41 @@ absl::Status RunPoolWorker(const WorkerConfig& config, const ConfigNode& block,
     const bool has_no_calls = !site || site->work().Drain();
     return pool->Drain() && has_no_calls;
   };
-  serve(running, config.network,
-        {.drain = drain, .drain_limit = config.drain_limit});
+  auto measure = [&](Readings& readings) {
+    MeasureLink(pool->is_linked(), readings);
+    pool->Measure(readings);
+  };
+  host.Serve(
+      running, {.drain = drain, .drain_limit = config.drain_limit},
+      {.check_ready = [&] { return CheckReachable(config, pool->is_linked()); },
+       .measure = measure});
   return absl::OkStatus();
 }
 
-absl::Status RunWorker(const std::filesystem::path& file,
-                       ServeUntilStopped serve) {
-  ASSIGN_OR_RETURN(const WorkerConfig config, WorkerConfig::Load(file));
-  return config.pool ? RunPoolWorker(config, *config.pool, serve)
-                     : RunSite(config, serve);
+std::vector<std::string> MissingFiles(const ConfigNode& root,
+                                      const WorkerConfig& config) {
+  std::vector<std::string> doubts;
+  for (const auto& [name, dataset] : config.datasets) {
+    const std::string path = dataset.options.path;
+    if (access(path.c_str(), R_OK) == 0) continue;
+    const std::string cause = std::generic_category().message(errno);
+    doubts.emplace_back(
+        root["datasets"][name]
+            .Error(absl::StrCat("cannot be served: ", path, ": ", cause))
+            .message());
+  }
+  return doubts;
+}
+
+absl::StatusOr<ConfiguredDaemon> ConfigureWorker(const ConfigNode& root) {
+  ASSIGN_OR_RETURN(const WorkerConfig config, WorkerConfig::Read(root));
+  if (!config.pool) {
+    return ConfiguredDaemon{config.network, std::bind_front(RunSite, config),
+                            MissingFiles(root, config)};
+  }
+  ASSIGN_OR_RETURN(const PoolConfig pool, PoolConfig::Read(*config.pool));
+  return ConfiguredDaemon{config.network,
+                          std::bind_front(RunPoolWorker, config, pool)};
 }
 
 }  // namespace
@@ -104,15 +159,20 @@ int main(int argc, char** argv) {
   if (argc > 1 && argv[1] == insitu::kDataCheckFlag) {
     return insitu::DataCheckMain({argv + 2, argv + argc});
   }
+  const insitu::Errand task = {
+      .files = {{"--task", "Run this exported task once, and exit"},
+                {"--input", "The task's rows, as an Arrow IPC file"},
+                {"--output", "The Arrow IPC file to write its result to"}},
+      .run = [](const std::vector<std::string>& files) {
+        return insitu::RunPortableTask(files[0], files[1], files[2]);
+      }};
   return insitu::DaemonMain(
-      "insitu-worker",
-      "Computes beside a site's data, and releases only what the site's policy "
-      "allows. Or works in the pool, on data that may move.",
-      argc, argv, insitu::RunWorker,
-      {.files = {{"--task", "Run this exported task once, and exit"},
-                 {"--input", "The task's rows, as an Arrow IPC file"},
-                 {"--output", "The Arrow IPC file to write its result to"}},
-       .run = [](const std::vector<std::string>& files) {
-         return insitu::RunPortableTask(files[0], files[1], files[2]);
-       }});
+      {.name = "insitu-worker",
+       .purpose = "Computes beside a site's data, and releases only what the "
+                  "site's policy allows. Or works in the pool, on data that "
+                  "may move.",
+       .kind = insitu::DaemonKind::kWorker,
+       .configure = insitu::ConfigureWorker,
+       .errand = task},
+      argc, argv);
 }

@@ -1,6 +1,7 @@
 #ifndef SERVER_WORKER_SITE_H_
 #define SERVER_WORKER_SITE_H_
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
@@ -55,6 +56,8 @@ class Site {
   CallQuota& call_quota() { return call_quota_; }
   // For stages and calls alike.
   WorkGate& work() { return work_; }
+  // The open links that coordinators have dialled.
+  std::atomic<int>& accepted_links() { return accepted_links_; }
 
   // Comes before RunStage. Stores the `attached` files, and returns the ids of
   // the stage's models that the site still lacks. It first refuses what it can
@@ -100,6 +103,7 @@ class Site {
   LruCache<CompiledStage> stages_;
   CallQuota call_quota_;
   WorkGate work_{"the worker"};
+  std::atomic<int> accepted_links_ = 0;
   ThreadPool partitions_;
   FairPool tasks_;
   FairPool calls_;

@@ -1,9 +1,12 @@
 #include "server/worker/stage_answer.h"
 
-#include "absl/log/log.h"
+#include "absl/time/clock.h"
 #include "common/base/errors.h"
 #include "common/program/diagnostics.h"
+#include "common/program/value_codec.h"
+#include "server/daemon/log_fields.h"
 #include "server/worker/audit_records.h"
+#include "server/worker/worker_reports.h"
 
 namespace insitu {
 namespace {
@@ -60,6 +63,21 @@ absl::StatusOr<std::vector<Release>> Recorded(
   return releases;
 }
 
+LogFields FieldsOf(const v1::RunStage& request) {
+  return {{"job", request.job_id()},
+          {"analyst", request.analyst()},
+          {"line", request.location()},
+          {"round", static_cast<int64_t>(request.key().step())}};
+}
+
+int64_t BytesOf(const Envelope& answer) {
+  int64_t bytes = 0;
+  for (const Value& value : answer.values) {
+    bytes += WireBytes(*value.As<Tensor>());
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Envelope AnswerStage(Site& site, const v1::RunStage& request,
@@ -70,6 +88,8 @@ Envelope AnswerStage(Site& site, const v1::RunStage& request,
                            PlanError("the analyst's name is longer than ",
                                      kMaxAnalystBytes, " bytes"));
   }
+  const LogFields fields = FieldsOf(request);
+  const absl::Time start = absl::Now();
   SiteAudit::Entry entry = site.audit().BeginStage(request, values.inputs);
   const absl::StatusOr<Strings> missing =
       site.AdmitModels(request, values.inputs, values.models, stop);
@@ -83,21 +103,19 @@ Envelope AnswerStage(Site& site, const v1::RunStage& request,
   absl::StatusOr<std::vector<Release>> releases =
       missing.ok() ? site.RunStage(request, values.inputs, stop, notes)
                    : missing.status();
-  if (absl::IsPermissionDenied(releases.status())) {
-    LOG(INFO) << "refused step " << request.key().step() << " of job "
-              << request.key().job() << " (" << DetailOf(releases.status()).rule
-              << ")";
-  }
   if (site.audit().is_on()) {
     releases = Recorded(std::move(releases), notes.costs(), entry);
   }
   Envelope answer = ResultOf(request.key(), releases);
   if (releases.ok()) answer.message.mutable_stage_result()->MergeFrom(notes);
+  ReportStage(releases.status(), absl::Now() - start, BytesOf(answer));
   return answer;
 }
 
 Envelope AnswerUnstarted(Site& site, const v1::RunStage& request,
                          const absl::Status& why) {
+  const LogFields fields = FieldsOf(request);
+  ReportStage(why, absl::ZeroDuration(), /*bytes_released=*/0);
   site.audit().NoteUnstarted(request, why);
   return FailureOf(request.key(), why);
 }

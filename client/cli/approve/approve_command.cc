@@ -281,12 +281,13 @@ absl::Status RunApprove(const ApproveFlags& flags) {
   if (!changes && (flags.revoke || flags.reject)) {
     return PlanError("say which stages: give their hashes, or --all");
   }
-  ASSIGN_OR_RETURN(const ConfigNode root, ConfigNode::Load(flags.config));
+  ASSIGN_OR_RETURN(const ConfigNode root,
+                   ConfigNode::Load(flags.config,
+                                    EnvironmentOverrides(DaemonKind::kWorker)));
   if (!root["name"].present() || root["sites"].present()) {
     return root.Error("is not a worker's configuration");
   }
-  ASSIGN_OR_RETURN(const std::filesystem::path state,
-                   ReadStateFolder(root, flags.config));
+  ASSIGN_OR_RETURN(const std::filesystem::path state, ReadStateFolder(root));
   ApproveCommand command(flags, state);
   if (!changes) return command.Show();
   RETURN_IF_ERROR(CheckStateOwner(state));
@@ -300,7 +301,7 @@ void AddApproveCommand(CLI::App& app, Actions& actions) {
   CLI::App& command = *app.add_subcommand(
       "approve", "Show the stages that wait for a site's approval, or decide");
   command.add_option("--config", flags->config, "The worker's YAML file")
-      ->required();
+      ->required(EnvironmentOverrides(DaemonKind::kWorker).empty());
   CLI::Option* hashes = command.add_option(
       "HASH", flags->hashes,
       "The first digits of a stage's hash; all 64 for one that is not pending");

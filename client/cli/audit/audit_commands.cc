@@ -30,9 +30,10 @@ struct AuditOptions {
 };
 
 absl::StatusOr<AuditReader> OpenAuditLog(const AuditOptions& options) {
-  ASSIGN_OR_RETURN(const ConfigNode root, ConfigNode::Load(options.config));
-  ASSIGN_OR_RETURN(const std::filesystem::path state,
-                   ReadStateFolder(root, options.config));
+  ASSIGN_OR_RETURN(const ConfigNode root,
+                   ConfigNode::Load(options.config,
+                                    EnvironmentOverrides(DaemonKind::kWorker)));
+  ASSIGN_OR_RETURN(const std::filesystem::path state, ReadStateFolder(root));
   std::vector<std::filesystem::path> folders(options.archives.begin(),
                                              options.archives.end());
   folders.push_back(state / kAuditFolderName);
@@ -109,7 +110,7 @@ CLI::App& AddAuditCommand(CLI::App& audit, const std::string& name,
   command
       .add_option("--config", options.config, "The worker's configuration file")
       ->type_name("FILE")
-      ->required();
+      ->required(EnvironmentOverrides(DaemonKind::kWorker).empty());
   command
       .add_option("--archive", options.archives,
                   "Also read the segments that were moved to this folder")

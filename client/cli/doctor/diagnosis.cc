@@ -155,9 +155,23 @@ class Doctor {
     return true;
   }
 
+  // As the daemon that it is for would see it. Only a worker has a name.
+  static absl::StatusOr<ConfigNode> LoadConfig(
+      const std::filesystem::path& file) {
+    ASSIGN_OR_RETURN(ConfigNode root, ConfigNode::Load(file));
+    if (!root.Has("sites")) {
+      ASSIGN_OR_RETURN(
+          root,
+          ConfigNode::Load(file, EnvironmentOverrides(DaemonKind::kWorker)));
+      if (root.Has("name")) return root;
+    }
+    return ConfigNode::Load(file,
+                            EnvironmentOverrides(DaemonKind::kCoordinator));
+  }
+
   // Returns what is wrong with the file, and reports all else.
   absl::Status ExamineConfig(const std::filesystem::path& file) {
-    ASSIGN_OR_RETURN(const ConfigNode root, ConfigNode::Load(file));
+    ASSIGN_OR_RETURN(const ConfigNode root, LoadConfig(file));
     std::filesystem::path identity;
     RETURN_IF_ERROR(root["identity"].Read(identity));
     if (!identity.empty() && !CheckIdentity(identity)) return absl::OkStatus();

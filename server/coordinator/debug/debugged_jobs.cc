@@ -1,9 +1,7 @@
 #include "server/coordinator/debug/debugged_jobs.h"
 
 #include <algorithm>
-#include <random>
 
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
 #include "server/coordinator/debug/breakpoints.h"
@@ -27,9 +25,7 @@ absl::Status DebuggedJobs::Start(const std::shared_ptr<Job>& job,
       request.pause_ms() == 0
           ? pause_limit_
           : std::min(pause_limit_, absl::Milliseconds(request.pause_ms()));
-  // A job's own id means something only with its session's name.
-  std::random_device random;
-  const std::string name = absl::StrFormat("job-%08x%08x", random(), random());
+  const std::string& name = context.id;
   const auto desk = std::make_shared<PauseDesk>(name, job, limit);
   {
     absl::MutexLock lock(mutex_);
@@ -49,9 +45,9 @@ absl::Status DebuggedJobs::Start(const std::shared_ptr<Job>& job,
     ++count_;
   }
   threads_.Schedule([this, job, request, constants, context, name, desk] {
-    job->results = Run(request, constants, context, *job, *desk);
+    auto results = Run(request, constants, context, *job, *desk);
     Forget(context.analyst, name);
-    job->done.Notify();
+    finish_(*job, std::move(results));
   });
   return absl::OkStatus();
 }

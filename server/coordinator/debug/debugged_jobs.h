@@ -29,12 +29,16 @@ class DebuggedJobs {
   // Runs the job as if it had no breakpoints.
   using Perform = std::function<absl::StatusOr<std::vector<Value>>(
       const v1::SubmitRequest&, const Constants&, const JobContext&, Job&)>;
+  // Gives the job its results, and announces its end.
+  using Finish =
+      std::function<void(Job&, absl::StatusOr<std::vector<Value>> results)>;
 
   DebuggedJobs(Scheduler& scheduler, absl::Duration pause_limit,
-               Perform perform)
+               Perform perform, Finish finish)
       : scheduler_(scheduler),
         pause_limit_(pause_limit),
-        perform_(std::move(perform)) {}
+        perform_(std::move(perform)),
+        finish_(std::move(finish)) {}
 
   static bool MayPause(const v1::SubmitRequest& request);
 
@@ -63,6 +67,7 @@ class DebuggedJobs {
   Scheduler& scheduler_;
   const absl::Duration pause_limit_;
   const Perform perform_;
+  const Finish finish_;
   absl::Mutex mutex_;
   std::map<std::string, Desks> by_analyst_ ABSL_GUARDED_BY(mutex_);
   int count_ ABSL_GUARDED_BY(mutex_) = 0;

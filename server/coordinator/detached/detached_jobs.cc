@@ -109,9 +109,18 @@ void DetachedJobs::Start(Live& job) {
   // Before anything that could be the cause of the next crash.
   ++stored.fruitless_starts;
   store_.Update({&stored}).IgnoreError();
-  LOG_IF(INFO, stored.starts > 1) << "resuming " << job.run->id;
+  if (stored.starts > 1) {
+    const LogFields fields = {{"job", job.run->id},
+                              {"analyst", stored.analyst}};
+    LOG(INFO) << "job resumes";
+  }
   // A coordinator that drains need not wait for what the next can resume.
   WorkGate::Ticket ticket = job.input ? work_.Continue() : nullptr;
+  runner_.board().Open(job.run, {.id = job.run->id,
+                                 .analyst = stored.analyst,
+                                 .procedure = stored.summary.procedure(),
+                                 .line = stored.summary.line(),
+                                 .is_detached = true});
   threads_.Schedule([this, stored, run = job.run, ticket = std::move(ticket),
                      input = std::exchange(job.input, std::nullopt)]() mutable {
     Outcome outcome = DetachedRun{store_, runner_, security_}.Perform(
@@ -121,8 +130,13 @@ void DetachedJobs::Start(Live& job) {
     const auto live = live_.find(stored.id);
     std::shared_ptr<StepJournal> journal = std::move(run->journal);
     // While the coordinator stops, a failure may be its doing.
-    if (live != live_.end() && !live->second.outcome &&
-        (outcome.results.ok() || !is_suspended_)) {
+    const bool is_over = outcome.results.ok() || !is_suspended_;
+    runner_.board().Close(
+        run->record,
+        is_over ? outcome.results.status()
+                : absl::CancelledError("the coordinator is stopping"),
+        outcome.report, is_over ? nullptr : "suspended");
+    if (live != live_.end() && !live->second.outcome && is_over) {
       live->second.outcome = std::move(outcome);
       live->second.journal = std::move(journal);
       Settle(live).IgnoreError();

@@ -46,19 +46,6 @@ int ResultCount(const v1::DetachJobRequest& request) {
   return submit.program().outputs_size() - 2 * request.checks_size();
 }
 
-std::string SourceLineOf(const v1::SubmitRequest& submit) {
-  const v1::Program& program = submit.program();
-  std::string location = submit.procedure().location();
-  if (location.empty() && !program.instructions().empty()) {
-    location = program.instructions().rbegin()->location();
-  }
-  const auto stack = StackAt(program.debug_info(), location);
-  if (stack.empty()) return "";
-  return stack[0].line() > 0
-             ? absl::StrCat(stack[0].file(), ":", stack[0].line())
-             : stack[0].file();
-}
-
 }  // namespace
 
 absl::StatusOr<JobInput> JobInput::Parse(std::string_view bytes,

@@ -130,6 +130,9 @@ absl::Status RunningTasks::Send(PoolMember& member, size_t task, Try& running) {
                    running.attempt->Next());
   if (!request) return absl::OkStatus();
   request->proto.set_analyst(context_.analyst);
+  if (request->proto.has_task()) {
+    request->proto.mutable_task()->set_job_id(context_.id);
+  }
   request->proto.set_device(context_.device);
   // A second late, so that the job's own timeout is the one that is reported.
   request->proto.set_deadline_ms(

@@ -31,6 +31,10 @@ absl::StatusOr<PoolRoot> ReadPoolRoot(const ConfigNode& node) {
   std::error_code error;
   root.path = std::filesystem::absolute(folder, error);
   if (error) return path.Error(absl::StrCat("is wrong: ", error.message()));
+  if (!std::filesystem::is_directory(root.path, error)) {
+    return path.Error(
+        absl::StrCat("is wrong: the root `", root.path, "` is not a folder"));
+  }
   return root;
 }
 

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/log/log.h"
+#include "absl/time/clock.h"
 #include "common/base/errors.h"
 #include "common/net/endpoints.h"
 #include "common/program/diagnostics.h"
+#include "server/daemon/log_fields.h"
 
 namespace insitu {
 namespace {
@@ -22,6 +25,11 @@ FairPool::Limits TaskLimits(int threads) {
           .spare_threads = kSpareTaskThreads,
           .waiting_per_owner = waiting,
           .waiting = 4 * waiting};
+}
+
+const WorkMetric& TaskMetric() {
+  static const WorkMetric metric("insitu_pool_task", "Pool tasks");
+  return metric;
 }
 
 bool OnlyStores(const internal::PoolRequest& request) {
@@ -77,6 +85,18 @@ bool PoolLinkServer::AnnounceDraining() {
   internal::PoolMessage message;
   message.mutable_draining();
   return Send(message, {}, absl::ZeroDuration()).ok();
+}
+
+void PoolLinkServer::Measure(PoolLinkServer* server, Readings& readings) {
+  TaskMetric();  // So that its counters start at 0.
+  internal::PoolReply holdings;
+  if (server != nullptr) server->SetHoldings(holdings);
+  readings.Gauge("insitu_pool_tasks_running", "Pool tasks that have a thread.",
+                 server == nullptr ? 0 : server->running_tasks_.load());
+  readings.Gauge("insitu_pool_memory_bytes", "What counts against memory_mb.",
+                 static_cast<double>(holdings.memory_bytes()));
+  readings.Gauge("insitu_pool_spilled_bytes", "What counts against spill_mb.",
+                 static_cast<double>(holdings.spilled_bytes()));
 }
 
 absl::Status PoolLinkServer::Serve() {
@@ -173,20 +193,35 @@ void PoolLinkServer::SetHoldings(internal::PoolReply& reply) {
   reply.set_spilled_bytes(store_.spilled_bytes());
 }
 
+absl::StatusOr<TaskResult> PoolLinkServer::RunTask(const Request& request) {
+  const internal::PoolRequest& message = request.message;
+  const LogFields job = {{"job", message.task().job_id()},
+                         {"analyst", message.analyst()}};
+  const absl::Time start = absl::Now();
+  ++running_tasks_;
+  absl::StatusOr<TaskResult> result = runner_.Run({.task = message.task(),
+                                                   .analyst = message.analyst(),
+                                                   .values = request.values,
+                                                   .stop = request.stop,
+                                                   .profile = message.profile(),
+                                                   .device = message.device()});
+  --running_tasks_;
+  TaskMetric().Add(result.status(), absl::Now() - start);
+  // A job can have thousands of tasks, and a slow one's twin is cancelled.
+  if (!result.ok() && !absl::IsCancelled(result.status())) {
+    const LogFields why = {{"error", std::string(result.status().message())}};
+    LOG(INFO) << "task " << OutcomeName(result.status());
+  }
+  return result;
+}
+
 absl::StatusOr<TaskResult> PoolLinkServer::Run(const Request& request) {
   const internal::PoolRequest& message = request.message;
   // It is never too late to clean up.
   if (message.output().kind() != internal::OutputStep::KIND_ABORT) {
     RETURN_IF_ERROR(request.stop.Check());
   }
-  if (message.has_task()) {
-    return runner_.Run({.task = message.task(),
-                        .analyst = message.analyst(),
-                        .values = request.values,
-                        .stop = request.stop,
-                        .profile = message.profile(),
-                        .device = message.device()});
-  }
+  if (message.has_task()) return RunTask(request);
   TaskResult result;
   if (message.has_list()) {
     ASSIGN_OR_RETURN(const std::vector<internal::PoolFile> files,

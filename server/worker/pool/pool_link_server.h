@@ -1,6 +1,7 @@
 #ifndef SERVER_WORKER_POOL_POOL_LINK_SERVER_H_
 #define SERVER_WORKER_POOL_POOL_LINK_SERVER_H_
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -12,6 +13,7 @@
 #include "absl/synchronization/mutex.h"
 #include "common/net/link.h"
 #include "server/daemon/fair_pool.h"
+#include "server/daemon/metrics.h"
 #include "server/worker/pool/block_store.h"
 #include "server/worker/pool/task_runner.h"
 
@@ -42,6 +44,8 @@ class PoolLinkServer {
   absl::Status Serve();
   // Returns false if the link's queue is full. Thread-safe.
   bool AnnounceDraining();
+  // `server` is null between links. Thread-safe.
+  static void Measure(PoolLinkServer* server, Readings& readings);
 
  private:
   struct Request;
@@ -53,6 +57,7 @@ class PoolLinkServer {
   void Free(const internal::PoolFree& blocks);
   void SetHoldings(internal::PoolReply& reply);
   absl::StatusOr<TaskResult> Run(const Request& request);
+  absl::StatusOr<TaskResult> RunTask(const Request& request);
   void Answer(Request& request, absl::StatusOr<TaskResult> result);
   absl::Status Send(const internal::PoolMessage& message,
                     std::vector<Value> values, absl::Duration patience);
@@ -68,6 +73,7 @@ class PoolLinkServer {
   // Queued or running.
   absl::flat_hash_map<uint64_t, std::shared_ptr<Request>> requests_
       ABSL_GUARDED_BY(mutex_);
+  std::atomic<int> running_tasks_ = 0;
   FairPool threads_;
 };
 

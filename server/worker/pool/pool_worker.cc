@@ -52,11 +52,16 @@ class DiallingPoolWorker final : public PoolWorker {
   bool Drain() override {
     absl::MutexLock lock(mutex_);
     if (!std::exchange(is_draining_, true)) LOG(INFO) << "draining";
-    if (server_ == nullptr || !dialer_ || !dialer_->is_linked()) {
-      return true;
-    }
+    if (server_ == nullptr || !is_linked()) return true;
     has_announced_ = has_announced_ || server_->AnnounceDraining();
     return false;
+  }
+
+  bool is_linked() const override { return dialer_ && dialer_->is_linked(); }
+
+  void Measure(Readings& readings) override {
+    absl::MutexLock lock(mutex_);
+    PoolLinkServer::Measure(server_, readings);
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "server/daemon/metrics.h"
 #include "server/worker/config.h"
 #include "server/worker/pool/pool_config.h"
 
@@ -25,6 +26,10 @@ class PoolWorker {
   // Asks the coordinator for no more work, and dials no more. Returns whether
   // the link has ended. It does not block. Thread-safe.
   virtual bool Drain() = 0;
+
+  // For after Dial(). Both are thread-safe.
+  virtual bool is_linked() const = 0;
+  virtual void Measure(Readings& readings) = 0;
 };
 
 }  // namespace insitu

@@ -1,5 +1,6 @@
 #include "server/worker/config.h"
 
+#include "common/base/errors.h"
 #include "tests/support/matchers.h"
 #include "tests/support/scratch_folder.h"
 
@@ -9,10 +10,16 @@ namespace {
 constexpr std::string_view kStart =
     "name: north\nplaintext: true\nlisten: 127.0.0.1:0\n";
 
+absl::StatusOr<WorkerConfig> LoadWorkerConfig(
+    const std::filesystem::path& file) {
+  ASSIGN_OR_RETURN(const ConfigNode root, ConfigNode::Load(file));
+  return WorkerConfig::Read(root);
+}
+
 TEST(WorkerConfig, ADatasetsPolicyKeysOverrideTheSitesOneByOne) {
   const ScratchFolder folder;
   const auto config =
-      WorkerConfig::Load(folder.Write("worker.yaml", std::string(kStart) + R"(
+      LoadWorkerConfig(folder.Write("worker.yaml", std::string(kStart) + R"(
 policy: {min_rows: 20}
 datasets:
   plain: a.csv
@@ -37,7 +44,7 @@ datasets:
 TEST(WorkerConfig, ThresholdsOnADatasetApplyEvenAtAPublicSite) {
   const ScratchFolder folder;
   const auto config =
-      WorkerConfig::Load(folder.Write("worker.yaml", std::string(kStart) + R"(
+      LoadWorkerConfig(folder.Write("worker.yaml", std::string(kStart) + R"(
 policy: {mode: public}
 datasets:
   open: {path: a.csv}
@@ -52,7 +59,7 @@ datasets:
 TEST(WorkerConfig, ADatasetKeepsTheSitesLimitsUnlessItNamesOthers) {
   const ScratchFolder folder;
   const auto config =
-      WorkerConfig::Load(folder.Write("worker.yaml", std::string(kStart) + R"(
+      LoadWorkerConfig(folder.Write("worker.yaml", std::string(kStart) + R"(
 policy:
   mode: approved
   analysts: [ann]
@@ -78,7 +85,7 @@ datasets:
 
 TEST(WorkerConfig, AnEmptyKeyOfVersionOneStillCountsAsLeftOut) {
   const ScratchFolder folder;
-  const auto config = WorkerConfig::Load(folder.Write(
+  const auto config = LoadWorkerConfig(folder.Write(
       "worker.yaml", std::string(kStart) + "version: 1\npolicy: {min_rows: }"));
   ASSERT_THAT(config, IsOk());
   EXPECT_EQ(config->policy.min_rows, 10);
@@ -90,7 +97,7 @@ TEST(WorkerConfig, AnExpiryIsADateInOneForm) {
                            "01/02/2030", "2030", "2030-01-05T10:00:00Z",
                            "12030-1-05", "-030-01-05", "never", "''"}) {
     EXPECT_THAT(
-        WorkerConfig::Load(
+        LoadWorkerConfig(
             folder.Write("w.yaml",
                          std::string(kStart) + "policy:\n  expires: " + date))
             .status(),
@@ -111,9 +118,9 @@ TEST(Policy, ExpiresAfterItsLastDayInUtc) {
 TEST(WorkerConfig, ReadsAFileAsWindowsSavesIt) {
   const ScratchFolder folder;
   const auto config =
-      WorkerConfig::Load(folder.Write("worker.yaml",
-                                      "\xEF\xBB\xBFname: Zürich\r\nplaintext: "
-                                      "true\r\nlisten: localhost:7001\r\n"));
+      LoadWorkerConfig(folder.Write("worker.yaml",
+                                    "\xEF\xBB\xBFname: Zürich\r\nplaintext: "
+                                    "true\r\nlisten: localhost:7001\r\n"));
   ASSERT_THAT(config, IsOk());
   EXPECT_EQ(config->name, "Zürich");
   EXPECT_EQ(config->network.listen->port, 7001);
@@ -151,21 +158,20 @@ TEST(WorkerConfig, AMistakeNamesLineAndKey) {
   const ScratchFolder folder;
   for (const auto& [text, message] : cases) {
     EXPECT_THAT(
-        WorkerConfig::Load(folder.Write("w.yaml", std::string(kStart) + text))
+        LoadWorkerConfig(folder.Write("w.yaml", std::string(kStart) + text))
             .status(),
         StatusIs(StatusCode::kInvalidArgument, HasSubstr(message)));
   }
   for (const char* stray_comma :
        {"\n,name: north", "{\"name\": \"north\"\n},"}) {
-    EXPECT_THAT(
-        WorkerConfig::Load(folder.Write("w.yaml", stray_comma)).status(),
-        StatusIs(StatusCode::kInvalidArgument,
-                 HasSubstr(":2: the file must be one YAML document")));
+    EXPECT_THAT(LoadWorkerConfig(folder.Write("w.yaml", stray_comma)).status(),
+                StatusIs(StatusCode::kInvalidArgument,
+                         HasSubstr(":2: the file must be one YAML document")));
   }
   EXPECT_THAT(
-      WorkerConfig::Load("/dev/zero").status(),
+      LoadWorkerConfig("/dev/zero").status(),
       StatusIs(StatusCode::kInvalidArgument, HasSubstr("longer than 16 MiB")));
-  EXPECT_THAT(WorkerConfig::Load(folder.path() / "absent.yaml").status(),
+  EXPECT_THAT(LoadWorkerConfig(folder.path() / "absent.yaml").status(),
               StatusIs(StatusCode::kInvalidArgument, HasSubstr("cannot read")));
 }
 

@@ -242,7 +242,7 @@ class LocalCluster:
 
     def _start_coordinator(self, given: Mapping[str, object], sites: Mapping[str, object]) -> None:
         security = self._security(*_COORDINATOR)
-        config = {**given, **security, "listen": _ANY_PORT, "sites": sites}
+        config = {"http": False, **given, **security, "listen": _ANY_PORT, "sites": sites}
         self._coordinator = Daemon("insitu-coordinator", config, self._scratch.path)
         self._daemons.insert(0, self._coordinator)
         self._wait_until_ready(self._coordinator)

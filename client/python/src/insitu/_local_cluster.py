@@ -29,6 +29,7 @@ def local_cluster(
     pool_threshold_kb: int | None = None,
     gather_mb: int | None = None,
     gpu: bool | Mapping[str, Any] | None = None,
+    status_port: int | None = None,
 ) -> LocalCluster:
     """Starts a coordinator, a worker for each site and a pool, and waits until all are online.
 
@@ -49,6 +50,7 @@ def local_cluster(
         pool_threshold_kb: Movable arrays under this size are computed in the coordinator.
         gather_mb: The most movable data that the coordinator gathers for an op.
         gpu: Every daemon's `gpu` block, or True for its defaults.
+        status_port: Serves the status page at this port of 127.0.0.1, to any user of the machine.
     """
     if not isinstance(pool, numbers.Integral) or pool < 0:
         raise Error(located(f"pool is a number of workers, not {pool!r}"))
@@ -61,12 +63,13 @@ def local_cluster(
     )
     given = _given(policy=policy, threads=threads, cache_mb=cache_mb, **limits)
     block = _given(roots=_absolute_roots(pool_roots), memory_mb=pool_memory_mb)
+    http = None if status_port is None else {"listen": f"127.0.0.1:{status_port}"}
     return LocalCluster(
         {
             name: {"name": name, "datasets": _with_absolute_paths(name, datasets), **given}
             for name, datasets in sites.items()
         },
-        {**limits, **_given(pool_threshold_kb=pool_threshold_kb, gather_mb=gather_mb)},
+        {**limits, **_given(pool_threshold_kb=pool_threshold_kb, gather_mb=gather_mb, http=http)},
         tls=tls is None or bool(tls),
         dial_out=dial_out,
         pool=int(pool),

@@ -44,6 +44,10 @@ class Consortium(contextlib.ExitStack):
             config["coordinator"] = self.coordinator.address
         return self._start("insitu-worker", config | keys)
 
+    def start_pool_worker(self, name, **keys):
+        config = {"name": name, "pool": {}, "coordinator": self.coordinator.address}
+        return self._start("insitu-worker", config | self._security("pool", "pool") | keys)
+
     def site(self, name):
         return {site.name: site for site in self.session._coordinator.sites()}[name]
 

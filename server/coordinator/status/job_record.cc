@@ -58,7 +58,8 @@ std::vector<JobRecord::Refusal> JobRecord::End(std::string state,
   summary_.ended = absl::Now();
   summary_.error = Shortened(outcome.message());
   for (KeptPlan& plan : details_.plans) plan.Release();
-  details_.rounds = report.rounds();
+  summary_.progress.Clear();
+  summary_.progress.set_done(report.rounds());
   for (const v1::SiteReport& site : report.sites()) {
     details_.bytes_released.emplace_back(site.name(), site.bytes_released());
   }

@@ -45,7 +45,7 @@ class JobRecord {
     // "queued", "running", "paused", or how it ended.
     std::string state = "queued";
     std::optional<absl::Time> ended;
-    // A procedure's steps, or a program's round trips.
+    // Counts a procedure's steps while it runs, and otherwise round trips.
     v1::Progress progress;
     std::string error;
   };
@@ -67,9 +67,8 @@ class JobRecord {
     size_t earlier_spans = 0;
     std::vector<KeptPlan> plans;  // The first.
     bool has_more_plans = false;
-    // Once it has ended.
-    uint32_t rounds = 0;
-    std::vector<std::pair<std::string, uint64_t>> bytes_released;  // By site.
+    // By site, once it has ended.
+    std::vector<std::pair<std::string, uint64_t>> bytes_released;
   };
 
   JobRecord(Heading heading, std::weak_ptr<const Job> job)

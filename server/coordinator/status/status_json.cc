@@ -153,7 +153,6 @@ Json JobJson(const JobRecord& job) {
   json["earlier_spans"] = details.earlier_spans;
   json["plans"] = JsonList(details.plans, PlanJson);
   json["has_more_plans"] = details.has_more_plans;
-  json["rounds"] = details.rounds;
   json["released"] = JsonList(details.bytes_released, [](const auto& site) {
     return Json{{"site", site.first}, {"bytes", site.second}};
   });

@@ -60,8 +60,8 @@ export const jobKind = (job) => (job.procedure || "program") + (job.detached ? "
 
 export function progress(job) {
   if (job.state === "queued" || (job.ended !== null && job.done === 0)) return "";
-  const unit = job.procedure ? "step" : "round";
-  if (job.ended !== null) return styled("tight", count(job.done, unit));
+  if (job.ended !== null) return styled("tight", count(job.done, "round trip"));
+  const unit = job.procedure ? "step" : "round trip";
   const isBounded = job.most >= Math.max(job.done, 1);
   const bar = element("progress", isBounded ? { max: job.most, value: job.done } : {});
   const text = isBounded

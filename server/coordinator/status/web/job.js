@@ -1,6 +1,6 @@
 // One job: what it is, its timeline and its plans.
 import {
-  analystName, bytes, clock, code, count, duration, element, fileName, jobKind, note, progress,
+  analystName, bytes, clock, code, duration, element, fileName, jobKind, note, progress,
   section, state, styled, table,
 } from "./elements.js";
 
@@ -21,7 +21,7 @@ function facts(job) {
     Line: job.line && code(job.line),
     Submitted: clock(job.submitted),
     Time: duration((job.ended ?? job.now) - job.submitted),
-    Progress: job.ended === null ? progress(job) : count(job.rounds, "round trip"),
+    Progress: progress(job),
     Released: released,
     Error: job.error && element("pre", { className: "problem" }, job.error),
   });

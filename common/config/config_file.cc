@@ -24,9 +24,17 @@ ConfigLayer Within(ConfigLayer layer, const YAML::Node& node) {
   return layer;
 }
 
-bool IsSwitch(const YAML::Node& node, bool position) {
+bool IsTrue(const YAML::Node& node) {
   bool value = false;
-  return YAML::convert<bool>::decode(node, value) && value == position;
+  return YAML::convert<bool>::decode(node, value) && value;
+}
+
+// Without case and punctuation.
+std::string Loosely(std::string_view key) {
+  std::string letters = absl::AsciiStrToLower(key);
+  std::erase_if(letters,
+                [](char c) { return absl::ascii_ispunct(c) || c == ' '; });
+  return letters;
 }
 
 }  // namespace
@@ -53,30 +61,44 @@ absl::StatusOr<ConfigNode> ConfigNode::Load(const std::filesystem::path& file,
   return root;
 }
 
-// Or `datasets.visits=new.csv` would take the dataset's policy away.
+// Or `datasets.visits=new.csv` would take the dataset's policy away, and a
+// variable that cannot spell `Lab-2` would serve its file again without one.
 absl::Status ConfigNode::CheckKeepsBlocks(const ConfigNode& above,
                                           int depth) const {
   if (!IsMap()) return absl::OkStatus();
   if (depth > kMaxBlockDepth) return above.Error("is nested too deeply");
   if (!above.IsMap()) {
-    const YAML::Node& value = *above.top().node;
-    if (IsSwitch(value, true) || IsSwitch(value, false))
-      return absl::OkStatus();
+    // Both are switches too, and nothing of a policy is in them.
+    if (path_ == "gpu" || path_ == "http") return absl::OkStatus();
     return above.Error(absl::StrCat("would replace the whole block at ",
                                     layers_.front().Place(),
                                     "; set one of its keys instead"));
   }
   ASSIGN_OR_RETURN(const std::vector<ConfigNode> entries, above.Entries());
+  ASSIGN_OR_RETURN(const std::vector<ConfigNode> known, Entries());
   for (const ConfigNode& entry : entries) {
+    for (const ConfigNode& other : known) {
+      if (Has(entry.key_) || Loosely(other.key_) != Loosely(entry.key_))
+        continue;
+      return entry.Error(absl::StrCat("is probably meant for `", other.path_,
+                                      "`. Name that exactly, as in ", path_,
+                                      "={", other.key_, ": ...}"));
+    }
     RETURN_IF_ERROR((*this)[entry.key_].CheckKeepsBlocks(entry, depth + 1));
   }
   return absl::OkStatus();
 }
 
 void ConfigNode::Cover(ConfigLayer layer) {
-  if (IsMap() && IsSwitch(*layer.node, true)) return;
+  if (IsMap() && IsTrue(*layer.node)) return;
   if (!IsMap() || !layer.node->IsMap()) layers_.clear();
   layers_.push_back(std::move(layer));
+}
+
+std::vector<ConfigNode> ConfigNode::Layers() const {
+  std::vector<ConfigNode> each(layers_.size(), *this);
+  for (size_t i = 0; i < each.size(); ++i) each[i].layers_ = {layers_[i]};
+  return each;
 }
 
 bool ConfigNode::present() const { return top().node && !top().node->IsNull(); }

@@ -19,8 +19,8 @@ namespace insitu {
 inline constexpr int64_t kConfigVersion = 2;
 
 // A part of a YAML configuration file, as overrides have changed it. Blocks
-// merge key by key, and `true` leaves a block as it is. Errors name the key,
-// and the file and line or the override.
+// merge key by key, and `true` leaves a switch's block as it is. Errors name
+// the key, and the file and line or the override.
 class ConfigNode {
  public:
   // Also checks `version`, which may be left out. With overrides, `file` may be
@@ -42,6 +42,8 @@ class ConfigNode {
   ConfigNode operator[](std::string_view key) const;
   // A map's values. A key that is given twice is an error.
   absl::StatusOr<std::vector<ConfigNode>> Entries() const;
+  // This block as the file and each override give it, in rising order.
+  std::vector<ConfigNode> Layers() const;
   // A list's items, whose keys count from 1.
   absl::StatusOr<std::vector<ConfigNode>> Items() const;
   // A misspelt key must not pass for a default.

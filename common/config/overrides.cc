@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "common/base/errors.h"
 
@@ -47,6 +48,21 @@ ConfigOverrides EnvironmentOverrides(DaemonKind kind) {
   }
   std::ranges::sort(overrides, {}, &ConfigOverride::keys);
   return overrides;
+}
+
+std::vector<std::string> MisspeltVariables(DaemonKind kind) {
+  const std::string_view prefix = VariablePrefix(kind);
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view name = SplitAtEquals(*entry).first;
+    const bool is_of_service = absl::StrContains(name, "_SERVICE_") ||
+                               absl::StrContains(name, "_PORT");
+    if (name.starts_with(prefix.substr(0, prefix.size() - 1)) &&
+        !name.starts_with(prefix) && !is_of_service) {
+      names.emplace_back(name);
+    }
+  }
+  return names;
 }
 
 bool IsOverrideVariable(std::string_view entry) {

@@ -28,6 +28,9 @@ using ConfigOverrides = std::vector<ConfigOverride>;  // In rising order.
 // those of its keys.
 ConfigOverrides EnvironmentOverrides(DaemonKind kind);
 
+// The names of those that seem meant as such, but lack the second underscore.
+std::vector<std::string> MisspeltVariables(DaemonKind kind);
+
 // Whether an entry of `environ` is such a variable, for either daemon.
 bool IsOverrideVariable(std::string_view entry);
 

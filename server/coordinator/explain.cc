@@ -37,7 +37,8 @@ class PlanWriter {
         text_(*response.mutable_text()),
         introduced_(graph_.values().size()) {}
 
-  void Write() {
+  void Write(size_t most_bytes = std::string::npos) {
+    most_bytes_ = most_bytes;
     response_.set_rounds(plan_.round_trips());
     absl::StrAppend(&text_, plan_.round_trips(), " round trip",
                     plan_.round_trips() == 1 ? "" : "s", "\n");
@@ -94,6 +95,7 @@ class PlanWriter {
   }
 
   void WriteNode(const Node& node, bool runs_here = false) {
+    if (text_.size() > most_bytes_) return;
     for (ValueId input : node.inputs) {
       if (graph_.values()[input].node != kNone || introduced_[input]) continue;
       introduced_[input] = true;
@@ -202,6 +204,7 @@ class PlanWriter {
   PolicyForecast* const forecast_;
   v1::ExplainResponse& response_;
   std::string& text_;
+  size_t most_bytes_ = 0;
   std::vector<bool> introduced_;  // The constants that have been listed.
 };
 
@@ -237,10 +240,11 @@ void DescribePlan(const Plan& plan, const v1::Program& program,
   PlanWriter(plan, program, constants, &forecast, response).Write();
 }
 
-std::string PlanText(const Plan& plan, const v1::Program& program) {
+std::string PlanText(const Plan& plan, const v1::Program& program,
+                     size_t most_bytes) {
   v1::ExplainResponse response;
   PlanWriter(plan, program, Constants(), /*forecast=*/nullptr, response)
-      .Write();
+      .Write(most_bytes);
   return std::move(*response.mutable_text());
 }
 

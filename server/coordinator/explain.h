@@ -18,8 +18,10 @@ void DescribePlan(const Plan& plan, const v1::Program& program,
                   v1::ExplainResponse& response);
 
 // That text for the operator, without what the sites will make of the plan. It
-// needs only the locations of `program`.
-std::string PlanText(const Plan& plan, const v1::Program& program);
+// needs only the locations of `program`, and lists no instruction beyond
+// `most_bytes`.
+std::string PlanText(const Plan& plan, const v1::Program& program,
+                     size_t most_bytes);
 
 // After DescribePlan: adds each instruction's whole stack.
 void DescribeStacks(const v1::Program& program, v1::ExplainResponse& response);

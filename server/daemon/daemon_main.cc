@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "absl/log/log.h"
+#include "absl/strings/str_join.h"
 #include "common/base/errors.h"
 #include "server/daemon/daemon_flags.h"
 #include "server/daemon/daemon_log.h"
@@ -45,6 +46,18 @@ absl::Status Probe(const DaemonProgram& program, const DaemonFlags& flags) {
   return AskOwnServer(*http, flags.probe == "live" ? kLivePath : kReadyPath);
 }
 
+// Without the values, of which `proxy` may hold a password.
+void LogOverrides(const DaemonProgram& program, const DaemonFlags& flags) {
+  for (const ConfigOverride& setting : flags.overrides) {
+    LOG(INFO) << setting.origin << " sets `" << absl::StrJoin(setting.keys, ".")
+              << "`";
+  }
+  for (const std::string& name : MisspeltVariables(program.kind)) {
+    LOG(WARNING) << "ignoring " << name
+                 << ": a setting has two underscores before each key";
+  }
+}
+
 // `log` is set as soon as the configuration has said.
 absl::Status CheckOrRun(const DaemonProgram& program, const DaemonFlags& flags,
                         LogConfig& log) {
@@ -53,6 +66,7 @@ absl::Status CheckOrRun(const DaemonProgram& program, const DaemonFlags& flags,
                    ConfigNode::Load(flags.config, flags.overrides));
   ASSIGN_OR_RETURN(const LogConfig wanted, LogConfig::Read(root));
   if (!flags.check) ConfigureLog(log = wanted);
+  LogOverrides(program, flags);
   ASSIGN_OR_RETURN(const ConfiguredDaemon daemon, program.configure(root));
   ASSIGN_OR_RETURN(std::optional<HttpConfig> http,
                    HttpConfig::Read(root, program.kind));

@@ -4,13 +4,22 @@
 #include <cstdint>
 #include <initializer_list>
 #include <string>
-#include <string_view>
 #include <variant>
 #include <vector>
 
+#include "absl/base/log_severity.h"
+#include "absl/status/status.h"
 #include "absl/time/time.h"
 
 namespace insitu {
+
+// For the line that ends some work. A refusal or a cancellation is no fault.
+inline absl::LogSeverity SeverityOf(const absl::Status& outcome) {
+  return outcome.ok() || absl::IsPermissionDenied(outcome) ||
+                 absl::IsCancelled(outcome)
+             ? absl::LogSeverity::kInfo
+             : absl::LogSeverity::kWarning;
+}
 
 struct LogField {
   const char* key;  // A literal.

@@ -48,6 +48,20 @@ absl::Status ReadMode(const ConfigNode& node, Policy& policy) {
   return absl::OkStatus();
 }
 
+// For the same reason, an override may set no threshold on a public block.
+absl::Status CheckOverridesApply(const ConfigNode& block,
+                                 const Policy& policy) {
+  if (policy.mode != Policy::Mode::kPublic) return absl::OkStatus();
+  const std::vector<ConfigNode> layers = block.Layers();
+  for (size_t i = layers.size() - 1; i > 0 && !layers[i].Has("mode"); --i) {
+    for (const char* key : {"min_rows", "min_cell"}) {
+      if (!layers[i].Has(key)) continue;
+      return layers[i][key].Error("would not apply, since `mode` is `public`");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ReadPermissions(const ConfigNode& node, Policy& policy) {
   RETURN_IF_ERROR(node.Read(policy.allow));
   for (const std::string& permission : policy.allow) {
@@ -114,7 +128,10 @@ absl::StatusOr<Policy> ReadPolicy(const ConfigNode& root,
   RETURN_IF_ERROR(ReadPermissions(block["allow"], policy));
   RETURN_IF_ERROR(ReadAnalysts(block["analysts"], policy));
   RETURN_IF_ERROR(ReadExpiry(block["expires"], policy));
-  RETURN_IF_ERROR(AddHiddenColumns(block["hidden_columns"], policy));
+  for (const ConfigNode& layer : block.Layers()) {
+    RETURN_IF_ERROR(AddHiddenColumns(layer["hidden_columns"], policy));
+  }
+  RETURN_IF_ERROR(CheckOverridesApply(block, policy));
   RETURN_IF_ERROR(
       ReadSecureAggregation(root, block["secure_aggregation"], policy));
   return policy;

@@ -42,7 +42,7 @@ void ReportStage(const absl::Status& outcome, absl::Duration time,
                             {"bytes", bytes_released},
                             {"rule", DetailOf(outcome).rule},
                             {"error", std::string(outcome.message())}};
-  LOG(INFO) << "stage " << OutcomeName(outcome);
+  LOG(LEVEL(SeverityOf(outcome))) << "stage " << OutcomeName(outcome);
 }
 
 void ReportCall(std::string_view method, const absl::Status& outcome) {

@@ -71,6 +71,25 @@ def test_flags_beat_the_environment_which_beats_the_file(config, tmp_path):
     assert list(served["Lab.2"].columns) == ["chol"]
 
 
+def test_an_override_unhides_no_column_and_sets_no_idle_threshold(config, tmp_path):
+    (config.parent / "visits.csv").write_text("id,name,age\n1,a,40\n")
+    hide = ["--set", "policy.hidden_columns=[id]", "--set", "policy.hidden_columns=[name]"]
+    assert list(datasets_served("--config", config, *hide, cwd=tmp_path)["visits"].columns) == [
+        "age"
+    ]
+    config.write_text(WORKER.replace("approved", "public"))
+    result = check("--config", config, "--set", "policy.min_rows=1000")
+    assert "--set: `policy.min_rows` would not apply" in result.stderr
+
+
+def test_overrides_are_listed_without_values_and_a_near_miss_is_named(config):
+    variables = {"INSITU_WORKER__CACHE_MB": "4321", "INSITU_WORKER_THREADS": "2"}
+    errors = check("--config", config, INSITU_WORKER_PORT="tcp://10.0.0.1:1", **variables).stderr
+    assert "INSITU_WORKER__CACHE_MB sets `cache_mb`\n" in errors
+    assert "ignoring INSITU_WORKER_THREADS" in errors
+    assert "_PORT" not in errors
+
+
 def test_no_file_is_needed_and_the_commands_find_the_same_state(tmp_path, monkeypatch):
     settings = {"NAME": "no", "PLAINTEXT": "true", "LISTEN": "127.0.0.1:0", "STATE": "kept"}
     for key, value in settings.items():
@@ -104,7 +123,9 @@ def test_insitu_local_ignores_a_deployed_workers_variables(config, monkeypatch):
         ("policy={mode: [}", "--set: `policy` is not valid YAML"),
         ("policy={mode: public, mode: approved}", "`policy.mode` is given twice"),
         ("policy={a: 1} {b: 2}", "--set: `policy`"),
-        ("policy=false", "--set: `policy` must be a map"),
+        ("policy=false", "--set: `policy` would replace the whole block"),
+        ("datasets.twin.path=visits.csv", "is probably meant for `datasets.Twin`"),
+        ("datasets.VI_SITS=visits.csv", "is probably meant for `datasets.visits`"),
         ("datasets.visits=new.csv", "would replace the whole block at"),
         ("datasets={visits: {policy: null}}", "`datasets.visits.policy` would replace"),
         ("listen=[::2]:7000", "`[::2]:7000` is not a loopback address"),

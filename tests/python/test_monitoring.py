@@ -121,11 +121,27 @@ def test_a_pool_worker_logs_the_job_of_a_failed_task(study):
     assert {each["job"] for each in log_entries(study.pool, "task failed")} == {job["job"]}
 
 
+def test_detached_jobs_count_while_they_wait_for_a_thread(study):
+    total, hub = study.visits["age"].sum(), study.coordinator
+    study.east.kill()
+    jobs = [total.submit() for _ in range(20)]
+    wait_until(lambda: metric(hub, "insitu_jobs_running") == 16)
+    assert metric(hub, "insitu_jobs_queued") == 4
+    for job in reversed(jobs):
+        job.cancel()
+    assert metric(hub, "insitu_jobs_total", outcome="cancelled") == 20
+    assert {each["job"] for each in log_entries(hub, "job cancelled")} == {j.name for j in jobs}
+    assert metric(hub, "insitu_jobs_running") == metric(hub, "insitu_jobs_queued") == 0
+
+
 def test_the_level_and_a_fault_at_start_in_json(tmp_path):
     with Consortium(tmp_path, tls=False) as study:
         hub = study.start_coordinator({}, log={"level": "warning"}, http=False)
         assert study.session.scatter(np.ones(3)).sum().compute() == 3
         assert hub.log() == ""
+        with pytest.raises(insitu.Error):
+            study.session.table("absent").count()
+        assert "job failed" in hub.log()
         with pytest.raises(insitu.Error, match=r'"level":"error","message":"[^"]*in use'):
             study.start_worker("north", listen=hub.address, log=JSON_LOG)
 
@@ -160,6 +176,10 @@ def test_probes_follow_the_link_and_the_drain(tmp_path, visit_files):
         wait_until(lambda: probe(east, "ready") == (0, ""))
         assert probe(hub, "ready", "insitu-coordinator") == (0, "")
         assert metric(east, "insitu_link_up") == metric(hub, "insitu_site_online", site="east") == 1
+
+        command = ["insitu-worker", "--set", f"http.listen={own['listen']}", "--probe", "live"]
+        other = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert (other.returncode, "another configuration" in other.stderr) == (1, True)
 
         # A job that cannot end keeps the coordinator draining.
         os.kill(east.pid, signal.SIGSTOP)

@@ -84,6 +84,11 @@ DetachedJobs::Live& DetachedJobs::Adopt(StoredJob stored) {
   const auto run = std::make_shared<Job>(
       stored.summary.job(), absl::FromUnixMillis(stored.summary.deadline_ms()));
   run->is_detached = true;
+  runner_.board().Open(run, {.id = run->id,
+                             .analyst = stored.analyst,
+                             .procedure = stored.summary.procedure(),
+                             .line = stored.summary.line(),
+                             .is_detached = true});
   Live& job = live_[stored.id];
   job = {std::move(stored), run};
   return job;
@@ -116,11 +121,6 @@ void DetachedJobs::Start(Live& job) {
   }
   // A coordinator that drains need not wait for what the next can resume.
   WorkGate::Ticket ticket = job.input ? work_.Continue() : nullptr;
-  runner_.board().Open(job.run, {.id = job.run->id,
-                                 .analyst = stored.analyst,
-                                 .procedure = stored.summary.procedure(),
-                                 .line = stored.summary.line(),
-                                 .is_detached = true});
   threads_.Schedule([this, stored, run = job.run, ticket = std::move(ticket),
                      input = std::exchange(job.input, std::nullopt)]() mutable {
     Outcome outcome = DetachedRun{store_, runner_, security_}.Perform(
@@ -130,13 +130,11 @@ void DetachedJobs::Start(Live& job) {
     const auto live = live_.find(stored.id);
     std::shared_ptr<StepJournal> journal = std::move(run->journal);
     // While the coordinator stops, a failure may be its doing.
-    const bool is_over = outcome.results.ok() || !is_suspended_;
-    runner_.board().Close(
-        run->record,
-        is_over ? outcome.results.status()
-                : absl::CancelledError("the coordinator is stopping"),
-        outcome.report, is_over ? nullptr : "suspended");
-    if (live != live_.end() && !live->second.outcome && is_over) {
+    if (is_suspended_ && !outcome.results.ok()) {
+      runner_.board().Close(run->record,
+                            absl::CancelledError("the coordinator is stopping"),
+                            outcome.report, "suspended");
+    } else if (live != live_.end() && !live->second.outcome) {
       live->second.outcome = std::move(outcome);
       live->second.journal = std::move(journal);
       Settle(live).IgnoreError();
@@ -326,6 +324,8 @@ absl::Status DetachedJobs::Settle(LiveJobs::iterator live) {
   Live& job = live->second;
   const absl::Time start = absl::Now();
   absl::Status stored = StoreEnd(job);
+  runner_.board().Close(job.run->record, job.outcome->results.status(),
+                        job.outcome->report);
   if (!job.has_thread) AnnounceEnd(job);
   if (stored.ok()) {
     live_.erase(live);

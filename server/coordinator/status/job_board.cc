@@ -37,6 +37,7 @@ void JobBoard::Open(const std::shared_ptr<Job>& job,
 void JobBoard::Close(const std::shared_ptr<JobRecord>& record,
                      const absl::Status& outcome, const v1::RunReport& report,
                      const char* state) {
+  if (record->has_ended()) return;
   const JobRecord::Heading& heading = record->heading();
   const std::string ending = state != nullptr ? state : OutcomeName(outcome);
   std::vector<JobRecord::Refusal> refusals =

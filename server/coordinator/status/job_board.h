@@ -45,7 +45,8 @@ class JobBoard {
 
   // Gives the job its record, which starts now.
   void Open(const std::shared_ptr<Job>& job, JobRecord::Heading heading);
-  // Also logs and counts it. `state` stands in for the outcome's name.
+  // Also logs and counts it, the first time. `state` stands in for the
+  // outcome's name.
   void Close(const std::shared_ptr<JobRecord>& record,
              const absl::Status& outcome, const v1::RunReport& report,
              const char* state = nullptr);

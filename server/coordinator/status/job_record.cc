@@ -16,6 +16,7 @@ std::string Shortened(std::string_view text) {
 
 void JobRecord::NoteProgress(const v1::Progress& progress) {
   absl::MutexLock lock(mutex_);
+  if (summary_.ended) return;
   summary_.progress = progress;
   summary_.progress.set_step(Shortened(progress.step()));
 }
@@ -23,6 +24,7 @@ void JobRecord::NoteProgress(const v1::Progress& progress) {
 void JobRecord::NotePlan(const std::shared_ptr<const Plan>& plan,
                          const v1::Program& program) {
   absl::MutexLock lock(mutex_);
+  if (summary_.ended) return;
   if (heading_.procedure.empty()) {
     summary_.progress.set_most(summary_.progress.done() + plan->round_trips());
   }
@@ -46,7 +48,12 @@ void JobRecord::NoteRounds(uint32_t done) {
 void JobRecord::NoteRefusal(const std::string& site, std::string_view rule,
                             std::string_view message) {
   absl::MutexLock lock(mutex_);
-  if (refusals_.size() == kMaxRefusals) return;
+  if (refusals_.size() == kMaxRefusals ||
+      std::ranges::any_of(refusals_, [&](const Refusal& known) {
+        return known.site == site && known.rule == rule;
+      })) {
+    return;
+  }
   refusals_.push_back({absl::Now(), site, Shortened(rule), Shortened(message)});
 }
 
@@ -64,6 +71,11 @@ std::vector<JobRecord::Refusal> JobRecord::End(std::string state,
     details_.bytes_released.emplace_back(site.name(), site.bytes_released());
   }
   return std::exchange(refusals_, {});
+}
+
+bool JobRecord::has_ended() const {
+  absl::MutexLock lock(mutex_);
+  return summary_.ended.has_value();
 }
 
 JobRecord::Summary JobRecord::summary() const {

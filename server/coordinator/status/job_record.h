@@ -79,6 +79,7 @@ class JobRecord {
   void NotePlan(const std::shared_ptr<const Plan>& plan,
                 const v1::Program& program);
   void NoteRounds(uint32_t done);
+  // Keeps the first of each site and rule.
   void NoteRefusal(const std::string& site, std::string_view rule,
                    std::string_view message);
   // Returns the refusals, which it then no longer has.
@@ -86,6 +87,7 @@ class JobRecord {
                            const v1::RunReport& report);
 
   const Heading& heading() const { return heading_; }
+  bool has_ended() const;
   Summary summary() const;
   Details details() const;
 

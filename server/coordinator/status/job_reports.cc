@@ -45,7 +45,7 @@ void JobReports::JobEnded(const JobRecord::Heading& job,
                             {"sites", absl::StrJoin(detail.sites, ",")},
                             {"rule", detail.rule},
                             {"error", std::string(outcome.message())}};
-  LOG(INFO) << "job " << state;
+  LOG(LEVEL(SeverityOf(outcome))) << "job " << state;
 }
 
 }  // namespace insitu

@@ -28,7 +28,7 @@ class JobReports {
   WorkMetric jobs_{"insitu_job", "Jobs"};
   CounterMetric rounds_{"insitu_rounds_total", "Round trips to workers."};
   CounterMetric refusals_{"insitu_site_refusals_total",
-                          "Stages that a site refused."};
+                          "Jobs that a site refused."};
   CounterMetric released_{"insitu_site_released_bytes_total",
                           "Bytes of the values that a site released."};
 };

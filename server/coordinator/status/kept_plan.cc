@@ -14,7 +14,7 @@ constexpr int kMaxKeptInstructions = 2000;
 constexpr size_t kMaxKeptBytes = 128 << 10;
 
 std::string BoundedPlanText(const Plan& plan, const v1::Program& outline) {
-  std::string text = PlanText(plan, outline);
+  std::string text = PlanText(plan, outline, kMaxKeptBytes);
   if (text.size() <= kMaxKeptBytes) return text;
   return text.substr(0, kMaxKeptBytes) + "\nThe rest is left out.\n";
 }

@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "common/base/byte_order_mark.h"
 #include "common/base/errors.h"
+#include "common/base/sha256.h"
 
 namespace insitu {
 namespace {
@@ -17,6 +18,15 @@ constexpr int kWorkerHttpPort = 7081;
 // Nothing slows a guesser down.
 constexpr size_t kShortestPassword = 12;
 constexpr size_t kLongestPassword = 1024;
+
+// Links are left in the last part, since Kubernetes swaps its target.
+std::string PathOfFile(const ConfigNode& root) {
+  std::error_code no_file;
+  const std::filesystem::path path =
+      std::filesystem::absolute(root.file(), no_file);
+  return std::filesystem::canonical(path.parent_path(), no_file) /
+         path.filename();
+}
 
 absl::Status ReadHttpBlock(const ConfigNode& root, HttpConfig& config) {
   const ConfigNode block = root["http"];
@@ -48,9 +58,11 @@ absl::StatusOr<std::optional<HttpConfig>> HttpConfig::Read(
     const ConfigNode& root, DaemonKind kind) {
   const bool is_coordinator = kind == DaemonKind::kCoordinator;
   const ConfigNode block = root["http"];
-  HttpConfig config = {.listen = {.port = is_coordinator ? kCoordinatorHttpPort
-                                                         : kWorkerHttpPort},
-                       .is_optional = !block.present()};
+  HttpConfig config = {
+      .listen = {.port =
+                     is_coordinator ? kCoordinatorHttpPort : kWorkerHttpPort},
+      .is_optional = !block.present(),
+      .daemon = Sha256Hex(absl::StrCat(kind, ":", PathOfFile(root)))};
   if (block.IsMap()) {
     RETURN_IF_ERROR(ReadHttpBlock(root, config));
     return config;

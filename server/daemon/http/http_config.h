@@ -22,6 +22,9 @@ struct HttpConfig {
   bool tls = false;
   // Nobody has asked for it, so the daemon can do without.
   bool is_optional = false;
+  // Lets a probe tell its own daemon from another that has the port: a digest
+  // of the daemon's kind and its file's path.
+  std::string daemon;
 };
 
 // The file's one line. An error does not quote it.

@@ -20,6 +20,7 @@ namespace {
 
 constexpr int kExchangeSeconds = 10;
 constexpr int kProbeSeconds = 3;
+constexpr const char* kDaemonHeader = "Insitu-Daemon";
 constexpr size_t kMaxHttpThreads = 32;
 constexpr size_t kMaxWaitingConnections = 64;
 
@@ -147,6 +148,10 @@ class ReadOnlyServer final : public HttpServer, private httplib::Server {
     if (request.method != "GET" && request.method != "HEAD") {
       return {405, "Nothing here can be changed.\n"};
     }
+    if (request.has_header(kDaemonHeader) &&
+        request.get_header_value(kDaemonHeader) != config_.daemon) {
+      return {421, "the daemon on that port has another configuration file\n"};
+    }
     if (request.path != kLivePath && request.path != kReadyPath) {
       std::optional<HttpAnswer> refusal =
           HttpRefusal(config_, request.get_header_value("Host"),
@@ -203,7 +208,8 @@ absl::Status AskOwnServer(const HttpConfig& config, const std::string& path) {
   client.enable_server_certificate_verification(false);
   client.set_connection_timeout(kProbeSeconds);
   client.set_max_timeout(std::chrono::seconds(kProbeSeconds));
-  const httplib::Result answer = client.Get(path);
+  const httplib::Result answer =
+      client.Get(path, httplib::Headers{{kDaemonHeader, config.daemon}});
   if (!answer) {
     return absl::UnavailableError(
         absl::StrCat("no answer at ", address.Text(), ": ",

@@ -210,7 +210,8 @@ absl::StatusOr<TaskResult> PoolLinkServer::RunTask(const Request& request) {
   // A job can have thousands of tasks, and a slow one's twin is cancelled.
   if (!result.ok() && !absl::IsCancelled(result.status())) {
     const LogFields why = {{"error", std::string(result.status().message())}};
-    LOG(INFO) << "task " << OutcomeName(result.status());
+    LOG(LEVEL(SeverityOf(result.status())))
+        << "task " << OutcomeName(result.status());
   }
   return result;
 }

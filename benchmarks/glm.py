@@ -1,21 +1,19 @@
 """Times a logistic regression over two one-thread workers, beside pooled scikit-learn."""
 
 import argparse
-import statistics
 import tempfile
-import time
 import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import sklearn
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 import insitu
 from _figures import report
-from gradient import SITES, time_interleaved, write_sites
+from _study import SITES, write_sites
+from _timing import compare, timed
 
 TARGET_SPEEDUP = 2
 # scikit-learn's default, and one that gives the six digits that glm promises.
@@ -43,7 +41,7 @@ def main() -> None:
         for name, tolerance in TOLERANCES.items()
     }
 
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(len(SITES)):
+    with tempfile.TemporaryDirectory() as folder, threadpool_limits(SITES):
         sites = write_sites({**predictors, "y": y}, Path(folder), "parquet")
         with insitu.local_cluster(sites, threads=1) as cluster:
             table = cluster.connect().table("points")
@@ -51,35 +49,19 @@ def main() -> None:
             def run() -> Any:
                 return insitu.stats.glm(formula, table, "binomial", progress=False)
 
-            start = time.perf_counter()
             fit = run()
-            print(f"  first fit, which loads the files: {time.perf_counter() - start:.2f} s")
-            others = {name: lambda peer=peer: peer.fit(X, y) for name, peer in peers.items()}
-            times = time_interleaved({"insitu": run, **others}, options.repeats)
+            exact = np.append(peers["tight"].fit(X, y).intercept_, peers["tight"].coef_)
+            np.testing.assert_allclose(fit.params, exact, rtol=0, atol=1e-6)
+            others = {name: timed(lambda peer=peer: peer.fit(X, y)) for name, peer in peers.items()}
+            medians = compare({"insitu": timed(run), **others}, options.repeats)
 
-    exact = np.append(peers["tight"].intercept_, peers["tight"].coef_)
-    np.testing.assert_allclose(fit.params, exact, rtol=0, atol=1e-6)
-    setups = {
-        name: f"scikit-learn {sklearn.__version__} newton-cholesky, {len(SITES)} threads, "
-        f"tol={peer.tol:g}, {peer.n_iter_[0]} iterations"
-        for name, peer in peers.items()
-    }
-    setups["insitu"] = (
-        f"{len(SITES)} workers of 1 thread, with TLS and audit, {fit.iterations} iterations, "
-        "with standard errors"
-    )
-    medians = {name: statistics.median(samples) for name, samples in times.items()}
-    for name, samples in times.items():
-        print(
-            f"  {name:<7} median {medians[name]:6.0f} ms "
-            f"({min(samples):.0f} to {max(samples):.0f}, {len(samples)} runs); {setups[name]}"
-        )
-    for name in peers:
+    for name, peer in peers.items():
+        print(f"  {name}: newton-cholesky, tol={peer.tol:g}, {peer.n_iter_[0]} iterations")
         speedup = medians[name] / medians["insitu"]
-        measured = f"{speedup:.2f} x as fast as scikit-learn, {name}"
+        measured = f"glm: {speedup:.2f} x as fast as scikit-learn, {name}"
         report(measured, f"{TARGET_SPEEDUP} x", speedup >= TARGET_SPEEDUP)
     rounds = fit.run.rounds
-    measured = f"{rounds} round trips for {fit.iterations} iterations"
+    measured = f"glm: {rounds} round trips for {fit.iterations} iterations"
     report(measured, "1 each, and 1 to finish", rounds == fit.iterations + 1)
 
 

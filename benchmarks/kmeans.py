@@ -1,19 +1,18 @@
 """Times k-means over two one-thread workers, beside scikit-learn's on the pooled array."""
 
 import argparse
-import statistics
 import tempfile
 import warnings
 from pathlib import Path
 
 import numpy as np
-import sklearn
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 import insitu
 from _figures import report
-from gradient import SITES, time_interleaved, write_sites
+from _study import SITES, write_sites
+from _timing import compare, timed
 
 # For the moments, and for the sizes of the final clusters.
 OTHER_ROUNDS = 2
@@ -43,7 +42,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         insitu.local_cluster(write_sites(columns, Path(folder), "parquet"), threads=1) as cluster,
-        threadpool_limits(len(SITES)),
+        threadpool_limits(SITES),
     ):
         table = cluster.connect().table("points")
 
@@ -57,32 +56,27 @@ def main() -> None:
         np.testing.assert_allclose(found.centers, expected.cluster_centers_, rtol=0, atol=1e-9)
         if not found.n_iter == expected.n_iter_ == iterations:
             parser.error("the clusters converged early; use more rows or fewer iterations")
-        times = time_interleaved(
+        medians = compare(
             {
-                "insitu": lambda: ours(iterations),
-                "scikit-learn": lambda: theirs(iterations),
-                "insitu once": lambda: ours(1),
-                "scikit-learn once": lambda: theirs(1),
+                "insitu": timed(lambda: ours(iterations)),
+                "scikit-learn": timed(lambda: theirs(iterations)),
+                "insitu once": timed(lambda: ours(1)),
+                "scikit-learn once": timed(lambda: theirs(1)),
             },
             options.repeats,
         )
 
-    medians = {name: statistics.median(samples) for name, samples in times.items()}
-    setups = {
-        "insitu": f"{len(SITES)} workers of 1 thread, with TLS and audit",
-        "scikit-learn": f"{sklearn.__version__}, Lloyd, {len(SITES)} threads",
-    }
     # The difference leaves out what a call does once, such as checking and centring the array.
-    each = {name: (medians[name] - medians[f"{name} once"]) / (iterations - 1) for name in setups}
-    for name, setup in setups.items():
-        print(
-            f"  {name:<12} {each[name]:6.1f} ms an iteration, {medians[name]:.0f} ms for a call of "
-            f"{iterations} (medians of {options.repeats}); {setup}"
-        )
+    each = {
+        name: (medians[name] - medians[f"{name} once"]) / (iterations - 1)
+        for name in ("insitu", "scikit-learn")
+    }
+    for name, seconds in each.items():
+        print(f"  {name}: {seconds * 1000:.1f} ms an iteration")
     speedup = each["scikit-learn"] / each["insitu"]
-    report(f"{speedup:.2f} x as fast an iteration", "1 x", speedup >= 1)
+    report(f"k-means: {speedup:.2f} x as fast an iteration as scikit-learn", "1 x", speedup >= 1)
     rounds = (found.run.rounds - OTHER_ROUNDS) / iterations
-    report(f"{rounds:g} round trip an iteration", "1", rounds == 1)
+    report(f"k-means: {rounds:g} round trip an iteration", "1", rounds == 1)
 
 
 if __name__ == "__main__":

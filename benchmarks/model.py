@@ -2,9 +2,7 @@
 
 import argparse
 import functools
-import statistics
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +22,8 @@ from sklearn.preprocessing import StandardScaler
 
 import insitu
 from _figures import report
-from gradient import SITES, time_interleaved, write_sites
+from _study import SITES, write_sites
+from _timing import compare, fastest, timed
 
 TARGET_RATIO = 0.9
 TRAINING_ROWS = 5000
@@ -70,7 +69,7 @@ def peer_setups(
     model: bytes, X: NDArray[np.float32], pool: ThreadPoolExecutor
 ) -> dict[str, Callable[[], float]]:
     """The ordinary ways to keep both cores busy in one process."""
-    cores = len(SITES)
+    cores = SITES
     parallel, serial = open_session(model, cores), open_session(model, 1)
     setups = {f"whole array, {cores} threads": functools.partial(pooled_mean, parallel, X, len(X))}
     for rows in BATCH_ROWS:
@@ -83,32 +82,20 @@ def peer_setups(
     return setups
 
 
-def compare(
-    ours: Callable[[], float], setups: dict[str, Callable[[], float]], rows: int, repeats: int
+def time_scoring(
+    name: str, ours: Callable[[], float], setups: dict[str, Callable[[], float]], repeats: int
 ) -> None:
-    start = time.perf_counter()
-    result = ours()
-    print(f"  first call, which loads the files and the model: {time.perf_counter() - start:.2f} s")
-    for run in setups.values():
-        np.testing.assert_allclose(result, run(), rtol=1e-5)
-
-    trials = time_interleaved(setups, min(repeats, TRIAL_REPEATS))
-    best = min(trials, key=lambda setup: statistics.median(trials[setup]))
-    for setup, samples in trials.items():
-        print(f"    trial {statistics.median(samples):8.1f} ms: ONNX Runtime, {setup}")
-
-    times = time_interleaved({"insitu": ours, "ONNX Runtime": setups[best]}, repeats)
-    medians = {name: statistics.median(samples) for name, samples in times.items()}
-    for (name, samples), setup in zip(
-        times.items(), (f"{len(SITES)} workers of 1 thread", best), strict=True
-    ):
-        print(
-            f"  {name:<12} median {medians[name]:7.1f} ms ({min(samples):.1f} to "
-            f"{max(samples):.1f}, {len(samples)} runs), "
-            f"{rows / medians[name] / 1000:.2f} M rows/s; {setup}"
-        )
-    ratio = medians["ONNX Runtime"] / medians["insitu"]
-    report(f"{ratio:.2f} x ONNX Runtime's throughput", f"{TARGET_RATIO} x", ratio >= TARGET_RATIO)
+    theirs = {f"ONNX Runtime, {setup}": timed(run) for setup, run in setups.items()}
+    best = fastest(theirs, min(repeats, TRIAL_REPEATS))
+    expected = theirs[best]()[1]
+    medians = compare(
+        {"insitu": timed(ours), best: theirs[best]},
+        repeats,
+        lambda result: np.testing.assert_allclose(result, expected, rtol=1e-5),
+    )
+    ratio = medians[best] / medians["insitu"]
+    measured = f"{name}: {ratio:.2f} x ONNX Runtime's throughput"
+    report(measured, f"{TARGET_RATIO} x", ratio >= TARGET_RATIO)
 
 
 def lazy_mean(model: insitu.Model, X: insitu.Array) -> float:
@@ -124,7 +111,7 @@ def measure(name: str, rows: int, width: int, repeats: int) -> None:
     columns = {f"x{column}": X[:, column] for column in range(width)}
     with (
         tempfile.TemporaryDirectory() as folder,
-        ThreadPoolExecutor(len(SITES)) as pool,
+        ThreadPoolExecutor(SITES) as pool,
         insitu.local_cluster(
             write_sites(columns, Path(folder), "parquet"),
             policy={"mode": "aggregate", "allow": ["models"]},
@@ -134,7 +121,7 @@ def measure(name: str, rows: int, width: int, repeats: int) -> None:
         session = cluster.connect()
         sharded = session.table("points")[list(columns)].to_array()
         ours = functools.partial(lazy_mean, session.load_model(model), sharded)
-        compare(ours, peer_setups(model, X, pool), rows, repeats)
+        time_scoring(name, ours, peer_setups(model, X, pool), repeats)
 
 
 def main() -> None:

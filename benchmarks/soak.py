@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 import insitu
 from _figures import memory_mb, report
+from _programs import gradient
 
 NAMES = ["a", "b", "c"]
 ROWS_PER_SITE = 200
@@ -43,10 +43,6 @@ def write_sites(folder: Path, count: int) -> tuple[dict[str, Any], pd.DataFrame]
         frames[-1].to_parquet(path)
         sites[f"site{number:03}"] = {"points": path}
     return sites, pd.concat(frames)
-
-
-def gradient(X: Any, y: Any, w: NDArray[np.float64]) -> Any:
-    return X.T @ (np.tanh(X @ w) - y)
 
 
 def checked_step(session: insitu.Session, pooled: pd.DataFrame) -> Callable[[int], None]:

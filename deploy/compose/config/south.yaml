@@ -1,0 +1,7 @@
+version: 2
+name: south
+identity: /run/insitu/identity
+coordinator: coordinator:7000
+policy: {mode: aggregate, min_rows: 10, min_cell: 3}
+datasets:
+  randhie: /data/south.csv

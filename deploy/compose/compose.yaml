@@ -44,6 +44,8 @@ services:
     entrypoint: [/bin/sh, /certificates.sh]
     command: []
     healthcheck: {disable: true}
+    # The image would otherwise get a nameless volume for state.
+    tmpfs: [/tmp, /var/lib/insitu]
     network_mode: none
     # A new volume belongs to root, who must hand it to the daemons' user.
     user: "0:0"

@@ -32,7 +32,8 @@ LEAST_SITE = {"name": "a", "coordinator": "192.0.2.1:7000", "identity": {"existi
 
 def helm(cluster, verb, release, chart, values, *flags):
     chart = DEPLOY / f"helm/insitu-{chart}"
-    result = cluster.run("helm", verb, release, chart, "-f-", *flags, input=json.dumps(values))
+    text = json.dumps(values, ensure_ascii=False)
+    result = cluster.run("helm", verb, release, chart, "-f-", *flags, input=text)
     # The API server warns of unknown fields, deprecations and breaches of Pod Security.
     assert "warn" not in result.stderr.lower(), result.stderr
 

@@ -50,7 +50,7 @@ import sys, numpy as np, insitu
 with insitu.connect_worker("{HUB}", site=sys.argv[1]) as site:
     site.load_model("doubling", open("/srv/doubling.onnx", "rb").read())
     inputs = dict(turns=np.array(int(sys.argv[2])), x=np.ones(1, "f"))
-    print(site.run_model("doubling", inputs)["y"])
+    print(site.run_model("doubling", inputs)[0])
 """
 WRITE = f"""
 import sys, insitu

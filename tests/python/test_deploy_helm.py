@@ -5,7 +5,6 @@ from importlib.metadata import version
 
 import pytest
 
-
 from deploy_support import DEPLOY, import_yaml, run
 from kubernetes_support import tool_environment
 

@@ -107,6 +107,8 @@ def consortium(host):
     for site in SITES:
         config = example(PAGE, "# /etc/insitu/north.yaml").replace("north", site)
         (etc / f"{site}.yaml").write_text(config)
+    # As if north had run by hand, as root.
+    host.run("install", "-d", "-m", "700", "/var/lib/insitu/north/audit")
     (etc / "pool-1.yaml").write_text(POOL)
     host.run("install", "-d", "-o", "insitu", "/srv/out", "/srv/closed")
     host.run("systemd-sysusers", "--inline", "g readers 2000")
@@ -164,14 +166,14 @@ def test_stopping_drains_and_spares_a_running_model(consortium):
         return host.run("sh", "-c", f"cat /proc/{main}/task/*/children", check=False).stdout.split()
 
     def is_computing():
-        states = [host.run("cat", f"/proc/{pid}/status", check=False).stdout for pid in children()]
-        return any("State:\tR" in state for state in states)
+        """Whether a child has had 2 s of CPU, which is far more than loading takes."""
+        stats = [host.run("cat", f"/proc/{pid}/stat", check=False).stdout for pid in children()]
+        return any(int(stat.split()[13]) > 200 for stat in stats if stat)
 
     main = host.show(unit, "MainPID")
-    store = host.root / "var/lib/insitu/east/models"
     with ThreadPoolExecutor() as threads:
         call = threads.submit(analyst, host, "python", "-c", RUN_MODEL, "east", 2**60, check=False)
-        host.wait_for(lambda: any(store.glob("*.onnx")) and is_computing())
+        host.wait_for(is_computing)
         before = children()
         host.run("systemctl", "stop", "--no-block", unit)
         host.wait_for(lambda: "drain" in host.journal(unit).lower())

@@ -32,8 +32,7 @@ drainSeconds: 25
 # MiB of the node's disk for large scattered arrays.
 spillMi: 10240
 
-# The database of jobs, for a block device: SQLite is unsafe on NFS.
-# The claim outlives `helm uninstall`.
+# The database of jobs. The claim outlives `helm uninstall`. Choose a disk, and not NFS.
 persistence:
   existingClaim: ""
   size: 10Gi

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from insitu._daemon import find_program
+from insitu._programs import find_program
 
 BACKENDS = ["host", "cuda"]
 

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeAlias
 
-from insitu._daemon import find_program
 from insitu._errors import Error
+from insitu._programs import find_program
 from insitu._source import located
 
 # A name and a role.

@@ -6,7 +6,6 @@ import json
 import os
 import re
 import selectors
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -16,20 +15,14 @@ from typing import Any, cast
 import numpy as np
 
 from insitu._errors import Error, UnavailableError
+from insitu._programs import daemon_environment, find_program
 from insitu._source import located
+
+__all__ = ["START_SECONDS", "Daemon", "find_program"]
 
 # A worker may read its files before it is ready.
 START_SECONDS = 600.0
 _STOP_SECONDS = 5.0
-
-
-def find_program(program: str) -> str:
-    path = shutil.which(program)
-    if path is None:
-        raise UnavailableError(
-            located(f"{program} is not on PATH; in a checkout, run Python through scripts/env")
-        )
-    return os.path.abspath(path)
 
 
 class Daemon:
@@ -79,6 +72,7 @@ class Daemon:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=self._log,
+            env=daemon_environment(),
             # A terminal's Ctrl-C then reaches Python alone, which cancels the job.
             start_new_session=True,
         )

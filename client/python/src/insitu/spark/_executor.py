@@ -18,6 +18,7 @@ from typing import Any
 
 from insitu._addresses import Address
 from insitu._connection import CONNECT_SECONDS
+from insitu._programs import ProgramError, daemon_environment, locate
 from insitu._tls import Identity, TlsError
 from insitu.spark import _keeper
 
@@ -41,13 +42,10 @@ class WorkerSettings:
 
 
 def find_worker_program() -> str:
-    path = shutil.which("insitu-worker")
-    if path is None:
-        raise ExecutorError(
-            "insitu-worker is not on PATH; install it on every executor, and name its folder in "
-            "spark.executorEnv.PATH"
-        )
-    return os.path.abspath(path)
+    try:
+        return locate("insitu-worker", "name the archive's bin in spark.executorEnv.PATH")
+    except ProgramError as failure:
+        raise ExecutorError(str(failure)) from None
 
 
 def local_directory() -> Path:
@@ -139,6 +137,8 @@ def _start(folder: Path, settings: WorkerSettings, jvm: int, jvm_started: int) -
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             pass_fds=[lock],
+            # The worker inherits it.
+            env=daemon_environment(),
             text=True,
             # Spark signals its Python workers' whole group when it retires them.
             start_new_session=True,

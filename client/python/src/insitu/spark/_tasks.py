@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyspark import Broadcast
 
+from insitu._programs import daemon_environment
 from insitu.spark import _keeper
 from insitu.spark._executor import (
     ExecutorError,
@@ -77,6 +78,7 @@ def run_exported(
                 [program, "--task", task_file, "--input", rows, "--output", results],
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
+                env=daemon_environment(),
                 check=False,
             )
             if ended.returncode != 0:

@@ -45,6 +45,8 @@ function(insitu_library name)
     PRIVATE ${ARG_PRIVATE})
 endfunction()
 
+# The daemons and packaging/ count on lib/, which some systems would call lib64/.
+set(CMAKE_INSTALL_LIBDIR lib)
 # Installed files find the libraries that they were linked with. A search path
 # that changed on installing would be padded with an empty entry, which means the
 # working directory.

@@ -49,6 +49,12 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/insitu)
 get_target_property(grpc_library gRPC::grpc++ LOCATION)
 cmake_path(GET grpc_library PARENT_PATH dependency_folder)
+# A relocatable tree has packaging/insituDependencies.cmake in its place.
+file(CONFIGURE OUTPUT insituDependencies.cmake CONTENT [[
+set(_insitu_absl "@absl_DIR@")
+set(_insitu_libraries "@dependency_folder@")
+set(_insitu_cxx_library "")
+]] @ONLY)
 configure_package_config_file(insituConfig.cmake.in insituConfig.cmake
                               INSTALL_DESTINATION ${package_folder})
 write_basic_package_version_file(insituConfigVersion.cmake
@@ -59,4 +65,5 @@ install(DIRECTORY include/insitu TYPE INCLUDE)
 install(EXPORT insituTargets NAMESPACE insitu:: DESTINATION ${package_folder})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/insituConfig.cmake
               ${CMAKE_CURRENT_BINARY_DIR}/insituConfigVersion.cmake
+              ${CMAKE_CURRENT_BINARY_DIR}/insituDependencies.cmake
         DESTINATION ${package_folder})

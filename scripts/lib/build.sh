@@ -5,17 +5,23 @@ source "$(dirname "${BASH_SOURCE[0]}")/conda.sh"
 
 build=$checkout/build
 
+# Installs the compiler and the libraries if they are missing. It is all that build_target needs.
+use_toolchain() {
+  INSITU_TOOLCHAIN=$(conda_environment toolchain "$checkout/environment.yml")
+  unset PYTHONHOME
+  export INSITU_TOOLCHAIN PATH=$INSITU_TOOLCHAIN/bin:$PATH
+  export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$checkout
+}
+
 # Installs what is missing, and puts it on PATH with the programs.
 activate() {
   local key venv=$build/venv
-  INSITU_TOOLCHAIN=$(conda_environment toolchain "$checkout/environment.yml")
-  unset PYTHONHOME
+  use_toolchain
   # Each checkout has its own venv, so none imports another's SDK.
   key=$(cat - "$checkout"/{requirements-dev.txt,client/python/pyproject.toml} \
     <<<"$checkout $INSITU_TOOLCHAIN" | digest)
   provide "$venv" "$key" create_venv "$venv"
-  export INSITU_TOOLCHAIN VIRTUAL_ENV=$venv PATH=$build/bin:$venv/bin:$INSITU_TOOLCHAIN/bin:$PATH
-  export CCACHE_DIR=$cache/ccache CCACHE_BASEDIR=$checkout
+  export VIRTUAL_ENV=$venv PATH=$build/bin:$venv/bin:$PATH
   use_test_programs
 }
 
@@ -37,6 +43,8 @@ install_test_programs() {
 install_test_packages() {
   local stamp=$build/venv/requirements-test
   provide "$stamp" "$(digest <"$checkout/requirements-test.txt")" add_test_packages "$stamp"
+  # The tests run scripts/package, and must not have to download anything.
+  packaging_tools >/dev/null
 }
 
 add_test_packages() {
@@ -56,6 +64,33 @@ create_venv() {
   "$1/bin/python" -m pip install --no-deps --only-binary :all: -r "$checkout/requirements-dev.txt"
   "$1/bin/python" -m pip install --no-deps --no-build-isolation --editable "$checkout/client/python"
   "$1/bin/python" -m pip check
+}
+
+# Prints the venv of requirements-package.txt, installing it if needed. Call use_toolchain first.
+packaging_tools() {
+  local key
+  key=$(cat - "$checkout/requirements-package.txt" <<<"$INSITU_TOOLCHAIN" | digest)
+  provide "$cache/package-$key" "$key" create_packaging_tools "$cache/package-$key"
+  echo "$cache/package-$key"
+}
+
+create_packaging_tools() {
+  say "installing requirements-package.txt into $1"
+  unset PYTHONPATH
+  "$INSITU_TOOLCHAIN/bin/python" -m venv "$1"
+  "$1/bin/python" -m pip install --no-deps --only-binary :all: -r "$checkout/requirements-package.txt"
+  "$1/bin/python" -m pip check
+}
+
+# run_packaging SCRIPT ARGUMENT...: builds, and runs a script of packaging/. A dry run comes first,
+# so that a bad argument does not cost a build.
+run_packaging() {
+  local tools
+  use_toolchain
+  tools=$(packaging_tools)
+  "$tools/bin/python" -E -B "$checkout/packaging/$1" --check-only "${@:2}"
+  build_target all
+  exec "$tools/bin/python" -E -B "$checkout/packaging/$1" "${@:2}"
 }
 
 # build_target TARGET: brings a CMake target up to date, silently if it is.

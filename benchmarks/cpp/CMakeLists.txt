@@ -9,6 +9,6 @@ target_link_libraries(insitu-bare-stream PRIVATE insitu_net)
 
 set_target_properties(
   insitu-microbenchmarks insitu-bare-stream
-  PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
+  PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_custom_target(insitu_benchmarks DEPENDS insitu-microbenchmarks
                                             insitu-bare-stream)

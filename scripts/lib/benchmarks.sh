@@ -3,13 +3,12 @@
 # shellcheck source=scripts/lib/build.sh
 source "$(dirname "${BASH_SOURCE[0]}")/build.sh"
 
-# Adds benchmarks/cpp to a build that exists, and puts its programs on PATH.
+# Adds benchmarks/cpp to a build that exists, and builds it.
 build_benchmarks() {
   local package
   package=$(conda_environment bench "$checkout/environment-bench.yml")/lib/cmake/benchmark
   locked "$build/build.lock" configure_benchmarks "$package"
   build_target insitu_benchmarks
-  export PATH=$build/benchmarks:$PATH
 }
 
 configure_benchmarks() {

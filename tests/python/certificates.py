@@ -1,25 +1,16 @@
-"""CAs for tests, by `insitu pki` and by the openssl program, and daemons that use them."""
+"""CAs for tests, by `insitu pki` and by the openssl program."""
 
 import base64
-import contextlib
 import datetime
-import fcntl
 import itertools
-import os
 import shutil
-import socket
-import struct
 import subprocess
-import sys
 
 import grpc
-import pytest
 
 from cli_support import cli
-from insitu._daemon import Daemon
 from support import raw_channel
 
-ANY_PORT = "127.0.0.1:0"
 HEALTH = "/grpc.health.v1.Health/Check"
 P256 = ("-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256")
 RSA = ("-algorithm", "RSA")
@@ -129,28 +120,6 @@ class InsituCa:
         return (self.folder / "crl.pem").read_text()
 
 
-class Daemons(contextlib.ExitStack):
-    """They stop at the end of the `with` block."""
-
-    def __init__(self, folder):
-        super().__init__()
-        self._folder = folder
-
-    def coordinator(self, **keys):
-        return self._start("insitu-coordinator", {"listen": ANY_PORT, **keys})
-
-    def worker(self, name="north", **keys):
-        listen = {} if "coordinator" in keys else {"listen": ANY_PORT}
-        return self._start("insitu-worker", {"name": name, **listen, **keys})
-
-    def _start(self, program, config):
-        daemon = Daemon(program, config, str(self._folder))
-        self.callback(daemon.close)
-        self.callback(daemon.interrupt)
-        daemon.wait_until_ready()
-        return daemon
-
-
 def health_on(channel):
     try:
         channel.unary_unary(HEALTH)(b"", timeout=60)
@@ -163,33 +132,3 @@ def health(address, identity):
     """The status of a call on a new connection."""
     with raw_channel(address, identity) as channel:
         return health_on(channel)
-
-
-def enter_own_network(request, tmp_path):
-    """Runs the test again where loopback is the only network, and `hub.test` the only other name.
-
-    Returns whether this is that run; if not, the test has passed there.
-    """
-    if os.environ.get("INSITU_TEST_OWN_NETWORK"):
-        assert os.environ["INSITU_TEST_OWN_NETWORK"] != os.readlink("/proc/self/ns/net")
-        set_flags, up = 0x8914, 1
-        with socket.socket() as handle:
-            fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up))
-        return True
-    (tmp_path / "hosts").write_text("127.0.0.1 localhost hub.test\n")
-    (tmp_path / "nsswitch.conf").write_text("hosts: files\n")
-    script = (
-        'for f in hosts nsswitch.conf; do mount --bind "$0/$f" /etc/$f || exit; done; exec "$@"'
-    )
-    inside = ["unshare", "--map-root-user", "--net", "--mount", "sh", "-c", script, tmp_path]
-    if not shutil.which("unshare") or subprocess.run([*inside, "true"], check=False).returncode:
-        pytest.skip("this machine allows no network namespace")
-    result = subprocess.run(
-        [*inside, sys.executable, "-m", "pytest", "-q", f"{request.path}::{request.node.name}"],
-        env={**os.environ, "INSITU_TEST_OWN_NETWORK": os.readlink("/proc/self/ns/net")},
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    return False

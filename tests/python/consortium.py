@@ -16,12 +16,37 @@ from support import raw_channel, wait_until
 ANY_PORT = "127.0.0.1:0"
 
 
-class Consortium(contextlib.ExitStack):
-    """Its daemons stop, and its channels close, at the end of the `with` block."""
+class _Owner(contextlib.ExitStack):
+    """Its daemons stop at the end of the `with` block."""
 
-    def __init__(self, folder, *, tls=True):
+    def __init__(self, folder):
         super().__init__()
         self.folder = folder
+
+    def _start(self, program, config):
+        daemon = Daemon(program, config, str(self.folder))
+        self.callback(daemon.close)
+        self.callback(daemon.interrupt)
+        daemon.wait_until_ready()
+        return daemon
+
+
+class Daemons(_Owner):
+    """Daemons with just the keys that a test gives."""
+
+    def coordinator(self, **keys):
+        return self._start("insitu-coordinator", {"listen": ANY_PORT, **keys})
+
+    def worker(self, name="north", **keys):
+        listen = {} if "coordinator" in keys else {"listen": ANY_PORT}
+        return self._start("insitu-worker", {"name": name, **listen, **keys})
+
+
+class Consortium(_Owner):
+    """Daemons with identities from one CA. Its channels close with them."""
+
+    def __init__(self, folder, *, tls=True):
+        super().__init__(folder)
         self.tls = tls
         self.authority = Authority(folder)
         self.coordinator = None
@@ -72,13 +97,6 @@ class Consortium(contextlib.ExitStack):
 
     def _security(self, name, role):
         return {"identity": self.identity(name, role)} if self.tls else {"plaintext": True}
-
-    def _start(self, program, config):
-        daemon = Daemon(program, config, str(self.folder))
-        self.callback(daemon.close)
-        self.callback(daemon.interrupt)
-        daemon.wait_until_ready()
-        return daemon
 
 
 class LinkStream:

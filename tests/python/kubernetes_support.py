@@ -6,7 +6,6 @@ import itertools
 import json
 import os
 import secrets
-import socket
 import subprocess
 from pathlib import Path
 
@@ -15,17 +14,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from containers import Spec
 from deploy_support import run, tool
-from support import wait_until
+from support import free_ports, wait_until
 
 CONTROLLERS = "deployment,replicaset,statefulset,serviceaccount,garbagecollector"
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [each.getsockname()[1] for each in sockets]
 
 
 def tool_environment(folder):

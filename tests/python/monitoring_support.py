@@ -6,7 +6,6 @@ import json
 import os
 import re
 import shutil
-import socket
 import ssl
 import urllib.parse
 
@@ -26,11 +25,6 @@ def require_program(name):
         missing = pytest.fail if os.environ.get("INSITU_REQUIRE_SYSTEM_TOOLS") else pytest.skip
         missing(f"needs {name}")
     return path
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def url_of(daemon):

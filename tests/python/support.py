@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import socket
 import subprocess
 import sys
 import time
@@ -129,6 +130,18 @@ def raw_channel(address, identity=None):
 def authority_of(cluster):
     """The folder of the cluster's CA, for `insitu pki sign` and `revoke`."""
     return cluster._authority.folder
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [each.getsockname()[1] for each in sockets]
+
+
+def free_port():
+    return free_ports(1)[0]
 
 
 def is_running(pid):

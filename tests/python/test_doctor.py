@@ -12,8 +12,10 @@ import types
 
 import pytest
 
-from certificates import Daemons, InsituCa, enter_own_network, put
+from certificates import InsituCa, put
 from cli_support import assert_fails, cli
+from consortium import Daemons
+from own_network import enter_own_network
 from proxies import ConnectProxy
 from support import wait_until
 

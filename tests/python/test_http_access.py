@@ -12,8 +12,8 @@ import pytest
 import insitu
 from cli_support import cli
 from consortium import Consortium
-from monitoring_support import HTTP, fetch, free_port, url_of
-from support import wait_until
+from monitoring_support import HTTP, fetch, url_of
+from support import free_port, wait_until
 
 PASSWORD = "correct: hörse battery"
 GUARDED = ("", "status.js", "api/status", "api/job?id=x", "metrics", "absent", "healthz/../metrics")

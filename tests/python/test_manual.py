@@ -13,8 +13,7 @@ import pytest
 import insitu
 from cli_support import save_model
 from manual_support import blocks, run_shell
-from monitoring_support import free_port
-from support import ROOT, merge_sites, run_python, split, write_sites
+from support import ROOT, free_port, merge_sites, run_python, split, write_sites
 
 RISK = """risk (float[N, 2] x) => (float[N] p) <float[2] w = {0.03, -0.06}> {
   z = MatMul(x, w)
@@ -35,7 +34,7 @@ FRAGMENTS = {
     "python": "analyst audit formulas jobs models nd4j policy profiling regression summaries "
     "survival validation",
     "sh": "audit configuration coordinator-operator jobs models monitoring profiling "
-    "site-operator validation",
+    "regression site-operator validation",
 }
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import insitu
 from support import parse_model
-from worker_files import config_of, state_of
+from worker_files import state_of
 
 X = np.float32([1, 2, 3])
 
@@ -186,7 +186,7 @@ def test_an_unreadable_index_stops_the_worker_and_is_left_alone(east, index, cau
 def test_two_workers_cannot_share_a_state_folder(east):
     with east.connect() as client:
         client.load_model("a", adding(1))
-    command = ["insitu-worker", "--config", config_of(east)]
+    command = ["insitu-worker", "--config", east.config]
     second = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
     assert second.returncode == 1
     assert "another worker uses the folder" in second.stderr

@@ -10,17 +10,8 @@ import pytest
 
 import insitu
 from consortium import Consortium
-from monitoring_support import (
-    HTTP,
-    JSON_LOG,
-    fetch,
-    free_port,
-    log_entries,
-    metric,
-    metric_families,
-    url_of,
-)
-from support import ROOT, wait_until
+from monitoring_support import HTTP, JSON_LOG, fetch, log_entries, metric, metric_families, url_of
+from support import ROOT, free_port, wait_until
 
 ODD_NAME = 'a "b" \\ c=d ü'
 

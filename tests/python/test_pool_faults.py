@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 
 import insitu
-from certificates import Daemons, InsituCa, put
+from certificates import InsituCa, put
+from consortium import Daemons
 from support import PUBLIC, is_running, lift, wait_until, write_sites
 
 STEPS = 50

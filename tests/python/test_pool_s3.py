@@ -18,18 +18,10 @@ import pytest
 
 import insitu
 from pool_file_support import data_error, interrupt_a_write
-from support import wait_until
+from support import free_ports, wait_until
 
 KEYS = {"AWS_ACCESS_KEY_ID": "test-key", "AWS_SECRET_ACCESS_KEY": "test-secret"}
 SERVICES = ("master", "volume", "filer", "s3")
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        servers = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [server.getsockname()[1] for server in servers]
 
 
 @pytest.fixture(scope="module")

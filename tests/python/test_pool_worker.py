@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import insitu
-from certificates import Daemons, InsituCa
+from certificates import InsituCa
 from cli_support import cli
+from consortium import Daemons
 from fake_coordinator import fake_coordinator
 from insitu._tensors import unpack_result
 from insitu.v1.program_pb2 import Sink

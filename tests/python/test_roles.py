@@ -9,7 +9,8 @@ import grpc
 import pytest
 
 import insitu
-from certificates import Daemons, InsituCa, put
+from certificates import InsituCa, put
+from consortium import Daemons
 from support import raw_channel, wait_until
 
 Code = grpc.StatusCode

@@ -14,8 +14,8 @@ import insitu
 from cli_support import SCORE, to_model
 from consortium import Consortium, restart
 from debug_support import waiting
-from monitoring_support import HTTP, free_port, require_program, url_of
-from support import wait_until
+from monitoring_support import HTTP, require_program, url_of
+from support import free_port, wait_until
 
 if not os.environ.get("INSITU_REQUIRE_TEST_TOOLS"):
     pytest.importorskip("playwright", reason="needs Playwright, which scripts/test installs")

@@ -1,14 +1,14 @@
 """Recoding, dates, groups, crosstabs and histograms equal pandas, or say what was withheld."""
 
 import datetime
-import re
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import insitu
-from support import PUBLIC, ROOT, merge_sites, raises_at_next_line, split, write_sites
+import manual_support
+from support import PUBLIC, merge_sites, raises_at_next_line, split, write_sites
 
 ignore_withheld = pytest.mark.filterwarnings("ignore:.*withheld small cells")
 WARDS = ["lung", "absent", "eye", "größe", "heart"]
@@ -414,7 +414,7 @@ def test_a_wrong_call_names_its_fault(session, call, words):
 @ignore_withheld
 def test_the_manual_runs(guarded):
     pytest.importorskip("matplotlib").use("Agg")
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tables.md").read_text(), re.DOTALL)
+    blocks = manual_support.blocks("docs/tables.md", "python")
     names = {"s": guarded}
     exec("\n".join(blocks), names)
     assert names["units"].counts["skin"] == 0

@@ -10,19 +10,10 @@ import pytest
 
 import insitu
 from audit_support import audit
-from certificates import (
-    RSA,
-    Daemons,
-    InsituCa,
-    OpenSslCa,
-    damaged,
-    enter_own_network,
-    health,
-    health_on,
-    openssl,
-    put,
-)
+from certificates import RSA, InsituCa, OpenSslCa, damaged, health, health_on, openssl, put
 from cli_support import assert_fails, cli
+from consortium import Daemons
+from own_network import enter_own_network
 from support import raw_channel, wait_until
 
 OK, UNAUTHENTICATED = grpc.StatusCode.OK, grpc.StatusCode.UNAUTHENTICATED

@@ -3,12 +3,8 @@
 from pathlib import Path
 
 
-def config_of(worker):
-    return worker.config
-
-
 def state_of(worker):
-    return Path(f"{config_of(worker)}.state")
+    return Path(f"{worker.config}.state")
 
 
 def runtime_pids(worker):

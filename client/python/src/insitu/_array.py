@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from insitu import _indexing
+from insitu._arguments import to_names
 from insitu._errors import plan_error
 from insitu._graph import Output
-from insitu._lazy import Lazy, PoolPath, record, to_names
+from insitu._lazy import Lazy, PoolPath, record
 from insitu._recoding import OMITTED, is_absent, level_attributes, to_pairs
 from insitu._remedies import remedy_for
 from insitu._tensors import to_dtype

@@ -14,8 +14,9 @@ from typing import Any
 from insitu._addresses import Address, local_identities
 from insitu._authority import Authority
 from insitu._coordinator import Coordinator
-from insitu._daemon import START_SECONDS, Daemon, find_program
+from insitu._daemon import START_SECONDS, Daemon
 from insitu._errors import Error, UnavailableError
+from insitu._programs import find_program
 from insitu._scratch import ScratchFolder
 from insitu._session import Session, connect
 from insitu._source import located

@@ -18,8 +18,6 @@ from insitu._errors import Error, UnavailableError
 from insitu._programs import daemon_environment, find_program
 from insitu._source import located
 
-__all__ = ["START_SECONDS", "Daemon", "find_program"]
-
 # A worker may read its files before it is ready.
 START_SECONDS = 600.0
 _STOP_SECONDS = 5.0

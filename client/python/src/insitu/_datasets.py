@@ -28,7 +28,7 @@ def to_dataset(message: dataset_pb2.Dataset, site: str | None) -> Dataset:
     return Dataset(
         name=message.name,
         site=site,
-        columns={column.name: _kind_name(column.kind) for column in message.columns},
+        columns={column.name: kind_name(column.kind) for column in message.columns},
         policy=_to_policy(message.policy),
         version=message.version,
         problem=message.problem or None,
@@ -51,7 +51,7 @@ def _to_policy(message: dataset_pb2.Policy) -> dict[str, Any]:
     return policy
 
 
-def _kind_name(kind: int) -> str:
+def kind_name(kind: int) -> str:
     known = value_pb2.DESCRIPTOR.enum_types_by_name["ColumnKind"].values_by_number
     if kind == value_pb2.COLUMN_KIND_UNSPECIFIED or kind not in known:
         return "unsupported"

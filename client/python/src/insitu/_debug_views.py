@@ -7,11 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from insitu._errors import Error, PolicyError, error_from_code, with_stack
-from insitu._source import StackFrame
+from insitu._errors import Error, PolicyError, to_error
 from insitu._tensors import unpack_result
 from insitu.v1 import debugger_pb2 as pb
-from insitu.v1 import error_pb2, value_pb2
+from insitu.v1 import value_pb2
 
 _COUNTS = ("count", "nan", "inf", "negative", "zero")
 
@@ -100,11 +99,6 @@ class Inspection:
         if name in numbers:
             return str(numbers[name]) if name in _COUNTS else f"{numbers[name]:.6g}"
         return "refused" if isinstance(self.errors.get((site, name)), PolicyError) else "failed"
-
-
-def to_error(error: error_pb2.Error) -> Error:
-    stack = (StackFrame(at.file, at.line, at.column, at.function, at.code) for at in error.stack)
-    return with_stack(error_from_code(error.code, error.message, error.sites, error.rule), stack)
 
 
 def to_pause(pause: pb.Pause) -> Pause:

@@ -7,6 +7,7 @@ import math
 import numbers
 from typing import Any
 
+from insitu._arguments import to_text
 from insitu._coordinator import Coordinator
 from insitu._deadline import Deadline
 from insitu._debug_views import (
@@ -14,15 +15,13 @@ from insitu._debug_views import (
     JobValue,
     JobValues,
     Pause,
-    to_error,
     to_inspection,
     to_job_value,
     to_pause,
 )
-from insitu._errors import Error, NotFoundError, plan_error
+from insitu._errors import Error, NotFoundError, plan_error, to_error
 from insitu._graph import Call, Output, write_program
 from insitu._lazy import Lazy, coordinator_of, finish_results
-from insitu._op_calls import to_text
 from insitu._source import located, warn
 from insitu.v1.coordinator_pb2 import SubmitRequest
 from insitu.v1.debugger_pb2 import DebugRequest, DebugResponse

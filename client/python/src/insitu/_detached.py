@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any, Generic, Literal, TypeVar
@@ -14,13 +14,12 @@ from insitu._errors import NotFoundError, UnavailableError
 from insitu._graph import Draft
 from insitu._jobs import Decoder, final_status, program_error
 from insitu._outages import through_outages
+from insitu._results import unpack_table_or_tensor
 from insitu._rpc import QUERY_SECONDS, Channel
 from insitu._source import located, warn
-from insitu._tensors import unpack_result
 from insitu.v1 import coordinator_pb2 as pb
 from insitu.v1 import jobs_pb2
 from insitu.v1.program_pb2 import Program
-from insitu.v1.value_pb2 import Value
 
 _Result = TypeVar("_Result")
 _Response = TypeVar(
@@ -144,15 +143,7 @@ def find_job(coordinator: Coordinator, name: str) -> Job[dict[str, Any]]:
         return dict(zip(report.procedure.result_names or names, results, strict=True))
 
     names = _summary(coordinator.channel, name).result_names
-    return Job(coordinator, name, Reading(lambda _: _decode_plainly, finish))
-
-
-def _decode_plainly(value: Value, chunks: Iterator[bytes]) -> Any:
-    if not value.HasField("table"):
-        return unpack_result(value, chunks)
-    from insitu._frames import to_frame  # noqa: PLC0415
-
-    return to_frame(value.table, chunks)
+    return Job(coordinator, name, Reading(lambda _: unpack_table_or_tensor, finish))
 
 
 def _ask(

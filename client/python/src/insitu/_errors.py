@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from grpc import StatusCode
 
 from insitu._source import StackFrame, located, user_line
+from insitu.v1 import error_pb2
 
 
 class Error(Exception):
@@ -106,3 +107,10 @@ def with_stack(error: Error, stack: Iterable[StackFrame]) -> Error:
 def plan_error(message: str) -> PlanError:
     """A mistake that the SDK sees for itself, at the user's current line."""
     return PlanError(located(message))
+
+
+def to_error(error: error_pb2.Error, message: str | None = None) -> Error:
+    """`message` stands in for the error's own."""
+    stack = (StackFrame(at.file, at.line, at.column, at.function, at.code) for at in error.stack)
+    made = error_from_code(error.code, message or error.message, error.sites, error.rule)
+    return with_stack(made, stack)

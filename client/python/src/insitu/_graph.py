@@ -123,6 +123,13 @@ def constant(value: object) -> Constant:
     return Constant(pack(value))
 
 
+def parameter(name: str, value: object) -> Constant:
+    """As `constant`, but a site's approval covers its name, type and shape, and not its value."""
+    declared = constant(value)
+    declared.parameter = name
+    return declared
+
+
 def _weak(data_type: int, layout: str, number: float) -> Constant:
     return Constant(PackedTensor(data_type, (), struct.pack(layout, number)), weak=True)
 

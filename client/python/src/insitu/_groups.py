@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from insitu._arguments import to_names
 from insitu._errors import plan_error
-from insitu._lazy import Reported, to_names
+from insitu._lazy import Reported
 from insitu._reports import Run
 from insitu.v1.value_pb2 import Value
 

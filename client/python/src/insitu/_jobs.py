@@ -12,13 +12,12 @@ from insitu._errors import (
     Error,
     NotFoundError,
     UnavailableError,
-    error_from_code,
     plan_error,
-    with_stack,
+    to_error,
 )
 from insitu._outages import through_outages
 from insitu._rpc import QUERY_SECONDS, Channel, is_stopping
-from insitu._source import StackFrame, located, user_line
+from insitu._source import located, user_line
 from insitu._tensors import has_chunks
 from insitu._uploads import Uploads
 from insitu.v1 import coordinator_pb2 as pb
@@ -190,5 +189,4 @@ def program_error(error: error_pb2.Error, program: Program) -> Error:
         message = located(message)
     elif f"{user_line()}:" not in message:
         message += f"\nThe result was asked for at {user_line()}."
-    stack = (StackFrame(at.file, at.line, at.column, at.function, at.code) for at in error.stack)
-    return with_stack(error_from_code(error.code, message, error.sites, error.rule), stack)
+    return to_error(error, message)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
 
+from insitu._arguments import to_pool_path
 from insitu._coordinator import Coordinator
 from insitu._detached import Job, Reading, detach
 from insitu._errors import plan_error
@@ -170,29 +171,6 @@ class Reported(Lazy):
 
     def _finish(self, decoded: Any, run: Run) -> Any:
         raise NotImplementedError
-
-
-def to_names(names: object, what: str) -> list[str]:
-    """Reads one name or several."""
-    if isinstance(names, str):
-        return [names]
-    if isinstance(names, Iterable):
-        listed = list(names)
-        if all(isinstance(name, str) for name in listed):
-            return listed
-    raise plan_error(f"{what} must be a name or a list of names")
-
-
-def to_pool_path(path: object) -> str:
-    """A path as the pool's workers see it, so it is not resolved here."""
-    text = os.fspath(path) if isinstance(path, os.PathLike) else path
-    if not isinstance(text, str) or not text:
-        raise plan_error(f"a path is a str or a Path, and not empty; this is {path!r}")
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        raise plan_error(f"the path {path!r} is not valid Unicode") from None
-    return text
 
 
 def record(

@@ -1,13 +1,10 @@
 """Reads the arguments of a single op's call, with its signature where they are ambiguous."""
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from onnx import TensorProto, TypeProto, helper
 
-from insitu._errors import plan_error
 from insitu._instructions import describe, to_tensor_proto
 from insitu._tensors import to_data_type
 from insitu.v1.program_pb2 import Instruction
@@ -104,22 +101,3 @@ def _holds_values(value: object) -> bool:
     return isinstance(value, list | tuple) and not all(
         np.isscalar(each) or isinstance(each, list | tuple) for each in value
     )
-
-
-def to_count(name: str, value: Any) -> int:
-    """None is 0, which the protocol takes for the default."""
-    if value is None:
-        return 0
-    if not isinstance(value, int | np.integer) or not 0 < value < 2**31:
-        raise plan_error(f"{name}= is a positive integer, not {value!r}")
-    return operator.index(value)
-
-
-def to_text(what: str, value: object) -> str:
-    if not isinstance(value, str):
-        raise plan_error(f"{what} is a str, not a {type(value).__name__}")
-    try:
-        value.encode()
-    except UnicodeEncodeError:
-        raise plan_error(f"{what} is not valid Unicode: {value!r}") from None
-    return value

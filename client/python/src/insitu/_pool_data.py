@@ -6,11 +6,12 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
+from insitu._arguments import to_names, to_pool_path
 from insitu._coordinator import Coordinator
 from insitu._deadline import Deadline
 from insitu._errors import DataError, plan_error
 from insitu._graph import PoolData, read_pool_data
-from insitu._lazy import PoolPath, to_names, to_pool_path
+from insitu._lazy import PoolPath
 from insitu._source import located
 from insitu._table import Table
 from insitu.v1.coordinator_pb2 import FileOptions, OpenFilesRequest, OpenFilesResponse

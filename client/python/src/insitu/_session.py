@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from insitu._addresses import Folder
+from insitu._arguments import to_names, to_text
 from insitu._array import Array
 from insitu._coordinator import Coordinator
 from insitu._datasets import Dataset, to_dataset
@@ -14,12 +15,11 @@ from insitu._debug_views import Pause, to_pause
 from insitu._debugger import Debugger
 from insitu._detached import Job, JobStatus, find_job, list_jobs
 from insitu._errors import plan_error
-from insitu._graph import Call, Output, constant
+from insitu._graph import Call, Output, parameter
 from insitu._instructions import describe
-from insitu._lazy import Lazy, record, to_names
+from insitu._lazy import Lazy, record
 from insitu._model import Model
 from insitu._model_files import ModelSource, read_model
-from insitu._op_calls import to_text
 from insitu._pool_data import Files, Missing, Patterns, file_options, open_table
 from insitu._reports import PoolWorker, Run, from_message
 from insitu._rpc import Channel
@@ -135,9 +135,7 @@ class Session:
         """
         if not to_text("a parameter's name", name):
             raise plan_error("a parameter's name cannot be empty")
-        declared = constant(value)
-        declared.parameter = name
-        return Array(self._coordinator, declared)
+        return Array(self._coordinator, parameter(name, value))
 
     def load_model(self, model: ModelSource, row_by_row: bool = False) -> Model:
         """Has the coordinator check an ONNX model, and gives it as a function of lazy arrays.

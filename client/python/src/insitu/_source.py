@@ -39,11 +39,11 @@ StackFrame.__module__ = "insitu"
 class SourceLine:
     """The user's stack, innermost first. Calls from one place mostly share one object."""
 
-    __slots__ = ("file", "function", "line", "stack")
+    __slots__ = ("file", "line", "stack")
 
     def __init__(self, stack: tuple[StackFrame, ...]) -> None:
         self.stack = stack
-        self.file, self.line, _, self.function, _ = stack[0]
+        self.file, self.line = stack[0].file, stack[0].line
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

@@ -6,13 +6,15 @@ import html
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, overload
 
+from insitu._arguments import to_names
 from insitu._array import Array, apply
+from insitu._datasets import kind_name
 from insitu._errors import Error, plan_error
 from insitu._graph import Output
 from insitu._groups import GroupBy
-from insitu._lazy import Lazy, PoolPath, record, to_names
+from insitu._lazy import Lazy, PoolPath, record
 from insitu._recoding import OMITTED, level_attributes, to_pairs
-from insitu.v1.value_pb2 import ColumnKind, Value
+from insitu.v1.value_pb2 import Value
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -147,7 +149,7 @@ class Table(Lazy):
             return f"<pre>{html.escape(repr(self))}\n{html.escape(str(error))}</pre>"
         lines = ["<tr><th>column</th><th>holds</th><th>levels</th></tr>"]
         for column in described.columns:
-            kind = ColumnKind.Name(column.kind).removeprefix("COLUMN_KIND_").lower()
+            kind = kind_name(column.kind)
             names = []
             if column.name in described.levels:
                 levels = described.levels[column.name]

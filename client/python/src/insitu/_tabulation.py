@@ -14,7 +14,7 @@ from insitu._graph import Node, Output
 from insitu._lazy import Lazy, Reported
 from insitu._recoding import level_names, to_edges
 from insitu._reports import Run
-from insitu._tensors import unpack_result
+from insitu._results import unpack_table_or_tensor
 from insitu.v1.value_pb2 import Value
 
 if TYPE_CHECKING:
@@ -33,11 +33,7 @@ class Tabulation(Reported):
         self._make = make
 
     def _decode(self, value: Value, chunks: Iterator[bytes]) -> Any:
-        from insitu._frames import to_frame  # noqa: PLC0415
-
-        if value.HasField("table"):
-            return to_frame(value.table, chunks)
-        return unpack_result(value, chunks)
+        return unpack_table_or_tensor(value, chunks)
 
     def _finish(self, decoded: Any, run: Run) -> Counts:
         return self._make(decoded, run)

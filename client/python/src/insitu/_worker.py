@@ -12,10 +12,11 @@ import numpy as np
 from onnx import TypeProto, helper
 
 from insitu._addresses import Folder
+from insitu._arguments import to_count, to_text
 from insitu._datasets import Dataset, to_dataset
 from insitu._errors import Error, UnavailableError, plan_error
 from insitu._model_files import ModelSource, read_model, send_model
-from insitu._op_calls import OpCall, to_count, to_text
+from insitu._op_calls import OpCall
 from insitu._rpc import DAY_SECONDS, QUERY_SECONDS, Channel, to_seconds
 from insitu._source import located
 from insitu._tensors import CHUNK_BYTES, to_data_type

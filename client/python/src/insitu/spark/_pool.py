@@ -10,13 +10,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from cryptography import x509
 from pyspark.sql import DataFrame, SparkSession
 
 from insitu._addresses import Address, Folder
+from insitu._arguments import to_names
 from insitu._array import Array
 from insitu._errors import Error, UnavailableError, plan_error
 from insitu._graph import write_program
-from insitu._lazy import to_names
 from insitu._pool_data import open_table
 from insitu._session import Session
 from insitu._source import located, warn
@@ -180,8 +181,6 @@ def _worker_config(session: Session, identity: object, address: str | None) -> d
 
 
 def _name_in(path: Path) -> str:
-    from cryptography import x509  # noqa: PLC0415
-
     try:
         subject = x509.load_pem_x509_certificate(path.read_bytes()).subject
         return str(subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)[0].value)

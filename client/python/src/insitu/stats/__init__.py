@@ -1,7 +1,9 @@
 """Statistics on lazy tables. The coordinator computes them; see docs/procedures.md."""
 
 from insitu.stats._clusters import Clustering, Components, kmeans, pca
+from insitu.stats._cox import CoxResult, cox
 from insitu.stats._glm import GLMResult, glm
+from insitu.stats._kaplan_meier import KaplanMeierResult, kaplan_meier
 from insitu.stats._summaries import (
     Covariance,
     Description,
@@ -11,7 +13,6 @@ from insitu.stats._summaries import (
     describe,
     quantile,
 )
-from insitu.stats._survival import CoxResult, KaplanMeierResult, cox, kaplan_meier
 from insitu.stats._validation import Validation, validate
 
 __all__ = [

@@ -15,8 +15,6 @@ from insitu.stats._procedure import Outcome, Procedure, Request
 from insitu.stats._result import Result, Summary
 from insitu.stats._summaries import Names, names_or_none
 
-__all__ = ["Clustering", "Components", "kmeans", "pca"]
-
 
 class _Fit(Result):
     def __init__(self, outcome: Outcome) -> None:

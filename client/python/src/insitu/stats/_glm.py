@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -14,6 +13,7 @@ from insitu._errors import plan_error
 from insitu._table import Table
 from insitu.stats._forest import forest
 from insitu.stats._formula import Prepared, prepare, with_column
+from insitu.stats._intervals import wald_limits
 from insitu.stats._predictor import Predictor
 from insitu.stats._procedure import Outcome, Procedure, Request
 from insitu.stats._result import Result, Summary
@@ -21,7 +21,6 @@ from insitu.stats._result import Result, Summary
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["GLMResult", "glm"]
 
 # What exp() of a coefficient is.
 _RATIOS = {
@@ -74,10 +73,7 @@ class GLMResult(Result):
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Wald intervals, with the bounds in columns 0 and 1."""
-        if not 0 < alpha < 1:
-            raise plan_error("`alpha` must lie between 0 and 1")
-        margin = -statistics.NormalDist().inv_cdf(alpha / 2) * self.bse
-        return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
+        return wald_limits(self.params, self.bse, alpha)
 
     def predict(self, table: Table, *, linear: bool = False) -> Array:
         """Each row's mean, or its linear predictor, as a lazy array. The offset is included."""

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import ValueInfoProto
 
+from insitu._arguments import to_names
 from insitu._array import Array
 from insitu._errors import plan_error
-from insitu._lazy import to_names
 from insitu._model import Model
 from insitu._table import Table
 from insitu._tensors import to_dtype

@@ -11,7 +11,7 @@ import numpy as np
 
 from insitu._array import Array
 from insitu._errors import DataError
-from insitu._graph import constant
+from insitu._graph import parameter
 from insitu._reports import Run
 from insitu._source import located
 
@@ -78,7 +78,6 @@ class Moments:
         parameters = []
         for number in numbers:
             self._count += 1
-            declared = constant(np.float64(number))
-            declared.parameter = f"moment {self._count} of the formula"
+            declared = parameter(f"moment {self._count} of the formula", np.float64(number))
             parameters.append(Array(stacked._coordinator, declared))
         return parameters

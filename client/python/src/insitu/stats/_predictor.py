@@ -14,7 +14,7 @@ import pandas as pd
 
 from insitu._array import Array, apply
 from insitu._errors import plan_error
-from insitu._graph import constant
+from insitu._graph import parameter
 from insitu._table import Table
 from insitu.stats._formula import Prepared, check_table
 from insitu.stats._onnx_export import Exporter
@@ -126,9 +126,8 @@ class Predictor:
         for term, parts in self._parts.items():
             coefficient: Any = self._params[term]
             if declared:
-                parameter = constant(np.float64(coefficient))
-                parameter.parameter = f"coefficient of {term}"
-                coefficient = Array(table._coordinator, parameter)
+                value = parameter(f"coefficient of {term}", np.float64(coefficient))
+                coefficient = Array(table._coordinator, value)
             operands = [self._operand(values[label], label, level) for label, level in parts]
             addends.append(functools.reduce(operator.mul, operands, coefficient))
         # An indicator is 0 for a missing cell, so NaN must come from here.

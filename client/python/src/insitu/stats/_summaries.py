@@ -8,14 +8,12 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from insitu._arguments import to_names
 from insitu._array import Array
-from insitu._lazy import to_names
 from insitu._table import Table
 from insitu.stats._procedure import Outcome, Procedure, Request
 from insitu.stats._result import Result, Summary
 from insitu.stats._table_one import lay_out, notes_on
-
-__all__ = ["Covariance", "Description", "Quantiles", "corr", "cov", "describe", "quantile"]
 
 Names = str | Iterable[str] | None
 

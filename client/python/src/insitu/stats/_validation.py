@@ -22,8 +22,6 @@ from insitu.stats._result import Result, Summary
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["Validation", "validate"]
-
 
 class Validation(Result):
     """Get one from `validate`. docs/validation.md describes the tables.

@@ -1,4 +1,5 @@
 add_subdirectory(base)
+add_subdirectory(text)
 add_subdirectory(types)
 add_subdirectory(ops)
 add_subdirectory(program)

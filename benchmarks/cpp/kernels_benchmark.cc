@@ -39,36 +39,36 @@ class OnePartition : public PartitionSource {
 };
 
 // A site's matrix, a vector of its width, and some centres.
-struct Operands {
+struct PassInputs {
   Operand x;
   Operand w;
   Operand centres;
 };
-using Reduction = Expr (*)(Lowering&, const Operands&);
+using Reduction = Expr (*)(Lowering&, const PassInputs&);
 
-Expr ColumnSums(Lowering& l, const Operands& in) {
+Expr ColumnSums(Lowering& l, const PassInputs& in) {
   return l.Call("sum", {in.x}, {{"axis", Ints{0}}});
 }
 
-Expr Exponentials(Lowering& l, const Operands& in) {
+Expr Exponentials(Lowering& l, const PassInputs& in) {
   return l.Call("sum", {l.Call("exp", {in.x})}, {{"axis", Ints{0}}});
 }
 
-Expr Gradient(Lowering& l, const Operands& in) {
+Expr Gradient(Lowering& l, const PassInputs& in) {
   return l.Call("matmul", {l.Call("transpose", {in.x}),
                            l.Call("exp", {l.Call("matmul", {in.x, in.w})})});
 }
 
-Expr Gram(Lowering& l, const Operands& in) {
+Expr Gram(Lowering& l, const PassInputs& in) {
   return l.Call("matmul", {l.Call("transpose", {in.x}), in.x});
 }
 
-Expr CentredGram(Lowering& l, const Operands& in) {
+Expr CentredGram(Lowering& l, const PassInputs& in) {
   const Expr centred = l.Call("subtract", {in.x, in.w});
   return l.Call("matmul", {l.Call("transpose", {centred}), centred});
 }
 
-Expr ProductWithCentres(Lowering& l, const Operands& in) {
+Expr ProductWithCentres(Lowering& l, const PassInputs& in) {
   const Expr scores =
       l.Call("matmul", {in.x, l.Call("transpose", {in.centres})});
   return l.Call("sum", {scores}, {{"axis", Ints{0}}});
@@ -86,7 +86,7 @@ absl::Status TimePasses(benchmark::State& state, Reduction reduction) {
   Graph graph;
   ASSIGN_OR_RETURN(const ValueId x, graph.AddRead(graph.AddSource(source),
                                                   {ReadForm::kMatrix, names}));
-  const Operands operands = {
+  const PassInputs operands = {
       {x},
       {graph.AddParameter({DType::kFloat64, {columns}})},
       {graph.AddParameter({DType::kFloat64, {kCentres, columns}})}};

@@ -4,8 +4,9 @@ find_package(Iconv REQUIRED)
 
 insitu_library(
   insitu_cli_text
-  SOURCES text.cc
-  PRIVATE insitu_program Iconv::Iconv utf8_range::utf8_validity)
+  SOURCES text.cc transcoder.cc
+  PUBLIC insitu_text
+  PRIVATE insitu_program Iconv::Iconv)
 target_compile_options(insitu_cli_text PRIVATE -O0 -U_FORTIFY_SOURCE)
 
 insitu_program(

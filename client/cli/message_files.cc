@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/text.h"
+#include "client/cli/transcoder.h"
 #include "client/cpp/lazy/read_file.h"
 #include "common/base/byte_order_mark.h"
 #include "common/base/errors.h"

@@ -13,6 +13,7 @@
 #include "absl/strings/strip.h"
 #include "client/cli/elements.h"
 #include "client/cli/text.h"
+#include "client/cli/transcoder.h"
 #include "client/cpp/lazy/read_file.h"
 #include "common/base/errors.h"
 

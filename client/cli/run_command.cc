@@ -7,6 +7,7 @@
 #include "client/cli/bindings.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/job_limits.h"
 #include "client/cli/job_listings.h"
 #include "client/cli/message_files.h"
 #include "client/cli/onnx_graph.h"
@@ -70,14 +71,9 @@ class Submission {
 
  private:
   sdk::RunOptions Limits() const {
-    sdk::RunOptions limits = {.stop = interrupt_.token()};
+    sdk::RunOptions limits =
+        LimitsOfCall(options_.job, start_, interrupt_.token());
     limits.check_numerics = options_.check_numerics;
-    limits.device = options_.job.device;
-    if (const auto& seconds = options_.job.timeout_seconds) {
-      limits.timeout =
-          std::max(absl::Seconds(*seconds) - (absl::Now() - start_),
-                   absl::Nanoseconds(1));
-    }
     return limits;
   }
 

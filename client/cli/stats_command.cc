@@ -4,6 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
 #include "client/cli/interrupt.h"
+#include "client/cli/job_limits.h"
 #include "client/cli/job_listings.h"
 #include "client/cli/message_files.h"
 #include "client/cli/progress_line.h"
@@ -63,14 +64,15 @@ absl::StatusOr<sdk::internal::Job> StatsJob(const StatsOptions& options) {
 
 absl::StatusOr<std::unique_ptr<sdk::internal::CoordinatorClient>>
 ConnectWithModels(const CommonOptions& common, const StatsOptions& options,
-                  const sdk::RunOptions& limits, sdk::internal::Job& job) {
-  ASSIGN_OR_RETURN(auto client,
-                   sdk::internal::CoordinatorClient::Connect(
-                       common.coordinator, common.connect, limits.stop));
+                  absl::Time start, const std::stop_token& stop,
+                  sdk::internal::Job& job) {
+  ASSIGN_OR_RETURN(auto client, sdk::internal::CoordinatorClient::Connect(
+                                    common.coordinator, common.connect, stop));
   for (const std::string& file : options.models) {
     ASSIGN_OR_RETURN(OnnxBytes onnx, ReadOnnx(file));
     ASSIGN_OR_RETURN(job.models.emplace_back(),
-                     client->LoadModel(std::move(onnx.bytes), limits));
+                     client->LoadModel(std::move(onnx.bytes),
+                                       LimitsOfCall(options.job, start, stop)));
   }
   return client;
 }
@@ -97,14 +99,13 @@ absl::Status Stats(const CommonOptions& common, const StatsOptions& options) {
   {
     const Interrupt interrupt;
     ProgressLine line;
-    sdk::RunOptions limits = {.stop = interrupt.token(),
-                              .device = options.job.device};
-    if (const auto& seconds = options.job.timeout_seconds) {
-      limits.timeout = absl::Seconds(*seconds);
-    }
+    const absl::Time start = absl::Now();
+    ASSIGN_OR_RETURN(
+        const auto client,
+        ConnectWithModels(common, options, start, interrupt.token(), job));
+    sdk::RunOptions limits =
+        LimitsOfCall(options.job, start, interrupt.token());
     limits.on_progress = line.Listener();
-    ASSIGN_OR_RETURN(const auto client,
-                     ConnectWithModels(common, options, limits, job));
     if (options.job.detach) {
       return PrintDetached(client->Detach(job, {}, limits), common.json);
     }

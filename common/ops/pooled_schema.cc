@@ -1,23 +1,17 @@
 #include "common/ops/pooled_schema.h"
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/match.h"
 #include "common/base/errors.h"
 #include "common/ops/lazy_table.h"
+#include "common/types/column_kinds.h"
 
 namespace insitu {
 namespace {
 
-bool IsNumeric(ColumnKind kind) {
-  return kind == ColumnKind::kBool || kind == ColumnKind::kInteger ||
-         kind == ColumnKind::kFloat;
-}
-
 // Times with a zone are in UTC, and those without are on the site's own clock.
 std::string_view ContentOf(const ColumnSchema& column) {
-  const bool has_zone = column.kind == ColumnKind::kTimestamp &&
-                        absl::StrContains(column.arrow_type, "tz=");
-  return has_zone ? "timestamps with a time zone" : ContentOf(column.kind);
+  return HasTimeZone(column) ? "timestamps with a time zone"
+                             : ContentOf(column.kind);
 }
 
 }  // namespace
@@ -55,7 +49,7 @@ std::vector<PooledColumn> PoolSchemas(const Source& source) {
         continue;
       }
       if (pooled.kind != ColumnKind::kNull &&
-          !(IsNumeric(pooled.kind) && IsNumeric(column.kind))) {
+          !(HoldsNumbers(pooled.kind) && HoldsNumbers(column.kind))) {
         columns[index].problem =
             WithDetail(DataError("column `", column.name, "` of `",
                                  source.dataset, "` holds ", ContentOf(pooled),

@@ -10,6 +10,7 @@
 #include "common/ops/column_values.h"
 #include "common/ops/lowering.h"
 #include "common/types/column.h"
+#include "common/types/column_kinds.h"
 
 namespace insitu {
 
@@ -17,10 +18,6 @@ inline constexpr double kMicrosecondsPerDay = 86'400e6;
 
 // The time_kind of a duration, which is no kind that a file's column can have.
 inline constexpr ColumnKind kDuration = ColumnKind::kUnsupported;
-
-inline bool IsInstant(ColumnKind kind) {
-  return kind == ColumnKind::kDate || kind == ColumnKind::kTimestamp;
-}
 
 // Says that the time is no number, and how to make one of it.
 absl::Status NotANumberError(ColumnKind time_kind);

@@ -61,6 +61,8 @@ insitu_library(
           status/job_record.cc
           status/job_reports.cc
           status/kept_plan.cc
+          pool_passes.cc
+          sink_runner.cc
   PUBLIC insitu_daemon insitu_engine insitu_pool insitu_runtime insitu_store
   PRIVATE insitu_aggregation insitu_approvals insitu_catalogue insitu_procedures
           insitu_stored_job_proto absl::random_random utf8_range::utf8_validity)

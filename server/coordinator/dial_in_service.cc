@@ -5,6 +5,8 @@
 #include "absl/log/log.h"
 #include "common/base/errors.h"
 #include "common/net/endpoints.h"
+#include "server/daemon/log_text.h"
+#include "server/daemon/unguessable_id.h"
 
 namespace insitu {
 namespace {

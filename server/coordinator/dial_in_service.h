@@ -13,7 +13,7 @@
 #include "server/coordinator/pool/members.h"
 #include "server/coordinator/relay_service.h"
 #include "server/coordinator/site_seats.h"
-#include "server/daemon/dialling.h"
+#include "server/daemon/log_text.h"
 
 namespace insitu {
 

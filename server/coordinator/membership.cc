@@ -6,6 +6,7 @@
 #include "absl/log/log.h"
 #include "common/base/errors.h"
 #include "common/net/endpoints.h"
+#include "server/daemon/log_text.h"
 
 namespace insitu {
 namespace {

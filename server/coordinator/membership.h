@@ -12,7 +12,7 @@
 #include "absl/synchronization/mutex.h"
 #include "server/coordinator/cluster.h"
 #include "server/coordinator/worker_link.h"
-#include "server/daemon/dialling.h"
+#include "server/daemon/log_text.h"
 
 namespace insitu {
 

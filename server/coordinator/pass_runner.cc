@@ -4,63 +4,15 @@
 #include <utility>
 
 #include "common/base/errors.h"
-#include "common/ops/shape_rules.h"
 #include "common/program/diagnostics.h"
-#include "common/program/type_proto.h"
 #include "server/coordinator/gpu_report.h"
-#include "server/coordinator/pool/pool.h"
+#include "server/coordinator/pool_passes.h"
 #include "server/coordinator/profile/job_profiler.h"
 #include "server/daemon/gpu_setup.h"
 #include "server/engine/row_pass.h"
 
 namespace insitu {
 namespace {
-
-absl::StatusOr<Pool*> PoolOf(const JobContext& context) {
-  if (context.pool != nullptr) return context.pool;
-  return absl::UnavailableError("there is no pool");
-}
-
-PoolLeaf LeafOf(const Node& node, absl::Span<const Tensor> values,
-                const Constants& constants) {
-  PoolLeaf leaf = {.read = node.read};
-  if (!node.inputs.empty()) leaf.array = values[node.inputs[0]];
-  const auto fingerprint = node.attributes.Get<std::string>("data");
-  for (const auto& [id, data] : constants.pool_data) {
-    if (data->fingerprint == fingerprint) leaf.data = data;
-  }
-  return leaf;
-}
-
-PoolPass BindPass(const PlannedJob& job, const PlannedPass& pass,
-                  absl::Span<const Tensor> values) {
-  const Graph& graph = job.plan.program.graph;
-  PoolPass bound = {.stage = pass.stage.proto,
-                    .partition_rows = pass.placement.partition_rows};
-  for (ValueId input : pass.stage.inputs) bound.inputs.push_back(values[input]);
-  for (const auto& [id, model] : pass.stage.models) {
-    bound.models.push_back(model);
-  }
-  for (NodeId id : pass.stage.nodes) {
-    const Node& node = graph.nodes()[id];
-    bound.lines.push_back(LocationText(job.program, node.origin));
-    if (node.IsLeaf()) {
-      bound.leaves.push_back(LeafOf(node, values, job.constants));
-    }
-  }
-  return bound;
-}
-
-// The pool's errors have a line, and may have a position in the stage.
-absl::Status WithStackOfPass(const absl::Status& status, const PlannedJob& job,
-                             const PlannedPass& pass) {
-  if (status.ok()) return status;
-  const std::vector<NodeId>& nodes = pass.stage.nodes;
-  const int64_t position = DetailOf(status).instruction.value_or(kNone);
-  if (position < 0 || position >= std::ssize(nodes)) return status;
-  return WithStack(status, job.program,
-                   job.plan.program.graph.nodes()[nodes[position]].origin);
-}
 
 // One partition of a pass over arrays and row numbers.
 class ArrayPartition final : public PartitionSource {
@@ -137,53 +89,6 @@ absl::Status RunPassHere(const PlannedJob& job, const PlannedPass& pass,
   return absl::OkStatus();
 }
 
-std::vector<ColumnSchema> SchemaOf(const ProgramOutput& output) {
-  std::vector<ColumnSchema> schema;
-  if (const auto* columns = std::get_if<std::vector<ColumnValues>>(&output)) {
-    for (const ColumnValues& column : *columns) schema.push_back(column.schema);
-  }
-  return schema;
-}
-
-absl::StatusOr<Table> TableWithoutRows(
-    const std::vector<ColumnSchema>& schema) {
-  Table table;
-  for (const ColumnSchema& described : schema) {
-    Column& column = table.columns.emplace_back(described);
-    ASSIGN_OR_RETURN(column.values,
-                     Tensor::Allocate(DTypeOf(ExactForm(described.kind)), {0}));
-    ASSIGN_OR_RETURN(column.missing, Tensor::Allocate(DType::kBool, {0}));
-  }
-  return table;
-}
-
-PoolDataInfo DescribePersisted(const PlannedJob& job) {
-  const LoweredProgram& program = job.plan.program;
-  PoolDataInfo described = {};
-  described.name = "the persisted table";
-  described.columns = SchemaOf(program.outputs[0]);
-  if (const auto* array = std::get_if<ValueId>(program.outputs.data())) {
-    described.name = "the persisted array";
-    described.row = program.graph.type(*array);
-    described.row->shape.erase(described.row->shape.begin());
-    described.row_axis = program.persisted_row_axis;
-  }
-  return described;
-}
-
-// A value that is to be persisted, and is not the pool's, goes to the client.
-absl::StatusOr<Value> ComputeHere(const PlannedJob& job,
-                                  absl::Span<const Tensor> values,
-                                  v1::RunReport& report) {
-  ASSIGN_OR_RETURN(std::vector<PooledOutput> totals,
-                   RunPass(job, *job.plan.sink, values, report));
-  ASSIGN_OR_RETURN(const PooledOutput::Result result, totals[0].Finish());
-  Ints axes = AllAxes(result.values[0].rank());
-  std::rotate(axes.begin(), axes.begin() + 1,
-              axes.begin() + 1 + job.plan.program.persisted_row_axis);
-  return result.values[0].Permuted(axes);
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<PooledOutput>> RunPass(
@@ -238,46 +143,6 @@ absl::StatusOr<std::vector<PooledOutput>> RunPass(
   RETURN_IF_ERROR(AtUsersLine(job.program, unmerged));
   RETURN_IF_ERROR(status);
   return totals;
-}
-
-absl::StatusOr<std::vector<Value>> RunSink(const PlannedJob& job,
-                                           absl::Span<const Tensor> values,
-                                           v1::RunReport& report) {
-  const v1::Sink& sink = job.program.sink();
-  std::vector<Value> results;
-  if (!job.plan.sink->placement.on_pool) {
-    ASSIGN_OR_RETURN(results.emplace_back(), ComputeHere(job, values, report));
-    return results;
-  }
-  ASSIGN_OR_RETURN(Pool* const pool, PoolOf(job.context));
-  PoolPass pass = BindPass(job, *job.plan.sink, values);
-  const std::vector<ColumnSchema> schema =
-      SchemaOf(job.plan.program.outputs[0]);
-  if (sink.has_export_task()) {
-    ASSIGN_OR_RETURN(results.emplace_back(), pool->Export(pass, schema));
-    ASSIGN_OR_RETURN(results.emplace_back(), TableWithoutRows(schema));
-    const auto files =
-        std::ranges::find(job.constants.pool_data, pass.leaves[0].data,
-                          &PoolDataById::value_type::second);
-    results.emplace_back(Tensor::Scalar(files->first));
-    return results;
-  }
-  if (sink.has_write_parquet()) {
-    const absl::StatusOr<int64_t> rows =
-        pool->Write(pass, schema, sink.write_parquet(), job.context, report);
-    RETURN_IF_ERROR(WithStackOfPass(rows.status(), job, *job.plan.sink));
-    results.emplace_back(Tensor::Scalar(*rows));
-  } else {
-    absl::StatusOr<PoolDataRef> data = pool->Persist(
-        std::move(pass), DescribePersisted(job), job.context, report);
-    RETURN_IF_ERROR(WithStackOfPass(data.status(), job, *job.plan.sink));
-    RETURN_IF_ERROR(job.context.stop.Check());
-    RETURN_IF_ERROR(job.context.keep(sink.persist().id(), *std::move(data)));
-    results.emplace_back(Optional{std::make_shared<onnx::TypeProto>(
-        ToTypeProto(TensorType{DType::kBool}))});
-  }
-  report.set_rounds(report.rounds() + 1);
-  return results;
 }
 
 }  // namespace insitu

@@ -12,18 +12,13 @@
 
 namespace insitu {
 
-// `values` has an entry for each of the graph's. Both block, and their errors
+// `values` has an entry for each of the graph's. It blocks, and its errors
 // name the user's line.
-
+//
 // One total for each of the pass's outputs, with all partitions added in order.
 absl::StatusOr<std::vector<PooledOutput>> RunPass(
     const PlannedJob& job, const PlannedPass& pass,
     absl::Span<const Tensor> values, v1::RunReport& report);
-
-// For Plan::sink. Returns the job's results.
-absl::StatusOr<std::vector<Value>> RunSink(const PlannedJob& job,
-                                           absl::Span<const Tensor> values,
-                                           v1::RunReport& report);
 
 }  // namespace insitu
 

@@ -15,6 +15,7 @@
 #include "server/coordinator/pooled_output.h"
 #include "server/coordinator/profile/job_profiler.h"
 #include "server/coordinator/run_report.h"
+#include "server/coordinator/sink_runner.h"
 #include "server/coordinator/stage_inputs.h"
 #include "server/coordinator/status/job_record.h"
 #include "server/daemon/gpu_setup.h"

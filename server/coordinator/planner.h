@@ -81,7 +81,8 @@ std::vector<ValueId> ValuesTaken(const Graph& graph, const PlannedPass& pass);
 std::vector<bool> NodesBehind(const Graph& graph,
                               const std::vector<ValueId>& outputs);
 
-// A pure function. The plan holds for any program with the same ProgramKey,
+// A pure function. The plan holds for the same ProgramKey, `check_numerics`
+// and PoolView,
 // unless it depends_on_constants, for as long as the snapshot's generation
 // lasts.
 //

@@ -64,7 +64,6 @@ void DescribeSites(const Source& source, const ClusterSnapshot& cluster,
     input.sites.push_back(
         {.site = site.name,
          .is_public = policy.mode() == "public",
-         .needs_approval = policy.mode() == kApprovedMode,
          .min_rows = policy.min_rows(),
          .min_cell = policy.min_cell(),
          .allow = {policy.allow().begin(), policy.allow().end()}});

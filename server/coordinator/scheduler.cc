@@ -58,10 +58,10 @@ absl::StatusOr<std::shared_ptr<const Plan>> Scheduler::PlanOnce(
                                                     context.pool->HasWorkers()};
     // A plan holds its analyst's models, and a hit would tell of another's
     // work.
-    std::string key = absl::StrCat(
-        cluster->generation, ":", wanted, ":", context.analyst.size(), ":",
-        context.analyst, program.secure_aggregation(), program.check_numerics(),
-        pool.has_workers, program_key);
+    std::string key =
+        absl::StrCat(cluster->generation, ":", wanted, ":",
+                     context.analyst.size(), ":", context.analyst,
+                     program.check_numerics(), pool.has_workers, program_key);
     std::shared_ptr<const Plan> plan = plans_.Find(key);
     if (was_cached != nullptr) *was_cached = plan != nullptr;
     if (plan != nullptr) return plan;

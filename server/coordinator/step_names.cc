@@ -1,25 +1,9 @@
 #include "server/coordinator/step_names.h"
 
 #include "common/base/sha256.h"
-#include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "common/program/stable_bytes.h"
 
 namespace insitu {
-namespace {
-
-// With the entries of its maps in order.
-std::string StableBytes(const google::protobuf::Message& message) {
-  std::string bytes;
-  {
-    google::protobuf::io::StringOutputStream text(&bytes);
-    google::protobuf::io::CodedOutputStream coded(&text);
-    coded.SetSerializationDeterministic(true);
-    if (!message.SerializeToCodedStream(&coded)) return "";
-  }
-  return bytes;
-}
-
-}  // namespace
 
 std::string NameOfJournal(const ProcedureJob& job,
                           const std::string& input_sha256) {

@@ -21,9 +21,11 @@ insitu_library(
           dialling.cc
           fair_pool.cc
           gpu_setup.cc
+          log_text.cc
           monitor.cc
           relay_frames.cc
           stop_watcher.cc
+          unguessable_id.cc
           work_gate.cc
   PUBLIC insitu_config insitu_gpu insitu_http insitu_reporting
   PRIVATE CLI11::CLI11 absl::log_initialize absl::log_sink_registry)

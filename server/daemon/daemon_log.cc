@@ -16,8 +16,8 @@
 #include "absl/log/log_sink_registry.h"
 #include "absl/synchronization/mutex.h"
 #include "common/base/errors.h"
-#include "server/daemon/dialling.h"
 #include "server/daemon/log_lines.h"
+#include "server/daemon/log_text.h"
 
 namespace insitu {
 namespace {

@@ -2,8 +2,6 @@
 
 #include <random>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "common/net/back_off.h"
@@ -13,9 +11,6 @@ namespace {
 
 // A link that ends sooner does not end the outage.
 constexpr absl::Duration kSteadyLink = absl::Seconds(1);
-
-constexpr size_t kMaxLoggedBytes = 500;
-constexpr size_t kMaxSeenCauses = 256;
 
 }  // namespace
 
@@ -33,24 +28,6 @@ void DialUntilStopped(const std::stop_token& stop,
     if (had_link && end - start >= kSteadyLink) outage_start = end;
     pause = back_off.PauseAfter(end - outage_start);
   }
-}
-
-std::string ForLog(std::string_view text) {
-  std::string line;
-  for (const char byte : text.substr(0, kMaxLoggedBytes)) {
-    if (absl::ascii_isprint(byte)) {
-      line += byte;
-    } else {
-      absl::StrAppend(&line, "\\x", absl::Hex(byte, absl::kZeroPad2));
-    }
-  }
-  if (text.size() > kMaxLoggedBytes) line += "...";
-  return line;
-}
-
-bool SeenCauses::IsNew(std::string_view cause) {
-  if (causes_.size() == kMaxSeenCauses) Forget();
-  return causes_.emplace(cause.substr(0, kMaxLoggedBytes)).second;
 }
 
 }  // namespace insitu

@@ -1,9 +1,6 @@
 #include "server/daemon/relay_frames.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -17,7 +14,6 @@ namespace {
 // A piece of this size is continued by the next.
 constexpr size_t kPieceBytes = 2 << 20;
 constexpr size_t kMaxMethodBytes = 100;
-constexpr size_t kUnguessableBytes = 16;
 
 }  // namespace
 
@@ -52,14 +48,6 @@ absl::StatusOr<std::optional<grpc::ByteBuffer>> PieceJoiner::Add(
   grpc::ByteBuffer message(pieces_.data(), pieces_.size());
   pieces_.clear();
   return message;
-}
-
-absl::StatusOr<std::string> UnguessableId() {
-  std::string bytes(kUnguessableBytes, '\0');
-  if (getentropy(bytes.data(), bytes.size()) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot get random bytes");
-  }
-  return absl::BytesToHexString(bytes);
 }
 
 }  // namespace insitu

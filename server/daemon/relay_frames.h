@@ -42,9 +42,6 @@ class PieceJoiner {
   std::vector<grpc::Slice> pieces_;
 };
 
-// For tickets and the like: 128 bits from the kernel, in hexadecimal.
-absl::StatusOr<std::string> UnguessableId();
-
 }  // namespace insitu
 
 #endif  // SERVER_DAEMON_RELAY_FRAMES_H_

@@ -1,6 +1,5 @@
 find_package(Arrow CONFIG REQUIRED)
 find_package(Parquet CONFIG REQUIRED)
-find_package(OpenSSL REQUIRED)
 # The toolchain's iconv.h is GNU libiconv's, and hides the C library's.
 set(Iconv_IS_BUILT_IN FALSE)
 find_package(Iconv REQUIRED)
@@ -36,7 +35,6 @@ insitu_library(
           site_file.cc
           text_stream.cc
   PUBLIC insitu_types
-  PRIVATE Arrow::arrow_shared Parquet::parquet_shared Iconv::Iconv
-          OpenSSL::Crypto)
+  PRIVATE Arrow::arrow_shared Parquet::parquet_shared Iconv::Iconv)
 
 add_subdirectory(pool)

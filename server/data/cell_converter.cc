@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "common/base/errors.h"
+#include "common/types/column_kinds.h"
 #include "server/data/cell_text.h"
 #include "server/data/csv_types.h"
 

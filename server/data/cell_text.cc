@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
+#include "common/types/column_kinds.h"
 #include "server/data/csv_types.h"
 
 namespace insitu {

@@ -68,11 +68,6 @@ ColumnSchema ColumnEvidence::Schema(std::string name, char decimal_mark) const {
                      Saw(CellType::kZonedTimestamp, decimal_mark));
 }
 
-bool HasTimeZone(const ColumnSchema& column) {
-  return column.kind == ColumnKind::kTimestamp &&
-         absl::StrContains(column.arrow_type, "tz=");
-}
-
 ColumnSchema PlainSchema(std::string name, ColumnKind kind,
                          bool has_time_zone) {
   ColumnSchema schema{std::move(name), kind};

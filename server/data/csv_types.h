@@ -17,7 +17,6 @@ namespace insitu {
 // With the widest Arrow type of the kind.
 ColumnSchema PlainSchema(std::string name, ColumnKind kind,
                          bool has_time_zone = false);
-bool HasTimeZone(const ColumnSchema& column);
 
 // The types of the cells seen in one column, under either decimal mark.
 class ColumnEvidence {

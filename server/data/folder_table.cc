@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "arrow/util/uri.h"
 #include "common/base/errors.h"
+#include "common/types/column_kinds.h"
 #include "common/types/column_spelling.h"
 #include "server/data/column_settings.h"
 #include "server/data/csv_reader.h"
@@ -88,9 +89,6 @@ void FillWith(const std::optional<std::string>& constant, ColumnKind kind,
 
 // Widens `whole` to hold the cells of `own` too.
 absl::Status Widen(ColumnSchema& whole, const ColumnSchema& own) {
-  const auto is_numeric = [](ColumnKind kind) {
-    return kind >= ColumnKind::kBool && kind <= ColumnKind::kFloat;
-  };
   if (own.kind == ColumnKind::kNull) return absl::OkStatus();
   if (whole.kind == ColumnKind::kNull) {
     whole = {whole.name, own.kind, own.arrow_type};
@@ -100,7 +98,7 @@ absl::Status Widen(ColumnSchema& whole, const ColumnSchema& own) {
     if (own.kind != ColumnKind::kUnsupported) {
       whole = PlainSchema(whole.name, own.kind, HasTimeZone(own));
     }
-  } else if (is_numeric(whole.kind) && is_numeric(own.kind)) {
+  } else if (HoldsNumbers(whole.kind) && HoldsNumbers(own.kind)) {
     whole = PlainSchema(whole.name, std::max(whole.kind, own.kind));
   } else {
     return DataError("column `", whole.name, "` is ", whole.arrow_type,

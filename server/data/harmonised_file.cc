@@ -7,6 +7,7 @@
 
 #include "absl/strings/match.h"
 #include "common/base/errors.h"
+#include "common/types/column_kinds.h"
 #include "common/types/column_spelling.h"
 #include "server/data/cell_converter.h"
 #include "server/data/column_settings.h"
@@ -17,14 +18,10 @@ namespace {
 
 constexpr size_t kFaultsPerColumn = 5;
 
-bool IsTime(ColumnKind kind) {
-  return kind == ColumnKind::kDate || kind == ColumnKind::kTimestamp;
-}
-
 bool ChangesCells(const ColumnSchema& stored, const ColumnRules& rules) {
   if (rules.codes != nullptr) return true;
   // A format is for cells that the file does not store as dates already.
-  if (rules.date_format != nullptr && !IsTime(stored.kind)) return true;
+  if (rules.date_format != nullptr && !IsInstant(stored.kind)) return true;
   return rules.type != nullptr && *rules.type != stored.kind;
 }
 
@@ -51,7 +48,7 @@ class HarmonisedFile final : public TableFile {
     for (size_t i = 0; i < names.size(); ++i) {
       ColumnRules rules = {codes[i], dates[i], types[i]};
       if (ChangesCells(columns_[i], rules)) {
-        if (IsTime(columns_[i].kind)) rules.date_format = nullptr;
+        if (IsInstant(columns_[i].kind)) rules.date_format = nullptr;
         RETURN_IF_ERROR(PlanConversion(i, rules, missing[i], decimal_mark));
       }
       if (units[i] != nullptr) {

@@ -30,7 +30,6 @@ struct InputColumn {
 struct SitePolicy {
   std::string site;
   bool is_public = false;
-  bool needs_approval = false;
   int64_t min_rows = 0;
   int64_t min_cell = 0;
   Strings allow;

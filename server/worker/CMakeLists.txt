@@ -11,6 +11,7 @@ insitu_library(
           coordinator_dialer.cc
           dataset_config.cc
           dataset_registry.cc
+          kept_inputs.cc
           link_dialer.cc
           link_server.cc
           link_service.cc
@@ -37,5 +38,5 @@ add_subdirectory(inference)
 add_subdirectory(pool)
 
 insitu_program(insitu-worker SOURCES data_check.cc main.cc
-               PRIVATE insitu_inference insitu_pool_worker utf8_range::utf8_validity)
+               PRIVATE insitu_inference insitu_pool_worker insitu_text utf8_range::utf8_validity)
 add_dependencies(insitu-worker insitu-runtime)

@@ -1,7 +1,6 @@
 #include "server/worker/data_check.h"
 
 #include <algorithm>
-#include <array>
 #include <iostream>
 #include <utility>
 
@@ -9,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "common/base/errors.h"
+#include "common/text/terminal.h"
 #include "google/protobuf/struct.pb.h"
 #include "google/protobuf/util/json_util.h"
 #include "server/data/data_report.h"
@@ -61,24 +61,6 @@ std::string AsUtf8(const std::string& text) {
   return utf8_range::IsStructurallyValid(text) ? text : absl::CHexEscape(text);
 }
 
-// Without the control characters that a file's names could send to a terminal.
-std::string ForTerminal(const std::string& text) {
-  std::string safe;
-  const std::string valid = AsUtf8(text);
-  for (size_t i = 0; i < valid.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(valid[i]);
-    const bool is_wide =
-        byte == 0xc2 && static_cast<unsigned char>(valid[i + 1]) < 0xa0;
-    if (is_wide || byte < ' ' || byte == 0x7f) {
-      safe += absl::CHexEscape(valid.substr(i, is_wide ? 2 : 1));
-      i += is_wide ? 1 : 0;
-    } else {
-      safe += valid[i];
-    }
-  }
-  return safe;
-}
-
 // The log is not where this reader looks.
 std::string ForOperator(const Finding& finding) {
   return absl::StrReplaceAll(
@@ -86,46 +68,26 @@ std::string ForOperator(const Finding& finding) {
 }
 
 std::string ColumnTable(const CheckedDataset& dataset) {
-  using Line = std::array<std::string, 5>;
-  std::vector<Line> lines = {
-      {"COLUMN", "TYPE", "MISSING", "LOWEST", "HIGHEST"}};
+  // The empty first column indents the table.
+  std::vector<std::vector<std::string>> lines = {
+      {"", "COLUMN", "TYPE", "MISSING", "LOWEST", "HIGHEST"}};
   for (const ColumnReport& column : dataset.report.columns) {
     const bool unsupported = column.schema.kind == ColumnKind::kUnsupported;
     lines.push_back(
-        {ForTerminal(column.schema.name) +
-             (dataset.Hides(column) ? " (hidden)" : ""),
-         unsupported ? "unsupported" : ForTerminal(column.schema.arrow_type),
+        {"", column.schema.name + (dataset.Hides(column) ? " (hidden)" : ""),
+         unsupported ? "unsupported" : column.schema.arrow_type,
          unsupported ? "" : absl::StrCat(column.missing), column.lowest,
          column.highest});
   }
-  const auto length = [](const std::string& text) {
-    return std::ranges::count_if(text,
-                                 [](char c) { return (c & 0xc0) != 0x80; });
-  };
-  std::array<int64_t, 5> widths{};
-  for (const Line& line : lines) {
-    for (size_t i = 0; i < line.size(); ++i) {
-      widths[i] = std::max(widths[i], length(line[i]));
-    }
-  }
-  std::string table;
-  for (const Line& line : lines) {
-    for (size_t i = 0; i < line.size(); ++i) {
-      absl::StrAppend(&table, "  ", line[i],
-                      std::string(widths[i] - length(line[i]), ' '));
-    }
-    table.resize(table.find_last_not_of(' ') + 1);
-    table += '\n';
-  }
-  return table;
+  return Tabulate(std::move(lines));
 }
 
 std::string ReportText(const CheckedDataset& dataset) {
   const DataReport& report = dataset.report;
-  std::string text = ForTerminal(dataset.name) + ": ";
+  std::string text = Printable(dataset.name) + ": ";
   if (report.errors.empty()) {
     absl::StrAppend(&text, report.rows, report.rows == 1 ? " row (" : " rows (",
-                    ForTerminal(report.layout), ")\n", ColumnTable(dataset));
+                    Printable(report.layout), ")\n", ColumnTable(dataset));
   } else {
     text += "cannot be served\n";
   }
@@ -133,9 +95,9 @@ std::string ReportText(const CheckedDataset& dataset) {
        {std::pair{"error", &report.errors},
         std::pair{"warning", &report.warnings}}) {
     for (const Finding& finding : *findings) {
-      absl::StrAppend(
-          &text, ForTerminal(PlaceText(dataset.options.path, finding.place)),
-          ": ", label, ": ", ForTerminal(ForOperator(finding)), "\n");
+      absl::StrAppend(&text,
+                      Printable(PlaceText(dataset.options.path, finding.place)),
+                      ": ", label, ": ", Printable(ForOperator(finding)), "\n");
     }
   }
   return text;
@@ -217,7 +179,7 @@ absl::Status CheckData(const std::vector<std::string>& words) {
 int DataCheckMain(const std::vector<std::string>& words) {
   const absl::Status status = CheckData(words);
   if (status.ok()) return 0;
-  std::cerr << "insitu: " << ForTerminal(std::string(status.message())) << '\n';
+  std::cerr << "insitu: " << Printable(std::string(status.message())) << '\n';
   return 1;
 }
 

@@ -4,6 +4,8 @@
 
 #include "absl/log/log.h"
 #include "server/daemon/dial_failure.h"
+#include "server/daemon/dialling.h"
+#include "server/daemon/log_text.h"
 
 namespace insitu {
 

@@ -11,8 +11,8 @@
 #include "common/net/endpoints.h"
 #include "common/net/link.h"
 #include "insitu/v1/link.grpc.pb.h"
-#include "server/daemon/dialling.h"
 #include "server/daemon/guarded_call.h"
+#include "server/daemon/log_text.h"
 
 namespace insitu {
 

@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <deque>
 #include <list>
-#include <map>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "common/base/errors.h"
-#include "common/base/resources.h"
 #include "common/ops/movable.h"
+#include "server/worker/kept_inputs.h"
 #include "server/worker/stage_answer.h"
 
 namespace insitu {
@@ -21,106 +19,6 @@ constexpr absl::Duration kLongestStage = absl::Hours(24 * 7);
 constexpr size_t kEndedJobsRemembered = 4 * Link::kMaxTransfers;
 // No analyst's name, so that a refresh waits for nobody's stages.
 constexpr std::string_view kRefreshOwner = "\nrefresh";
-
-using JobId = std::pair<std::string, uint64_t>;  // Session and job.
-
-JobId JobOf(const v1::RunStage& request) {
-  return {request.key().session(), request.key().job()};
-}
-
-// Inputs that jobs keep here between their steps. For the reading thread only.
-class KeptInputs {
- public:
-  // The stage's inputs in order, from `sent` and from earlier steps. A
-  // proposal's open inputs are empty.
-  absl::StatusOr<std::vector<Tensor>> Bind(const v1::RunStage& request,
-                                           absl::Span<const Value> sent) {
-    const JobId job = JobOf(request);
-    const absl::flat_hash_set<uint64_t> reuse(request.reuse().begin(),
-                                              request.reuse().end());
-    const absl::flat_hash_set<uint64_t> keep(request.keep().begin(),
-                                             request.keep().end());
-    absl::flat_hash_set<uint64_t> unsent;
-    for (const v1::OpenInput& input : request.open_inputs()) {
-      if (request.propose()) unsent.insert(input.id());
-    }
-    std::vector<Tensor> inputs;
-    const Value* next = sent.begin();
-    for (const v1::Stage::Input& input : request.stage().inputs()) {
-      const Key key = {job, input.id()};
-      const Tensor* tensor = nullptr;
-      if (unsent.contains(input.id())) {
-        inputs.emplace_back();
-        continue;
-      }
-      if (!reuse.contains(input.id())) {
-        if (next != sent.end()) tensor = (next++)->As<Tensor>();
-      } else if (auto kept = tensors_.find(key); kept != tensors_.end()) {
-        tensor = &kept->second;
-      }
-      if (tensor == nullptr) {
-        return PlanError("there is no tensor for input ", input.id());
-      }
-      inputs.push_back(*tensor);
-      if (keep.contains(input.id())) {
-        RETURN_IF_ERROR(Keep(key, inputs.back()));
-      }
-    }
-    if (next != sent.end())
-      return PlanError("there are more values than inputs");
-    for (uint64_t id : request.frees()) Free({job, id}, {job, id});
-    return inputs;
-  }
-
-  void FreeAll(const JobId& job) { Free({job, 0}, {job, ~uint64_t{0}}); }
-
- private:
-  using Key = std::pair<JobId, uint64_t>;
-
-  absl::Status Keep(const Key& key, const Tensor& tensor) {
-    Free(key, key);
-    if (bytes_ + Cost(tensor) > AvailableMemoryBytes() / 4) {
-      return absl::ResourceExhaustedError(
-          "the jobs' inputs would take over a quarter of the worker's memory");
-    }
-    bytes_ += Cost(tensor);
-    tensors_[key] = tensor;
-    return absl::OkStatus();
-  }
-
-  void Free(const Key& first, const Key& last) {
-    const auto end = tensors_.upper_bound(last);
-    for (auto entry = tensors_.lower_bound(first); entry != end;) {
-      bytes_ -= Cost(entry->second);
-      entry = tensors_.erase(entry);
-    }
-  }
-
-  // Empty tensors must not be free, or there could be any number of them.
-  static int64_t Cost(const Tensor& tensor) { return tensor.ByteSize() + 1024; }
-
-  std::map<Key, Tensor> tensors_;
-  int64_t bytes_ = 0;
-};
-
-absl::StatusOr<StageValues> SplitValues(const v1::RunStage& request,
-                                        absl::Span<const Value> sent,
-                                        KeptInputs& kept) {
-  if (request.attached_models() > sent.size())
-    return PlanError("there are fewer values than attached models");
-  StageValues values;
-  for (const Value& value : sent.last(request.attached_models())) {
-    const auto* file = value.As<Tensor>();
-    if (file == nullptr || file->dtype() != DType::kUint8 ||
-        file->rank() != 1) {
-      return PlanError("an attached model is not a uint8 vector");
-    }
-    values.models.push_back(*file);
-  }
-  sent.remove_suffix(request.attached_models());
-  ASSIGN_OR_RETURN(values.inputs, kept.Bind(request, sent));
-  return values;
-}
 
 class LinkServer {
  public:
@@ -211,7 +109,7 @@ class LinkServer {
     const absl::Time deadline =
         absl::Now() +
         std::min(absl::Milliseconds(request->deadline_ms()), kLongestStage);
-    absl::StatusOr<StageValues> values = SplitValues(*request, sent, kept_);
+    absl::StatusOr<StageValues> values = kept_.ValuesOf(*request, sent);
     absl::Status status = values.status();
     if (status.ok()) {
       status = Start(request->analyst(), std::move(job), deadline,

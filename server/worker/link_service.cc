@@ -5,7 +5,7 @@
 #include "absl/log/log.h"
 #include "common/net/endpoints.h"
 #include "insitu/v1/link.grpc.pb.h"
-#include "server/daemon/dialling.h"
+#include "server/daemon/log_text.h"
 #include "server/worker/link_server.h"
 
 namespace insitu {

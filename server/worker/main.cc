@@ -7,6 +7,7 @@
 
 #include "common/base/errors.h"
 #include "server/daemon/daemon_main.h"
+#include "server/daemon/unguessable_id.h"
 #include "server/worker/config.h"
 #include "server/worker/coordinator_dialer.h"
 #include "server/worker/data_check.h"

@@ -45,9 +45,6 @@ struct Access {
     model.metadata_ = std::move(metadata);
     return model;
   }
-  static Session MakeSession(std::shared_ptr<Executor> executor) {
-    return Session(std::move(executor));
-  }
 };
 
 }  // namespace insitu::sdk::internal

@@ -3,20 +3,11 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/match.h"
 #include "common/base/errors.h"
+#include "common/types/column_kinds.h"
 
 namespace insitu {
 namespace {
-
-bool HoldsNumbers(const ColumnSchema& column) {
-  return column.kind >= ColumnKind::kBool && column.kind <= ColumnKind::kFloat;
-}
-
-bool HasZone(const ColumnSchema& column) {
-  return column.kind == ColumnKind::kTimestamp &&
-         absl::StrContains(column.arrow_type, "tz=");
-}
 
 std::string Content(const ColumnSchema& column) {
   return absl::StrCat(ContentOf(column.kind), " (", column.arrow_type, ")");
@@ -34,7 +25,7 @@ std::string WidestType(const ColumnSchema& column) {
     case ColumnKind::kDate:
       return "date32[day]";
     case ColumnKind::kTimestamp:
-      return HasZone(column) ? "timestamp[us, tz=UTC]" : "timestamp[us]";
+      return HasTimeZone(column) ? "timestamp[us, tz=UTC]" : "timestamp[us]";
     default:
       return column.arrow_type;
   }
@@ -46,7 +37,7 @@ ColumnKind InferredKind(const ColumnSchema& a, const ColumnSchema& b) {
     return (a.kind == narrow && b.kind == wide) ||
            (a.kind == wide && b.kind == narrow);
   };
-  if (HasZone(a) != HasZone(b)) return ColumnKind::kString;
+  if (HasTimeZone(a) != HasTimeZone(b)) return ColumnKind::kString;
   if (a.kind == b.kind) return a.kind;
   if (are(ColumnKind::kInteger, ColumnKind::kFloat)) return ColumnKind::kFloat;
   return are(ColumnKind::kDate, ColumnKind::kTimestamp) ? ColumnKind::kTimestamp
@@ -119,8 +110,9 @@ absl::Status FileColumns::Widen(size_t position, const std::string& file,
     whole.arrow_type = WidestType(whole);
     return absl::OkStatus();
   }
-  if (!(HoldsNumbers(whole) && HoldsNumbers(column)) &&
-      (whole.kind != column.kind || HasZone(whole) != HasZone(column))) {
+  if (!(HoldsNumbers(whole.kind) && HoldsNumbers(column.kind)) &&
+      (whole.kind != column.kind ||
+       HasTimeZone(whole) != HasTimeZone(column))) {
     return DataError("the files' columns differ: `", column.name, "` holds ",
                      Content(whole), " in ", deciding_files_[position], " but ",
                      Content(column), " in ", file);

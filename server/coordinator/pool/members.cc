@@ -7,7 +7,7 @@
 #include "absl/log/log.h"
 #include "absl/strings/ascii.h"
 #include "common/base/errors.h"
-#include "server/daemon/dialling.h"
+#include "server/daemon/log_text.h"
 
 namespace insitu {
 namespace {

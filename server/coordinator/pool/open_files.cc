@@ -7,9 +7,8 @@
 
 #include "common/base/errors.h"
 #include "common/base/sha256.h"
+#include "common/program/stable_bytes.h"
 #include "common/program/value_codec.h"
-#include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "server/coordinator/pool/file_columns.h"
 #include "server/coordinator/pool/lineage.h"
 #include "server/coordinator/pool/task_scheduler.h"
@@ -140,19 +139,6 @@ absl::Status InspectFiles(PoolMembers& members, const FoundFiles& files,
     if (files[0].pin) origin.pins = {*files[0].pin};
   }
   return absl::OkStatus();
-}
-
-// With map entries in order of key.
-std::string StableBytes(const google::protobuf::MessageLite& message) {
-  std::string bytes;
-  {
-    google::protobuf::io::StringOutputStream sink(&bytes);
-    google::protobuf::io::CodedOutputStream stream(&sink);
-    stream.SetSerializationDeterministic(true);
-    // It fails only beyond 2 GiB, which no request reaches.
-    std::ignore = message.SerializeToCodedStream(&stream);
-  }
-  return bytes;
 }
 
 std::string FingerprintOf(const DataOrigin& origin,

@@ -14,8 +14,8 @@
 #include "server/coordinator/pool/pass_work.h"
 #include "server/coordinator/pool/task_messages.h"
 #include "server/coordinator/pool/task_scheduler.h"
-#include "server/daemon/dialling.h"
-#include "server/daemon/relay_frames.h"
+#include "server/daemon/log_text.h"
+#include "server/daemon/unguessable_id.h"
 
 namespace insitu {
 namespace {

@@ -10,7 +10,7 @@
 #include "server/coordinator/pool/pass_work.h"
 #include "server/coordinator/pool/task_scheduler.h"
 #include "server/daemon/byte_budget.h"
-#include "server/daemon/relay_frames.h"
+#include "server/daemon/unguessable_id.h"
 
 namespace insitu {
 namespace {

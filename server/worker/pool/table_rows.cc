@@ -9,10 +9,9 @@
 #include "common/base/errors.h"
 #include "common/base/sha256.h"
 #include "common/program/instruction.h"
+#include "common/program/stable_bytes.h"
 #include "common/program/type_proto.h"
 #include "common/program/value_codec.h"
-#include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 
 namespace insitu {
 namespace {
@@ -82,14 +81,7 @@ class CachedRead final : public PartitionSource {
 
 // It starts with the block's key, so freeing the block frees its reads.
 std::string KeyOfTable(const internal::PoolTask::Table& table) {
-  std::string bytes;
-  {
-    google::protobuf::io::StringOutputStream stream(&bytes);
-    google::protobuf::io::CodedOutputStream out(&stream);
-    out.SetSerializationDeterministic(true);  // A file's options hold a map.
-    std::ignore = table.SerializeToCodedStream(&out);
-  }
-  return absl::StrCat(table.block(), "\n", Sha256Hex(bytes));
+  return absl::StrCat(table.block(), "\n", Sha256Hex(StableBytes(table)));
 }
 
 std::string KeyOfRead(const std::string& table, const ColumnRead& read) {

@@ -1,0 +1,4 @@
+insitu_library(
+  insitu_text
+  SOURCES terminal.cc
+  PRIVATE utf8_range::utf8_validity)

@@ -3,6 +3,7 @@
 `start_server` and `start_client` are deprecated, but start no process and poll nothing in a round.
 """
 
+import contextlib
 import logging
 import multiprocessing
 import os
@@ -49,7 +50,9 @@ class SumOnRequest(flwr.server.strategy.FedAvg):
 
 def run_server(driver: Connection) -> None:
     config = flwr.server.ServerConfig(num_rounds=10**9)
-    flwr.server.start_server(server_address=ADDRESS, config=config, strategy=SumOnRequest(driver))
+    strategy = SumOnRequest(driver)
+    with contextlib.suppress(EOFError):  # The driver has ended.
+        flwr.server.start_server(server_address=ADDRESS, config=config, strategy=strategy)
 
 
 def run_client(files: dict[str, str], position: int) -> None:

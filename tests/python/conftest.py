@@ -1,6 +1,7 @@
 """Clusters of real daemons that the tests share. A test that harms one starts its own."""
 
 import os
+import shutil
 import signal
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 import insitu
 from insitu._rpc import Channel
+from package_support import script
 from support import PUBLIC, merge_sites, split, write_sites
 
 # Arrow's S3 client would otherwise look for a cloud's metadata service.
@@ -84,6 +86,16 @@ def guarded(default_cluster):
 def worker(default_cluster):
     with default_cluster.workers["east"].connect() as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def dist(tmp_path_factory):
+    """What scripts/package writes, in a folder whose path has a space. It is too large to keep."""
+    folder = tmp_path_factory.mktemp("packages").resolve() / "my home"
+    folder.mkdir()
+    script("package", "dist", cwd=folder)
+    yield folder / "dist"
+    shutil.rmtree(folder / "dist")
 
 
 @pytest.fixture

@@ -102,11 +102,11 @@ def files_in(folder):
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
+def home(tmp_path_factory, dist):
     """A user's folder, with `dist` and the examples. It is too large to keep."""
     folder = tmp_path_factory.mktemp("packages").resolve() / "my home"
     shutil.copytree(ROOT / "examples", folder / "examples")
-    script("package", "dist", cwd=folder)
+    (folder / "dist").symlink_to(dist)
     yield folder
     shutil.rmtree(folder)
 

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import os
 import pickle
+import select
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from _timing import Contender
 _FOLDER = Path(__file__).resolve().parent
 # SystemDS's worker listens on all interfaces. All that a peer starts ends with it.
 _ISOLATED = "unshare --map-root-user --net --pid --fork --kill-child --mount-proc"
+_CALL_SECONDS = 300
 
 
 class Peer:
@@ -28,6 +30,8 @@ class Peer:
         try:
             pickle.dump((method, arguments), self._process.stdin)
             self._process.stdin.flush()
+            if not select.select([self._process.stdout], [], [], _CALL_SECONDS)[0]:
+                sys.exit(f"A peer's {method} has taken over {_CALL_SECONDS} s. Try fewer rows.")
             return pickle.load(self._process.stdout)
         except (EOFError, BrokenPipeError):
             sys.exit("A peer has failed. It needs user namespaces, and SystemDS needs Java.")

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -118,8 +118,19 @@ def time_fit(
     report(measured, f"at most {milliseconds(limit)} ms", slow <= limit)
 
 
+@contextlib.contextmanager
+def new_peers(study: Study) -> Iterator[dict[str, Peer]]:
+    """SystemDS's workers grow with every call, and slow down as their heaps fill."""
+    with (
+        start_peer("systemds_federation", JVM_OPTIONS) as systemds,
+        start_peer("pooled", study.files()) as pooled,
+    ):
+        systemds.call("write_binary", study.files())
+        yield {"SystemDS": systemds, "scikit-learn, pooled": pooled}
+
+
 def main() -> None:
-    parser = size_options("fits", __doc__, rows=1_000_000, turns=5)
+    parser = size_options("fits", __doc__, rows=250_000, turns=5)
     add_alone_option(parser)
     options = parser.parse_args()
     print(f"{options.rows:,} x {options.columns} float64, on {SITES} sites of one thread")
@@ -133,13 +144,9 @@ def main() -> None:
             "insitu, 50 ms away": stack.enter_context(cluster_with(sites, far, dial_out=True)),
         }
         tables = {side: cluster.connect().table("points") for side, cluster in clusters.items()}
-        peers = {}
-        if not options.alone:
-            peers["SystemDS"] = stack.enter_context(start_peer("systemds_federation", JVM_OPTIONS))
-            peers["SystemDS"].call("write_binary", study.files())
-            peers["scikit-learn, pooled"] = stack.enter_context(start_peer("pooled", study.files()))
         for name, fit in fits_of(study).items():
-            time_fit(name, fit, tables, peers, options.repeats)
+            with contextlib.nullcontext({}) if options.alone else new_peers(study) as peers:
+                time_fit(name, fit, tables, peers, options.repeats)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """From no process to the first answer on CSV files, and a worker's memory, beside SystemDS."""
 
 import argparse
+import functools
 import json
 import statistics
 import subprocess
@@ -18,8 +19,11 @@ from _timing import compare
 
 COLUMNS = 100
 BYTES_PER_ROW = 1980
-# The options with which a JVM starts soonest, and stays smallest.
-JVM_OPTIONS = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xms16m"]
+# Each ratio is to the better of these.
+JVM_OPTIONS = {
+    "SystemDS": [],
+    "SystemDS, small JVMs": ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Xms16m"],
+}
 
 # A new Python, as the peer's is, which reports before it cleans up.
 ANALYST = """
@@ -44,9 +48,11 @@ def ours(sites: dict[str, Any], peaks: list[float]) -> tuple[float, Any]:
         return time.perf_counter() - start, means
 
 
-def theirs(parts: list[tuple[str, int, int]], peaks: list[float]) -> tuple[float, Any]:
+def theirs(
+    parts: list[tuple[str, int, int]], jvm_options: list[str], peaks: list[float]
+) -> tuple[float, Any]:
     start = time.perf_counter()
-    with start_peer("systemds_federation", JVM_OPTIONS) as peer:
+    with start_peer("systemds_federation", jvm_options) as peer:
         means = peer.call("column_means", parts)[1]
         seconds = time.perf_counter() - start
         peaks.append(peer.call("peak_worker_mb")[1])
@@ -65,21 +71,21 @@ def main() -> None:
         table = np.column_stack([study.X, study.y, study.amount])
         files = [own["points"] for own in sites.values()]
         print(f"column means of {sum(file.stat().st_size for file in files) / 1e6:.0f} MB of CSV")
-        peaks: dict[str, list[float]] = {"insitu": [], "SystemDS": []}
+        peaks: dict[str, list[float]] = {name: [] for name in ("insitu", *JVM_OPTIONS)}
         contenders = {"insitu": lambda: ours(sites, peaks["insitu"])}
         if not options.alone:
             parts = [(str(file), share, table.shape[1]) for file in files]
-            contenders["SystemDS"] = lambda: theirs(parts, peaks["SystemDS"])
+            for name, jvm_options in JVM_OPTIONS.items():
+                contenders[name] = functools.partial(theirs, parts, jvm_options, peaks[name])
         medians = compare(contenders, options.repeats, equal_to(table.mean(axis=0)))
     memory = {name: statistics.median(peaks[name]) for name in contenders}
     for name, peak in memory.items():
         spread = f"{min(peaks[name]):.0f} to {max(peaks[name]):.0f}"
-        print(f"  {name}'s worker peaks at {peak:.0f} MB ({spread})")
+        print(f"  {name}: a worker peaks at {peak:.0f} MB ({spread})")
     if not options.alone:
-        report_speedup(
-            "start to first answer", "SystemDS", medians["SystemDS"] / medians["insitu"], 5
-        )
-        ratio = memory["SystemDS"] / memory["insitu"]
+        soonest = min(medians[name] for name in JVM_OPTIONS)
+        report_speedup("start to first answer", "SystemDS", soonest / medians["insitu"], 5)
+        ratio = min(memory[name] for name in JVM_OPTIONS) / memory["insitu"]
         report(f"worker memory: {ratio:.2f} x less than SystemDS", "3 x", ratio >= 3)
 
 

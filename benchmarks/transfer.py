@@ -12,7 +12,7 @@ import numpy as np
 
 import insitu
 from _figures import report
-from _timing import compare, timed
+from _timing import Contender, compare, timed
 
 CHUNK = bytes(1 << 20)
 TARGET = 0.7
@@ -33,6 +33,16 @@ def bare_channel(server: Path, client: Path) -> Iterator[grpc.Channel]:
                 yield channel
         finally:
             process.kill()
+
+
+def in_mapped_memory(contender: Contender, size: int) -> Contender:
+    """A hypervisor takes a guest's free pages away, and can need seconds to map them again."""
+
+    def run() -> tuple[float, object]:
+        np.ones(2 * size, np.uint8)
+        return contender()
+
+    return run
 
 
 def main() -> None:
@@ -67,7 +77,11 @@ def main() -> None:
             ("from the coordinator", held.compute, bare_down),
         ]:
             print(direction)
-            medians = compare({"insitu": timed(ours), "bare gRPC": timed(bare)}, options.repeats)
+            contenders = {
+                "insitu": in_mapped_memory(timed(ours), array.nbytes),
+                "bare gRPC": in_mapped_memory(timed(bare), array.nbytes),
+            }
+            medians = compare(contenders, options.repeats)
             share = medians["bare gRPC"] / medians["insitu"]
             measured = f"a tensor {direction}: {share:.0%} of a bare stream's speed"
             report(measured, f"{TARGET:.0%}", share >= TARGET)

@@ -40,7 +40,7 @@ class Peer:
         return model.fit(self.X, self.amount).coef_
 
     def logistic(self, tolerance: float) -> np.ndarray:
-        model = LogisticRegression(C=np.inf, fit_intercept=False, tol=tolerance)
+        model = LogisticRegression(alpha=0, fit_intercept=False, tol=tolerance)
         return model.fit(self.X, self.y).coef_[0]
 
     def kmeans(self, init: np.ndarray, iterations: int) -> np.ndarray:

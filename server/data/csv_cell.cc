@@ -89,6 +89,23 @@ std::optional<CellValue> ParseNumber(std::string_view text, char decimal_mark) {
   return ParseMagnitude(plain.append(text), negative);
 }
 
+// Most cells of a large file are like -12.5, and need none of the other rules.
+// Their sign is a toss-up, so nothing here branches on it.
+bool ParsePlainFraction(std::string_view text, double& number) {
+  if (text.size() < 3) return false;
+  const std::string_view magnitude = text.substr(text[0] == '-' ? 1 : 0);
+  const size_t digits = LeadingDigits(magnitude);
+  if (digits == 0 || (digits > 1 && magnitude[0] == '0') ||
+      !magnitude.substr(digits).starts_with('.')) {
+    return false;
+  }
+  const char* begin = magnitude.data();
+  const char* end = begin + magnitude.size();
+  const auto [stop, error] = std::from_chars(begin, end, number);
+  number *= 1 - 2 * static_cast<double>(text.size() - magnitude.size());
+  return error == std::errc() && stop == end;
+}
+
 std::optional<CellValue> ParseIsoTime(std::string_view text) {
   if (text.size() < kIsoDateLength || text[4] != '-') return std::nullopt;
   static const auto& parser =
@@ -112,6 +129,12 @@ std::optional<CellValue> ParseIsoTime(std::string_view text) {
 }  // namespace
 
 std::string_view TrimSpaces(std::string_view text) {
+  const auto is_visible = [](char c) {
+    return static_cast<signed char>(c) > ' ';
+  };
+  if (text.empty() || (is_visible(text.front()) && is_visible(text.back()))) {
+    return text;
+  }
   while (absl::ConsumePrefix(&text, " ") || absl::ConsumePrefix(&text, "\t") ||
          absl::ConsumePrefix(&text, kNoBreakSpace)) {
   }
@@ -133,6 +156,10 @@ std::string WithoutLeadingZeros(std::string_view text) {
 }
 
 CellValue ParseCell(std::string_view text, char decimal_mark) {
+  if (double number = 0;
+      decimal_mark == '.' && ParsePlainFraction(text, number)) {
+    return {CellType::kFloat, 0, number};
+  }
   if (auto value = ParseIsoTime(text)) return *value;
   if (auto value = ParseNumber(text, decimal_mark)) return *value;
   if (absl::EqualsIgnoreCase(text, "true")) return {CellType::kBool, 1, 1};

@@ -3,14 +3,16 @@ find_package(hwy CONFIG REQUIRED)
 find_library(OPENBLAS_LIBRARY openblas REQUIRED)
 
 set(simd_sources
-    kernels/simd.cc kernels/simd_columns.cc kernels/simd_nearest.cc)
+    kernels/simd.cc kernels/simd_columns.cc kernels/simd_extended.cc
+    kernels/simd_nearest.cc)
 insitu_library(
   insitu_engine
   SOURCES combiner.cc kernel.cc kernels/cell.cc kernels/cell_sums.cc
           kernels/cluster.cc kernels/column.cc kernels/conversion.cc
           kernels/cox_stratum.cc kernels/elementwise.cc kernels/extended.cc
           kernels/extremes.cc kernels/factorisations.cc kernels/fold.cc
-          kernels/glm.cc kernels/group_sum.cc kernels/layout.cc kernels/loops.cc
+          kernels/glm.cc kernels/gram_batch.cc kernels/group_sum.cc
+          kernels/layout.cc kernels/loops.cc
           kernels/matmul.cc kernels/model.cc kernels/pool.cc kernels/qr.cc
           kernels/quantile.cc kernels/scaled_gram.cc ${simd_sources}
           kernels/sums.cc kernels/survival.cc local_values.cc non_finite.cc

@@ -16,8 +16,9 @@
 namespace insitu {
 namespace {
 
-// The widest value's block takes about half of a core's L2 cache.
-constexpr int64_t kBlockBytes = 256 << 10;
+// The widest value's block takes at most half of an L2 cache of 1 MiB. On
+// smaller blocks, the calls between kernels show.
+constexpr int64_t kBlockBytes = 512 << 10;
 constexpr int64_t kMaxBlockRows = 4096;
 // Matrix products lose more on shorter blocks than the cache gains, until the
 // block itself is large.
@@ -26,7 +27,7 @@ constexpr int64_t kMaxBlockBytes = 32 << 20;
 constexpr int64_t kMaxElementsPerRow = 1 << 24;
 
 // A block's trip to ONNX Runtime's process costs more than the cache gains.
-constexpr int64_t kModelBlockScale = 8;
+constexpr int64_t kModelBlockScale = 4;
 
 int64_t ChooseBlockRows(int64_t row_bytes, int64_t scale) {
   const int64_t shortest = std::clamp<int64_t>(kMaxBlockBytes / row_bytes, 1,

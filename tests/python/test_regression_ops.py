@@ -3,13 +3,14 @@
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.stats
 import statsmodels.api as sm
 
 import insitu
 from foreign_ops import record
-from support import lift, shard
+from support import lift, shard, write_sites
 
 FAMILIES = [
     ("gaussian", "identity", sm.families.Gaussian()),
@@ -33,6 +34,51 @@ def test_the_triangle_over_sites_equals_numpy(public, shape):
     np.testing.assert_allclose(r / lengths, with_positive_pivots(expected) / lengths, atol=1e-13)
     whole = np.linalg.qr(lift(public, a), mode="r").compute()
     np.testing.assert_allclose(whole / lengths, expected / lengths, atol=1e-13)
+
+
+def tall_matrix(kind, columns):
+    random = np.random.default_rng(6)
+    a = random.standard_normal((30_000, columns))
+    if kind == "nearly dependent":
+        a[:, -1] = a[:, 0] + 1e-7 * a[:, -1]
+    elif kind == "a little dependent":
+        a[:, -1] = a[:, 0] + 0.05 * a[:, -1]
+    elif kind == "dependent in most rows":
+        a[100:, -1] = a[100:, 0]
+    elif kind == "zero in most rows":
+        a[100:, -1] = 0
+    elif kind in ("huge", "tiny"):
+        a[:, 1] *= 1e158 if kind == "huge" else 1e-158
+    return a
+
+
+@pytest.mark.parametrize("columns", [3, 100])
+@pytest.mark.parametrize(
+    ("kind", "tolerance"),
+    [
+        ("independent", 1e-13),
+        ("a little dependent", 1e-11),
+        ("nearly dependent", 1e-7),
+        ("dependent in most rows", 1e-11),
+        ("zero in most rows", 1e-13),
+        ("huge", 1e-13),
+        ("tiny", 1e-13),
+    ],
+)
+def test_many_rows_lose_no_digits_to_their_gram_matrix(worker, kind, tolerance, columns):
+    a = tall_matrix(kind, columns)
+    expected = with_positive_pivots(np.linalg.qr(a, mode="r"))
+    [r] = worker.execute("linalg.triangle", a)
+    pivots = np.diag(expected)
+    np.testing.assert_allclose(r / pivots, expected / pivots, rtol=tolerance, atol=tolerance)
+
+
+def test_a_sites_partitions_add_up_to_one_triangle(tmp_path):
+    a = np.random.default_rng(7).standard_normal((150_000, 3)) + 2
+    frames = {"north": pd.DataFrame(a, columns=list("abc"))}
+    with insitu.local_cluster(write_sites(tmp_path, "tall", frames)) as cluster:
+        r = np.linalg.qr(cluster.connect().table("tall").to_array(), mode="r").compute()
+    np.testing.assert_allclose(r, with_positive_pivots(np.linalg.qr(a, mode="r")), rtol=1e-12)
 
 
 def test_the_triangle_of_dependent_columns_does_not_depend_on_the_rows(public):
@@ -117,9 +163,18 @@ def test_a_site_checks_the_columns_of_a_gram_matrix_as_scaled(guarded, intercept
     assert caught.value.rule == "min_cell"
 
 
-def test_extended_products_keep_digits_that_float64_loses(worker):
+def test_extended_products_keep_infinities_and_survive_a_passing_overflow(worker):
+    a, x = np.array([[np.inf, 1], [1e308, -1e308], [1, 2]]), np.array([4.0, 4.0])
+    [residual] = worker.execute("linalg.residual", a, x, np.ones(3))
+    assert residual.tolist() == [-np.inf, 1, -11]
+    [product] = worker.execute("linalg.extended_product", a.T, x)
+    assert product.tolist() == [np.inf, 0, 12]
+
+
+@pytest.mark.parametrize("shape", [(9, 5), (19, 8), (16, 21)])
+def test_extended_products_keep_digits_that_float64_loses(worker, shape):
     random = np.random.default_rng(5)
-    a, x = random.standard_normal((9, 5)), random.standard_normal(5)
+    a, x = random.standard_normal(shape), random.standard_normal(shape[1])
     b = a @ x
     exact = np.vectorize(Fraction, otypes=[object])
     expected = (exact(b) - exact(a) @ exact(x)).astype(float)

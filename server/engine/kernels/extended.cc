@@ -2,9 +2,11 @@
 #include <cmath>
 #include <limits>
 #include <memory>
+#include <vector>
 
 #include "common/base/errors.h"
 #include "server/engine/kernels/regression.h"
+#include "server/engine/kernels/simd_extended.h"
 
 namespace insitu {
 namespace {
@@ -31,6 +33,11 @@ absl::StatusOr<Tensors> ExtendedResidual(const KernelCall& call) {
   const Tensor& x = call.inputs[1];
   const Tensor& b = call.inputs[2];
   ASSIGN_OR_RETURN(Tensor result, call.AllocateOutput());
+  if (a.IsContiguous() && x.IsContiguous() && b.IsContiguous() &&
+      simd::TryResiduals(a.data<double>(), a.dim(0), a.dim(1), x.data<double>(),
+                         b.data<double>(), result.mutable_data<double>())) {
+    return OneOutput(std::move(result));
+  }
   for (int64_t row = 0; row < a.dim(0); ++row) {
     result.mutable_data<double>()[row] = static_cast<double>(
         b.data<double>()[row * b.strides()[0]] -
@@ -48,6 +55,9 @@ class ExtendedProduct : public FixedCombiner {
   absl::Status Accumulate(absl::Span<const Tensor> inputs) override {
     const Tensor& a = inputs[0];
     const Tensor& b = inputs[1];
+    if (a.IsContiguous() && b.IsContiguous() && TryVectors(a, b)) {
+      return absl::OkStatus();
+    }
     for (int64_t column = 0; column < a.dim(1); ++column) {
       Add(column, ExtendedDot(a.data<double>() + column * a.strides()[1],
                               a.strides()[0], b.data<double>(), b.strides()[0],
@@ -66,6 +76,19 @@ class ExtendedProduct : public FixedCombiner {
     for (int64_t column = 0; column < state[0].dim(0); ++column, pair += 2) {
       Add(column, Extended{pair[0]} + pair[1]);
     }
+  }
+
+  bool TryVectors(const Tensor& a, const Tensor& b) {
+    std::vector<double> sums(a.dim(1));
+    std::vector<double> errors(a.dim(1));
+    if (!simd::TryAddProducts(a.data<double>(), a.dim(0), a.dim(1),
+                              b.data<double>(), sums.data(), errors.data())) {
+      return false;
+    }
+    for (int64_t column = 0; column < a.dim(1); ++column) {
+      Add(column, Extended{sums[column]} + errors[column]);
+    }
+    return true;
   }
 
   void Add(int64_t column, Extended addend) {

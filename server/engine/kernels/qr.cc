@@ -13,6 +13,7 @@
 
 #include "common/base/errors.h"
 #include "server/engine/kernel.h"
+#include "server/engine/kernels/gram_batch.h"
 #include "server/engine/kernels/regression.h"
 
 namespace insitu {
@@ -28,14 +29,21 @@ class Triangle : public Combiner {
  public:
   // `zeros` is square.
   explicit Triangle(Tensor zeros)
-      : n_(static_cast<lapack_int>(zeros.dim(0))), factor_(std::move(zeros)) {}
+      : n_(static_cast<lapack_int>(zeros.dim(0))),
+        factor_(std::move(zeros)),
+        batch_(n_) {}
 
   absl::Status Accumulate(absl::Span<const Tensor> inputs) override {
-    constexpr int64_t kMostRows = 512;
-    const int64_t rows = n_ == 0 ? 0 : inputs[0].dim(0);
+    if (!batch_.pays()) return Reflect(inputs[0]);
+    // A local array comes whole.
+    constexpr int64_t kMostRows = 4096;
+    const int64_t rows = inputs[0].dim(0);
     for (int64_t start = 0; start < rows; start += kMostRows) {
-      RETURN_IF_ERROR(AddRows(
+      RETURN_IF_ERROR(batch_.Add(
           inputs[0].Sliced(0, start, std::min(kMostRows, rows - start))));
+      if (batch_.full()) {
+        RETURN_IF_ERROR(EmptyBatch());
+      }
     }
     return absl::OkStatus();
   }
@@ -45,10 +53,20 @@ class Triangle : public Combiner {
         state[0].shape() != factor_.shape()) {
       return MalformedStateError();
     }
-    return Accumulate(state);
+    RETURN_IF_ERROR(EmptyBatch());
+    return Reflect(state[0]);
+  }
+
+  // Within a site, the triangle itself serves, which saves taking its root.
+  bool Absorb(Combiner& later) override {
+    auto& other = dynamic_cast<Triangle&>(later);
+    problem_.Update(other.EmptyBatch());
+    problem_.Update(Merge({other.factor_.Permuted({1, 0})}));
+    return true;
   }
 
   absl::StatusOr<Tensors> TakeState() override {
+    RETURN_IF_ERROR(EmptyBatch());
     const std::vector<double> lengths = ColumnLengths();
     if (!AllFinite(lengths)) return AllNan();
     if (std::ranges::count(lengths, 0) == n_) return Tensors{factor_};
@@ -63,6 +81,7 @@ class Triangle : public Combiner {
   // No pivot is negative, and the row of a negligible one is zero.
   absl::StatusOr<Tensors> Finalize() override {
     constexpr double kNegligible = 64 * std::numeric_limits<double>::epsilon();
+    RETURN_IF_ERROR(EmptyBatch());
     const std::vector<double> lengths = ColumnLengths();
     if (!AllFinite(lengths)) return AllNan();
     for (lapack_int i = 0; i < n_; ++i) {
@@ -81,16 +100,34 @@ class Triangle : public Combiner {
     return Tensor::Zeros(DType::kFloat64, factor_.shape());
   }
 
+  absl::Status EmptyBatch() {
+    RETURN_IF_ERROR(problem_);
+    for (const Tensor& rows : batch_.TakeRows()) RETURN_IF_ERROR(Reflect(rows));
+    return absl::OkStatus();
+  }
+
+  absl::Status Reflect(const Tensor& block) {
+    constexpr int64_t kMostRows = 512;
+    const int64_t rows = n_ == 0 ? 0 : block.dim(0);
+    for (int64_t start = 0; start < rows; start += kMostRows) {
+      RETURN_IF_ERROR(
+          AddRows(block.Sliced(0, start, std::min(kMostRows, rows - start))));
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status AddRows(const Tensor& rows) {
     const auto count = static_cast<lapack_int>(rows.dim(0));
     const lapack_int panel = std::min(n_, n_ > 128 ? 32 : 8);
+    // An odd number of cache lines, so that the columns do not share sets.
+    const lapack_int stride = (((count + 7) / 8) | 1) * 8;
     ASSIGN_OR_RETURN(Tensor columns,
-                     Tensor::Allocate(DType::kFloat64, {n_, count}));
-    columns.Permuted({1, 0}).CopyFrom(rows);
+                     Tensor::Allocate(DType::kFloat64, {n_, stride}));
+    columns.Sliced(1, 0, count).Permuted({1, 0}).CopyFrom(rows);
     std::vector<double> reflectors(static_cast<size_t>(panel) * n_);
     std::vector<double> work(reflectors.size());
     if (LAPACKE_dtpqrt_work(LAPACK_COL_MAJOR, count, n_, 0, panel, &at(0, 0),
-                            n_, columns.mutable_data<double>(), count,
+                            n_, columns.mutable_data<double>(), stride,
                             reflectors.data(), panel, work.data()) != 0) {
       return absl::InternalError("LAPACK rejected a block of rows");
     }
@@ -153,6 +190,8 @@ class Triangle : public Combiner {
   const lapack_int n_;
   // Upper triangular, and column-major as LAPACK wants it.
   Tensor factor_;
+  GramBatch batch_;       // Rows that `factor_` still lacks.
+  absl::Status problem_;  // Of Absorb, which cannot return one.
 };
 
 absl::StatusOr<std::unique_ptr<Combiner>> MakeTriangle(

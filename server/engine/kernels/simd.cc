@@ -196,12 +196,12 @@ HWY_INLINE void AddRowDots(const T* x, size_t columns, const T* vector,
           hn::MulAdd(hn::LoadU(d, x + row * columns + i), factor, sums[row]);
     }
   }
+  const size_t rest = columns - i;
+  const auto factor = hn::LoadN(d, vector + i, rest);
   HWY_UNROLL(4)
   for (size_t row = 0; row < kRows; ++row) {
-    T sum = hn::ReduceSum(d, sums[row]);
-    for (size_t j = i; j < columns; ++j)
-      sum += x[row * columns + j] * vector[j];
-    out[row] += sum;
+    const auto last = hn::LoadN(d, x + row * columns + i, rest);
+    out[row] += hn::ReduceSum(d, hn::MulAdd(last, factor, sums[row]));
   }
 }
 
@@ -223,11 +223,14 @@ HWY_INLINE void AddWeightedRows(const T* HWY_RESTRICT x, size_t columns,
     }
     hn::StoreU(sum, d, out + i);
   }
-  for (; i < columns; ++i) {
-    for (size_t row = 0; row < kRows; ++row) {
-      out[i] += x[row * columns + i] * weights[row];
-    }
+  const size_t rest = columns - i;
+  auto sum = hn::LoadN(d, out + i, rest);
+  HWY_UNROLL(4)
+  for (size_t row = 0; row < kRows; ++row) {
+    sum = hn::MulAdd(hn::LoadN(d, x + row * columns + i, rest),
+                     hn::Set(d, weights[row]), sum);
   }
+  hn::StoreN(sum, d, out + i, rest);
 }
 
 template <size_t kRows, typename T>

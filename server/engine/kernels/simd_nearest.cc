@@ -48,9 +48,9 @@ struct Best {
 };
 
 // A centre's score is half of the squared distance, less what all have in
-// common.
-HWY_INLINE void ChooseCentres(const double* const* rows, const Centres& centres,
-                              double* winners) {
+// common. Inlined, it would have to keep some scores on the stack.
+HWY_NOINLINE void ChooseCentres(const double* const* rows,
+                                const Centres& centres, double* winners) {
   const Doubles d;
   const size_t lanes = hn::Lanes(d);
   const size_t count = centres.padded_count;
@@ -66,6 +66,8 @@ HWY_INLINE void ChooseCentres(const double* const* rows, const Centres& centres,
     }
     const double* batch = centres.transposed + first;
     for (int64_t i = 0; i < centres.columns; ++i, batch += count) {
+      // Later rows arrive meanwhile. Fetching beyond the matrix is harmless.
+      __builtin_prefetch(rows[0] + kRows * (2 * centres.columns + i));
       const Lanes of_left = hn::LoadU(d, batch);
       const Lanes of_right = hn::LoadU(d, batch + lanes);
       HWY_UNROLL(4)

@@ -40,7 +40,9 @@ def find_program(program: str) -> str:
 
 def daemon_environment() -> dict[str, str]:
     """Ours, less the variables with which a daemon would depart from what the SDK configured."""
-    return {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
+    # The daemons never use OpenBLAS's threads, which would spin on every core as it loads.
+    return kept | {"OPENBLAS_NUM_THREADS": "1"}
 
 
 def _in_wheel(program: str) -> str | None:

@@ -115,9 +115,16 @@ class Channel:
         return _parse(response, reply)
 
     def stream(
-        self, method: str, requests: Iterator[_Message], response: type[_Response], seconds: float
+        self,
+        method: str,
+        requests: Iterator[_Message | bytes],
+        response: type[_Response],
+        seconds: float,
     ) -> Iterator[_Response]:
-        """Serves any streaming method. Dropping the iterator cancels the call."""
+        """Serves any streaming method. Dropping the iterator cancels the call.
+
+        A request may come serialised.
+        """
         path, outgoing, may_repeat = self._path(method), _Requests(requests), True
         while True:
             channel = self._channel()
@@ -235,7 +242,7 @@ class Channel:
 class _Requests:
     """A stream's requests, which gRPC takes on a thread of its own for each attempt."""
 
-    def __init__(self, messages: Iterator[_Message]) -> None:
+    def __init__(self, messages: Iterator[_Message | bytes]) -> None:
         self._messages = messages
         self._lock = threading.Lock()
         self._attempt = 0
@@ -258,7 +265,7 @@ class _Requests:
                 message = next(self._messages, None) if attempt == self._attempt else None
                 if message is None:
                     return
-                data = message.SerializeToString()
+                data = message if isinstance(message, bytes) else message.SerializeToString()
                 if self._taken is not None and len(self._taken) < _REPLAYED_REQUESTS:
                     self._taken.append(data)
                 else:

@@ -37,7 +37,7 @@ def scatter(coordinator: Coordinator, value: object) -> Output:
     return Output(Call(describe("pool.scatter", {}), (snapshot,), 1, user_line()), 0)
 
 
-def _chunks(array: NDArray[Any], dtype: np.dtype[Any]) -> Iterator[bytes]:
+def _chunks(array: NDArray[Any], dtype: np.dtype[Any]) -> Iterator[memoryview]:
     """The elements in C order, whatever the array's strides and byte order."""
     pieces: Any = np.nditer(
         array,
@@ -48,4 +48,4 @@ def _chunks(array: NDArray[Any], dtype: np.dtype[Any]) -> Iterator[bytes]:
         buffersize=CHUNK_BYTES // dtype.itemsize,
     )
     for piece in pieces:
-        yield piece.tobytes()
+        yield np.ascontiguousarray(piece).view(np.uint8).data

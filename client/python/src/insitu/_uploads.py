@@ -1,11 +1,13 @@
 """Decides which constants ride in a program, and uploads the rest, and models, once each."""
 
+import functools
 import hashlib
 import itertools
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeAlias
 
 from insitu._graph import Constant, ModelFile, PoolData
 from insitu._model_files import send_model
@@ -13,6 +15,9 @@ from insitu._rpc import Channel
 from insitu._tensors import CHUNK_BYTES
 from insitu.v1.coordinator_pb2 import UploadRequest, UploadResponse
 from insitu.v1.program_pb2 import Program
+
+# A view has single bytes, and lasts only until the next chunk is asked for.
+Chunk: TypeAlias = bytes | memoryview
 
 # Referring to an upload takes about as many bytes as this, so it would save none.
 _ALWAYS_INLINE_BYTES = 16
@@ -52,7 +57,7 @@ class Uploads:
             else:
                 message.uploaded = self._upload(constant, seconds())
 
-    def send(self, constant: Constant, size: int, chunks: Iterator[bytes], seconds: float) -> None:
+    def send(self, constant: Constant, size: int, chunks: Iterator[Chunk], seconds: float) -> None:
         """Uploads the bytes of a constant that does not hold them."""
         self.adopt(constant, self._send(constant, size, chunks, seconds))
 
@@ -125,7 +130,7 @@ class Uploads:
                 self._ids[constant] = self._send(constant, size, chunks, seconds)
             return self._ids[constant]
 
-    def _send(self, constant: Constant, size: int, chunks: Iterator[bytes], seconds: float) -> int:
+    def _send(self, constant: Constant, size: int, chunks: Iterator[Chunk], seconds: float) -> int:
         upload_id = self.new_id(constant)
         first = UploadRequest(session=self._session, id=upload_id, scattered=constant.scattered)
         constant.tensor.write(first.value.tensor, inline=False)
@@ -134,7 +139,14 @@ class Uploads:
         return upload_id
 
 
-def _with_chunks(first: UploadRequest, chunks: Iterator[bytes]) -> Iterator[UploadRequest]:
-    yield first
+def _with_chunks(first: UploadRequest, chunks: Iterator[Chunk]) -> Iterator[bytes]:
+    """Serialised, with one copy of each chunk where protobuf would make three."""
+    yield first.SerializeToString()
     for chunk in chunks:
-        yield UploadRequest(chunk=chunk)
+        yield _bytes_before_chunk(len(chunk)) + chunk
+
+
+@functools.lru_cache(maxsize=16)
+def _bytes_before_chunk(size: int) -> bytes:
+    message = UploadRequest(chunk=bytes(size)).SerializeToString()
+    return message[: len(message) - size]

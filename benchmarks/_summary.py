@@ -21,7 +21,9 @@ def draw(figures: list[dict[str, Any]], path: Path) -> None:
     goals = [figure["goal"] for figure in figures]
     axes.scatter(goals, labels, marker="|", s=200, color="black", zorder=3, label="target")
     for row, (ratio, goal) in enumerate(zip(ratios, goals, strict=True)):
-        axes.text(max(ratio, goal) * 1.06, row, f"{ratio:.1f} x", va="center")
+        # After the bar, or after a target that would be in the way.
+        end = goal if ratio < goal < 1.6 * ratio else ratio
+        axes.text(end * 1.06, row, f"{ratio:.1f} x", va="center")
     axes.set(xscale="log", xlabel="insitu is this many times as fast")
     axes.set_xlim(min(1, *ratios), 1.6 * max(*ratios, *goals))
     axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))

@@ -8,8 +8,10 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,9 @@ ROOT = Path(__file__).resolve().parents[2]
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 DROPPED_FLAGS = {"-MD"}
 DROPPED_FLAGS_WITH_VALUE = {"-o", "-c", "-MT", "-MF"}
+# Headers that mean the same wherever they are included: the standard's, and these libraries'.
+LIBRARY = re.compile(r"\w+|(absl|arrow|Eigen|gmock|google|grpcpp|gtest|insitu/v1|onnx)/.*")
+FEWEST_SHARING = 4
 
 
 class Unit(NamedTuple):
@@ -76,32 +81,68 @@ def direct_includes(file: Path, build: Path) -> list[Path]:
     return [path.resolve() for path in candidates if path.is_file()]
 
 
-def fingerprint(unit: Unit, command: list[str], build: Path) -> str:
-    """Covers all that the verdict depends on, and is the same in every clone."""
-    files, pending = set(), [unit.source]
+def with_includes(source: Path, build: Path) -> set[Path]:
+    files, pending = set(), [source]
     while pending:
         file = pending.pop()
         if file not in files:
             files.add(file)
             pending += direct_includes(file, build)
+    return files
+
+
+def command_for(unit: Unit, options: argparse.Namespace) -> list[str]:
+    tool = [options.clang_tidy, "--quiet", "--warnings-as-errors=*"]
+    return [*tool, str(unit.source), "--", *unit.flags]
+
+
+def pass_marker(unit: Unit, options: argparse.Namespace) -> Path:
+    """Its name covers all that the verdict depends on, and is the same in every clone."""
+    files = with_includes(unit.source, options.build)
     configs = {folder / ".clang-tidy" for file in files for folder in file.parents}
     files |= {config for config in configs if ROOT in config.parents and config.is_file()}
-    parts = [*command, *(f"{file}\n{file.read_text()}" for file in sorted(files))]
-    return hashlib.sha256("\0".join(parts).replace(f"{ROOT}", "").encode()).hexdigest()
+    texts = (f"{file}\n{file.read_text()}" for file in sorted(files))
+    everything = "\0".join([*command_for(unit, options), *texts]).replace(f"{ROOT}", "")
+    cache: Path = options.cache
+    return cache / hashlib.sha256(everything.encode()).hexdigest()
 
 
-def findings(unit: Unit, options: argparse.Namespace) -> str | None:
-    """None if the file passed before, and an empty text if it passes now."""
-    command = [options.clang_tidy, "--quiet", "--warnings-as-errors=*", str(unit.source)]
-    command += ["--", *unit.flags]
-    passed = options.cache / fingerprint(unit, command, options.build)
-    if passed.exists():
-        return None
-    result = subprocess.run(command, cwd=options.build, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        return f"{result.stdout}{result.stderr}exit status {result.returncode}"
-    passed.touch()
-    return ""
+def precompile(units: list[Unit], options: argparse.Namespace, header: Path) -> list[str]:
+    """Flags that spare units of equal flags the parsing of the libraries that many of them use."""
+    if len(units) < FEWEST_SHARING:
+        return []
+    users: Counter[str] = Counter()
+    for unit in units:
+        own = (
+            f for f in with_includes(unit.source, options.build) if options.build not in f.parents
+        )
+        users.update({name for file in own for name in INCLUDE.findall(file.read_text())})
+    shared = [name for name in users if LIBRARY.fullmatch(name) and 3 * users[name] >= len(units)]
+    header.write_text("".join(f"#include <{name}>\n" for name in sorted(shared)))
+    compiler = Path(options.clang_tidy).with_name("clang++-22")
+    command = [compiler, *units[0].flags, "-fpch-instantiate-templates", "-xc++-header", header]
+    subprocess.run([*command, "-o", f"{header}.pch"], cwd=options.build, check=True)
+    return ["-include-pch", f"{header}.pch"]
+
+
+def findings(units: list[Unit], options: argparse.Namespace) -> int:
+    """Checks units of equal flags, prints what it finds, and counts those that fail."""
+    failures = 0
+    with tempfile.TemporaryDirectory() as folder:
+        more_flags = precompile(units, options, Path(folder, "libraries.h"))
+        for unit in units:
+            passed, command = pass_marker(unit, options), command_for(unit, options) + more_flags
+            result = subprocess.run(
+                command, cwd=options.build, capture_output=True, text=True, check=False
+            )
+            text = ""
+            if result.returncode == 0:
+                passed.touch()
+            else:
+                failures += 1
+                text = f"\n{result.stdout}{result.stderr}exit status {result.returncode}"
+            print(f"{unit.source.relative_to(ROOT)}{text}", flush=True)
+    return failures
 
 
 def main() -> None:
@@ -118,17 +159,15 @@ def main() -> None:
     if not units:
         sys.exit("clang-tidy: there is no file to check")
     options.cache.mkdir(parents=True, exist_ok=True)
-    failures = cached = 0
+    by_flags = defaultdict(list)
+    for unit in units:
+        if not pass_marker(unit, options).exists():
+            by_flags[unit.flags].append(unit)
+    groups = sorted(by_flags.values(), key=len, reverse=True)
+    cached = len(units) - sum(map(len, groups))
     pool = ThreadPoolExecutor(options.jobs)
     try:
-        futures = {pool.submit(findings, unit, options): unit for unit in units}
-        for done, future in enumerate(as_completed(futures), start=1):
-            text = future.result()
-            cached += text is None
-            failures += bool(text)
-            if text is not None:
-                name = futures[future].source.relative_to(ROOT)
-                print(f"[{done}/{len(units)}] {name}\n{text}".rstrip(), flush=True)
+        failures = sum(pool.map(lambda group: findings(group, options), groups))
     finally:
         pool.shutdown(cancel_futures=True)
     print(f"clang-tidy: {len(units)} files, {cached} unchanged, {failures} with findings")

@@ -9,7 +9,7 @@ import grpc
 from insitu import _graph
 from insitu.v1 import coordinator_pb2 as api
 from insitu.v1.program_pb2 import Program
-from support import parse_model, wait_until
+from support import cpu_seconds, parse_model, wait_until
 from worker_files import runtime_pids
 
 ENDLESS = parse_model("""
@@ -73,7 +73,14 @@ def frozen(*pids):
                 os.kill(pid, signal.SIGCONT)
 
 
-def wait_for_processes(daemon, count):
-    """Blocks until the daemon has so many processes for models, and gives their ids."""
-    wait_until(lambda: len(runtime_pids(daemon)) >= count)
-    return runtime_pids(daemon)
+def wait_for_endless_runs(daemon, count):
+    """Blocks until so many of a new daemon's processes run ENDLESS, and gives their ids.
+
+    Those that have only checked the model stay idle, and use far less CPU time.
+    """
+
+    def running():
+        return {pid for pid in runtime_pids(daemon) if cpu_seconds(pid) > 1}
+
+    wait_until(lambda: len(running()) >= count)
+    return running()

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import os
 import socket
 import subprocess
 import sys
@@ -142,6 +143,15 @@ def free_ports(count):
 
 def free_port():
     return free_ports(1)[0]
+
+
+def cpu_seconds(pid):
+    """What the process has used so far, or 0 if it has gone."""
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return 0
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def is_running(pid):

@@ -13,8 +13,9 @@ import pytest
 from google.protobuf import json_format, text_format
 
 import insitu
-from cli_support import SCORE, assert_fails, cli, cli_json, save_model, to
+from cli_support import assert_fails, cli, cli_json, to
 from insitu.nd4j.op_pb2 import OpDescriptorList
+from small_models import SCORE, save_model
 from support import ROOT, is_running, wait_until
 
 ND4J_OPS = ROOT.parent / "shared/data/nd4j/nd4j-op-def.pbtxt"

@@ -10,20 +10,9 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import insitu
-from cli_support import (
-    HEADER,
-    SCORE,
-    ZIP,
-    assert_fails,
-    cli,
-    cli_json,
-    from_json,
-    results,
-    run_locally,
-    save_model,
-    to,
-)
+from cli_support import assert_fails, cli, cli_json, from_json, results, to
 from insitu.v1.program_pb2 import Program
+from small_models import HEADER, SCORE, ZIP, run_locally, save_model
 from support import assert_same
 
 X = np.float32([[40, 22.5], [71, 31]])

@@ -17,22 +17,10 @@ from google.protobuf import json_format, text_format
 from onnx import helper, numpy_helper
 
 import insitu
-from cli_support import (
-    HEADER,
-    MIXING,
-    SCORE,
-    ZIP,
-    assert_fails,
-    cli,
-    cli_json,
-    results,
-    run_locally,
-    save_model,
-    to,
-    to_model,
-)
+from cli_support import assert_fails, cli, cli_json, results, to
 from insitu.v1 import coordinator_pb2
 from insitu.v1.program_pb2 import Program
+from small_models import HEADER, MIXING, SCORE, ZIP, run_locally, save_model, to_model
 from support import PUBLIC, ROOT, assert_same
 
 MEAN_RISK = """g (float[N, 2] X, float[2, 1] W) => (float[1] mean)

@@ -7,17 +7,8 @@ import numpy as np
 import pytest
 
 import insitu
-from cli_support import (
-    SCORE,
-    approve_pending,
-    assert_fails,
-    cli,
-    cli_json,
-    results,
-    run_locally,
-    save_model,
-    to,
-)
+from cli_support import approve_pending, assert_fails, cli, cli_json, results, to
+from small_models import SCORE, run_locally, save_model
 from support import assert_same
 
 SCALED_SUM = """

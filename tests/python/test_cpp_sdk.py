@@ -18,8 +18,9 @@ import pytest
 import statsmodels.formula.api as smf
 
 import insitu
-from cli_support import MIXING, SCORE, ZIP, approve_pending, run_locally, save_model
+from cli_support import approve_pending
 from insitu.v1.coordinator_pb2 import SubmitRequest
+from small_models import MIXING, SCORE, ZIP, run_locally, save_model
 from support import PUBLIC, ROOT, assert_same, raw_channel, wait_until
 
 SCENARIOS = ROOT / "tests/client/cpp/scenarios.cc"

@@ -15,7 +15,7 @@ import insitu
 from cli_support import assert_fails, cli, cli_json, results, to
 from insitu.v1 import jobs_pb2
 from job_support import ROWS, Study
-from queue_support import ENDLESS, program_of, wait_for_processes
+from queue_support import ENDLESS, program_of, wait_for_endless_runs
 from support import PUBLIC, assert_same, raises_at_next_line, run_python, wait_until
 from worker_files import runtime_pids
 
@@ -126,10 +126,9 @@ def test_a_job_is_its_analysts_alone(study):
 def test_cancelling_frees_the_sites(study):
     total = study.session.load_model(ENDLESS)(study.table["u"], row_by_row=True).sum()
     job = total.submit()
-    wait_for_processes(study.east, 2)
-    busy = set(runtime_pids(study.east))
+    busy = wait_for_endless_runs(study.east, 1)
     assert cli("jobs", "cancel", job.name, *study.flags()) == f"{job.name} is cancelled\n"
-    wait_until(lambda: not busy <= set(runtime_pids(study.east)))
+    wait_until(lambda: not busy & set(runtime_pids(study.east)))
     assert job.status().state == "cancelled"
     with pytest.raises(insitu.Error, match="cancelled"):
         job.result()

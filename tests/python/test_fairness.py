@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import insitu
-from queue_support import ENDLESS, NEGATE, Jobs, code_of, program_of, wait_for_processes
+from queue_support import ENDLESS, NEGATE, Jobs, code_of, program_of, wait_for_endless_runs
 from support import identity_of, raw_channel, wait_until, write_sites
 from worker_files import runtime_pids
 
@@ -59,8 +59,7 @@ def test_jobs_that_wait_for_a_site_hold_up_no_other_analyst(cluster):
 def test_endless_stages_hold_up_no_other_analyst_and_end_when_cancelled(cluster):
     east, bob = cluster.workers["east"], cluster.connect("bob")
     with endless_jobs(cluster, "few", 10) as jobs:
-        wait_for_processes(east, 8)
-        busy = set(runtime_pids(east))
+        busy = wait_for_endless_runs(east, 8)
         x = bob.table("few", sites=["east"])["x"]
         assert x.sum().compute(timeout=120) == FEW.sum()
         assert not any(job.done() for job in jobs)
@@ -75,8 +74,7 @@ def test_endless_partitions_hold_up_no_other_pass(cluster):
     calm = spread.compute()
     assert calm == pytest.approx(np.sqrt(MANY).var(), rel=1e-12)
     with endless_jobs(cluster, "many", 1) as (job,):
-        # One has checked the model, and the other has rows.
-        wait_for_processes(east, 2)
+        wait_for_endless_runs(east, 1)
         assert spread.compute(timeout=120) == calm
         assert not job.done()
 
@@ -89,7 +87,7 @@ def test_endless_tasks_hold_up_no_other_analyst_on_the_pool():
     ):
         endless = ann.load_model(ENDLESS)(ann.scatter(MANY), row_by_row=True)
         job = threads.submit(endless.sum().compute)
-        wait_for_processes(cluster.workers["pool-0"], 1)
+        wait_for_endless_runs(cluster.workers["pool-0"], 1)
         bob = cluster.connect("bob")
         assert bob.scatter(MANY).sum().compute(timeout=120) == MANY.sum()
         assert list(bob.last_run.pool) == ["pool-0"]
@@ -101,7 +99,7 @@ def test_endless_calls_hold_up_no_other_analysts_call(cluster):
     with ThreadPoolExecutor(10) as threads, east.connect("ann") as ann, east.connect("bob") as bob:
         ann.load_model("endless", ENDLESS)
         calls = [threads.submit(ann.run_model, "endless", {"x": FEW}) for _ in range(10)]
-        wait_for_processes(east, 8)
+        wait_for_endless_runs(east, 8)
         bob.load_model("negate", NEGATE)
         assert bob.run_model("negate", {"x": FEW}, timeout=120)[0].tolist() == (-FEW).tolist()
         assert not any(call.done() for call in calls)

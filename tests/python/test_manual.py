@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import insitu
-from cli_support import save_model
 from manual_support import blocks, run_shell
+from small_models import save_model
 from support import ROOT, free_port, merge_sites, run_python, split, write_sites
 
 RISK = """risk (float[N, 2] x) => (float[N] p) <float[2] w = {0.03, -0.06}> {

@@ -11,7 +11,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import insitu
-from support import PUBLIC, identity_model, is_running, parse_model, wait_until
+from support import PUBLIC, cpu_seconds, identity_model, is_running, parse_model, wait_until
 from worker_files import runtime_pids
 
 X = np.float32([[1, -2]])
@@ -31,6 +31,11 @@ g (float[N, 2] x) => (float[?, ?] y) <int64[2] scale = {1000000, 100000}> {
     large = Mul(shape, scale)
     y = ConstantOfShape(large)
 }"""
+
+
+def wait_until_busy(pid):
+    start = cpu_seconds(pid)
+    wait_until(lambda: cpu_seconds(pid) > start + 0.2)
 
 
 def changed(change):
@@ -209,15 +214,6 @@ def patient(visit_files):
         with it.workers["east"].connect() as client:
             client.load_model("loops", parse_model(LOOPS))
         yield it
-
-
-def wait_until_busy(pid):
-    def ticks():
-        with open(f"/proc/{pid}/stat") as file:
-            return int(file.read().rpartition(") ")[2].split()[11])
-
-    start = ticks()
-    wait_until(lambda: ticks() > start + 20)
 
 
 def test_a_callers_deadline_kills_the_process(patient):

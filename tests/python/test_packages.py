@@ -19,7 +19,6 @@ from pathlib import Path
 import pytest
 
 import insitu
-from cli_support import SCORE, save_model
 from package_support import (
     SYSTEM_PATH,
     assert_loads_only,
@@ -29,6 +28,7 @@ from package_support import (
     run,
     script,
 )
+from small_models import SCORE, save_model
 from spark_support import JVM_OPTIONS, require_spark
 from support import ROOT, is_running, wait_until
 

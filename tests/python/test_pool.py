@@ -10,8 +10,9 @@ import pyarrow.parquet
 import pytest
 
 import insitu
-from cli_support import MIXING, SCORE, cli, cli_json, run_locally, to, to_model
+from cli_support import cli, cli_json, to
 from insitu.v1 import coordinator_pb2
+from small_models import MIXING, SCORE, run_locally, to_model
 from support import PUBLIC, assert_same, raises_at_next_line, wait_until
 
 THRESHOLD_KB, GATHER_MB = 8, 4

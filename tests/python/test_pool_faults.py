@@ -5,7 +5,6 @@ import os
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ import pytest
 import insitu
 from certificates import InsituCa, put
 from consortium import Daemons
-from support import PUBLIC, is_running, lift, wait_until, write_sites
+from support import PUBLIC, cpu_seconds, is_running, lift, wait_until, write_sites
 
 STEPS = 50
 NAMES = ["pool-0", "pool-1", "pool-2"]
@@ -229,11 +228,6 @@ def test_with_no_worker_left_a_job_says_so_or_waits_for_one(cluster, session):
         job = threads.submit(total.compute, timeout=120)
         cluster.workers["pool-0"].restart()
         assert job.result() == before
-
-
-def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def test_a_task_that_kills_three_workers_fails_the_job_by_name(cluster, session):

@@ -5,7 +5,6 @@ import itertools
 import queue
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import grpc
 import numpy as np
@@ -17,7 +16,7 @@ from tritonclient.grpc import service_pb2 as inference
 import insitu
 from consortium import ANY_PORT, Consortium, restart
 from insitu.v1 import worker_pb2
-from support import identity_model, is_running, parse_model, wait_until
+from support import cpu_seconds, identity_model, is_running, parse_model, wait_until
 from worker_files import runtime_pids
 
 WORKER, INFERENCE = "/insitu.v1.Worker/", "/inference.GRPCInferenceService/"
@@ -147,21 +146,13 @@ def test_the_site_knows_which_analyst_calls(net, site):
     ]
 
 
-def cpu_ticks_of_children(worker):
-    ticks = {}
-    for pid in runtime_pids(worker):
-        with contextlib.suppress(OSError):
-            ticks[pid] = int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[11])
-    return ticks
-
-
 def test_cancelling_a_call_stops_its_model(net, site, relayed):
     relayed.load_model("loops", parse_model(LOOPS))
-    before = cpu_ticks_of_children(net.workers[site])
+    worker = net.workers[site]
+    before = {pid: cpu_seconds(pid) for pid in runtime_pids(worker)}
 
     def busy():
-        now = cpu_ticks_of_children(net.workers[site])
-        return [pid for pid in now if now[pid] > before.get(pid, 0) + 30]
+        return [pid for pid in runtime_pids(worker) if cpu_seconds(pid) > before.get(pid, 0) + 0.3]
 
     request = infer_request("loops", np.float32([1]), "FP32").SerializeToString()
     call = net.channel().unary_unary(INFERENCE + "ModelInfer").future(request, 600, to(site))

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 import insitu
-from cli_support import SCORE, to_model
 from consortium import Consortium, restart
 from debug_support import waiting
 from monitoring_support import HTTP, require_program, url_of
+from small_models import SCORE, to_model
 from support import free_port, wait_until
 
 if not os.environ.get("INSITU_REQUIRE_TEST_TOOLS"):

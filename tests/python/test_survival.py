@@ -14,9 +14,10 @@ from statsmodels.duration.survfunc import SurvfuncRight
 
 import insitu
 from approval_support import APPROVED, Operator
-from cli_support import results, run_locally, to
+from cli_support import results, to
 from foreign_ops import record
 from insitu.stats import cox, kaplan_meier
+from small_models import run_locally
 from support import PUBLIC, ROOT, merge_sites, split, write_sites
 
 LUNG = ROOT.parent / "shared/data/survival/lung.csv"

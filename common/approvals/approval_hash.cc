@@ -10,7 +10,6 @@
 namespace insitu {
 namespace {
 
-constexpr size_t kFullHashDigits = 64;
 constexpr size_t kShortHashDigits = 12;
 
 // The position keeps two open inputs apart that are described alike, or one
@@ -87,11 +86,6 @@ absl::StatusOr<std::string> StructureHash(const v1::Stage& stage) {
   }
   ASSIGN_OR_RETURN(const StageDigests digests, StageDigests::Of(stage, types));
   return absl::BytesToHexString(digests.whole);
-}
-
-bool IsFullHash(std::string_view text) {
-  return text.size() == kFullHashDigits &&
-         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
 std::string_view ShortHash(std::string_view hash) {

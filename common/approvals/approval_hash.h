@@ -28,8 +28,6 @@ absl::StatusOr<std::string> ApprovalHash(const v1::RunStage& request,
 // Likewise, but of the inputs' types alone, whether they are open or not.
 absl::StatusOr<std::string> StructureHash(const v1::Stage& stage);
 
-// Whether it has the form of an ApprovalHash, or of a model's id.
-bool IsFullHash(std::string_view text);
 // The first digits, for people.
 std::string_view ShortHash(std::string_view hash);
 

@@ -1,6 +1,5 @@
 #include "common/approvals/approval_store.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,7 +12,7 @@
 #include "common/approvals/approval_hash.h"
 #include "common/base/durable_file.h"
 #include "common/base/errors.h"
-#include "common/base/file_descriptor.h"
+#include "common/base/sha256.h"
 #include "google/protobuf/util/json_util.h"
 
 namespace insitu {
@@ -61,7 +60,7 @@ absl::StatusOr<std::vector<std::string>> RecordNamesIn(
     const std::string file = entry->path().filename();
     std::string_view name = file;
     if (absl::ConsumeSuffix(&name, kRecordExtension) &&
-        IsFullHash(HashInName(name))) {
+        IsSha256Hex(HashInName(name))) {
       names.emplace_back(name);
     }
   }
@@ -109,14 +108,6 @@ absl::Status WriteStageRecord(const std::filesystem::path& file,
   return AsStateFolderError(ReplaceFile(file, text));
 }
 
-// Or a crash could bring back a file that has left it.
-absl::Status SyncShelf(const std::filesystem::path& path) {
-  const FileDescriptor folder(
-      open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (folder.is_open() && fsync(folder.get()) == 0) return absl::OkStatus();
-  return AsStateFolderError(absl::ErrnoToStatus(errno, "cannot sync a folder"));
-}
-
 // Returns where `file` now is: under the first number that its hash has free.
 absl::StatusOr<std::filesystem::path> MoveToRevoked(
     const std::filesystem::path& file, const std::filesystem::path& folder) {
@@ -142,7 +133,7 @@ std::filesystem::path ApprovalStore::FolderOf(Shelf shelf) const {
 
 absl::StatusOr<std::filesystem::path> ApprovalStore::FileOf(
     Shelf shelf, const std::string& hash) const {
-  if (!IsFullHash(hash)) return PlanError("a hash has 64 hexadecimal digits");
+  if (!IsSha256Hex(hash)) return PlanError("a hash has 64 hexadecimal digits");
   return FolderOf(shelf) / absl::StrCat(hash, kRecordExtension);
 }
 
@@ -151,7 +142,7 @@ absl::StatusOr<std::vector<std::string>> ApprovalStore::Hashes(
   ASSIGN_OR_RETURN(std::vector<std::string> hashes,
                    RecordNamesIn(FolderOf(shelf)));
   std::erase_if(hashes,
-                [](const std::string& name) { return !IsFullHash(name); });
+                [](const std::string& name) { return !IsSha256Hex(name); });
   std::ranges::sort(hashes);
   return hashes;
 }
@@ -170,7 +161,9 @@ absl::StatusOr<ApprovalStore::Record> ApprovalStore::Read(
 
 absl::Status ApprovalStore::Remove(Shelf shelf, const std::string& hash) const {
   ASSIGN_OR_RETURN(const std::filesystem::path file, FileOf(shelf, hash));
-  if (unlink(file.c_str()) == 0) return SyncShelf(FolderOf(shelf));
+  if (unlink(file.c_str()) == 0) {
+    return AsStateFolderError(SyncFolder(FolderOf(shelf)));
+  }
   if (errno == ENOENT) return absl::OkStatus();
   return AsStateFolderError(absl::ErrnoToStatus(errno, "cannot remove a file"));
 }
@@ -218,7 +211,7 @@ absl::StatusOr<ApprovalStore::Record> ApprovalStore::Revoke(
   const absl::StatusOr<std::filesystem::path> kept =
       MoveToRevoked(file, RevokedFolder());
   RETURN_IF_ERROR(WithPrefix(kept.status(), hash + " is NOT revoked"));
-  RETURN_IF_ERROR(SyncShelf(FolderOf(Shelf::kApproved)));
+  RETURN_IF_ERROR(AsStateFolderError(SyncFolder(FolderOf(Shelf::kApproved))));
   const absl::StatusOr<Record> found = ReadStageRecord(*kept, hash);
   Record record = found.value_or(Record());
   record.set_hash(hash);

@@ -15,6 +15,7 @@
 #include "common/approvals/approval_hash.h"
 #include "common/approvals/expressions.h"
 #include "common/base/errors.h"
+#include "common/base/sha256.h"
 #include "common/ops/shape_rules.h"
 #include "common/program/id_table.h"
 #include "common/program/instruction.h"
@@ -142,7 +143,7 @@ class StageWriter {
     }
     for (const std::string& model : stage_.models()) {
       RETURN_IF_ERROR(
-          AddLine(models_, IsFullHash(model) ? model : QuotedText(model)));
+          AddLine(models_, IsSha256Hex(model) ? model : QuotedText(model)));
     }
     return absl::StrCat(
         Section("Reads", reads_),

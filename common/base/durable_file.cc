@@ -13,13 +13,6 @@
 namespace insitu {
 namespace {
 
-absl::Status SyncEntryOf(const std::filesystem::path& path) {
-  const FileDescriptor parent(
-      open(path.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (parent.is_open() && fsync(parent.get()) == 0) return absl::OkStatus();
-  return absl::ErrnoToStatus(errno, "cannot sync a folder");
-}
-
 bool WriteAndSync(const std::filesystem::path& path,
                   std::string_view contents) {
   const FileDescriptor file(open(path.c_str(),
@@ -40,13 +33,20 @@ bool WriteAll(int file, std::string_view contents) {
   return true;
 }
 
+absl::Status SyncFolder(const std::filesystem::path& folder) {
+  const FileDescriptor opened(
+      open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (opened.is_open() && fsync(opened.get()) == 0) return absl::OkStatus();
+  return absl::ErrnoToStatus(errno, "cannot sync a folder");
+}
+
 absl::Status ReplaceFile(const std::filesystem::path& file,
                          std::string_view contents) {
   std::filesystem::path partial = file;
   partial += kPartialExtension;
   if (WriteAndSync(partial, contents) &&
       rename(partial.c_str(), file.c_str()) == 0) {
-    return SyncEntryOf(file);
+    return SyncFolder(file.parent_path());
   }
   const int error = errno;
   unlink(partial.c_str());
@@ -64,7 +64,7 @@ absl::Status MakeFolder(const std::filesystem::path& folder) {
   if (mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
     return absl::ErrnoToStatus(errno, "cannot make a folder");
   }
-  return SyncEntryOf(path);
+  return SyncFolder(path.parent_path());
 }
 
 }  // namespace insitu

@@ -20,6 +20,9 @@ absl::Status ReplaceFile(const std::filesystem::path& file,
 // Makes a folder for its owner alone, with its parents, that survives a crash.
 absl::Status MakeFolder(const std::filesystem::path& folder);
 
+// After this, a crash undoes no addition to the folder and no removal from it.
+absl::Status SyncFolder(const std::filesystem::path& folder);
+
 // Does not sync. Sets errno if it fails.
 bool WriteAll(int file, std::string_view contents);
 

@@ -18,6 +18,11 @@ std::string Sha256Hex(std::string_view bytes) {
   return absl::BytesToHexString(Sha256(bytes));
 }
 
+bool IsSha256Hex(std::string_view text) {
+  return text.size() == 2 * size_t{SHA256_DIGEST_LENGTH} &&
+         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
 Fields& Fields::Add(std::string_view text) {
   absl::StrAppend(&bytes_, text.size(), ":", text);
   return *this;

@@ -11,6 +11,8 @@ namespace insitu {
 std::string Sha256(std::string_view bytes);
 // In lower-case hexadecimal.
 std::string Sha256Hex(std::string_view bytes);
+// Whether it has the form of what Sha256Hex gives.
+bool IsSha256Hex(std::string_view text);
 
 // Joins fields so that no two lists of them give the same bytes, for hashing
 // or signing. Stored hashes depend on this form.

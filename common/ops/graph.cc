@@ -245,7 +245,7 @@ absl::Status Graph::Place(Node& node, const OpCall& call,
 
 int Graph::FilteredRowSet(int parent, ValueId mask) {
   auto [entry, is_new] = row_sets_by_mask_.try_emplace(mask, row_sets_.size());
-  if (is_new) row_sets_.push_back({row_sets_[parent].source, parent, mask});
+  if (is_new) row_sets_.push_back({row_sets_[parent].source, parent});
   return entry->second;
 }
 

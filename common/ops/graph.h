@@ -48,7 +48,6 @@ struct Source {
 struct RowSet {
   int source = kNone;
   int parent = kNone;
-  ValueId mask = kNone;  // Over the parent's rows.
 };
 
 struct ValueInfo {

@@ -100,6 +100,10 @@ inline constexpr std::string_view kExtremesPermission = "extremes";
 inline constexpr std::string_view kQuantilesPermission = "quantiles";
 inline constexpr std::string_view kEventTimesPermission = "event_times";
 inline constexpr std::string_view kModelsPermission = "models";
+inline constexpr std::string_view kMinRowsRule = "min_rows";
+inline constexpr std::string_view kMinCellRule = "min_cell";
+inline constexpr std::string_view kWidthRule = "width";
+inline constexpr std::string_view kCellsRule = "cells";
 inline constexpr std::string_view kSecureAggregationRule = "secure_aggregation";
 
 // Which input elements an output element comes from. Used to name a column.

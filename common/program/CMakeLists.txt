@@ -1,6 +1,7 @@
 insitu_library(
   insitu_program
   SOURCES breakpoint.cc
+          compilation_key.cc
           constants.cc
           diagnostics.cc
           instruction.cc

@@ -4,6 +4,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "common/base/errors.h"
 #include "common/ops/movable.h"
+#include "common/program/compilation_key.h"
 #include "common/program/instruction.h"
 #include "common/program/lowered_program.h"
 #include "common/program/value_codec.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/escaping.h"
 #include "common/base/errors.h"
+#include "common/base/utf8.h"
 #include "utf8_validity.h"
 
 namespace insitu {
@@ -14,12 +14,6 @@ using DebugInfo = v1::GraphDebugInfo;
 
 constexpr int kMaxStackFrames = 128;
 constexpr size_t kMaxFrameTextBytes = 1024;
-
-// A proto3 string that is not UTF-8 makes its whole message unreadable.
-std::string AsUtf8(std::string_view text) {
-  return utf8_range::IsStructurallyValid(text) ? std::string(text)
-                                               : absl::CHexEscape(text);
-}
 
 template <typename Map, typename Key>
 const Map::mapped_type* Lookup(const Map& map, const Key& key) {

@@ -7,7 +7,6 @@
 #include <string>
 #include <string_view>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "common/ops/graph.h"
 #include "common/ops/op_def.h"
@@ -51,24 +50,6 @@ void EncodeCall(std::string_view op, const Attributes& attributes,
 
 // The node with its types, using the graph's value ids.
 v1::Instruction EncodeNode(const Graph& graph, const Node& node);
-
-// Builds a cache key that two lists of instructions share only if they compile
-// alike. It omits source locations, and numbers ids by their first use.
-class CompilationKey {
- public:
-  void AddText(std::string_view text);
-  void AddNumber(uint64_t number);
-  void AddId(uint64_t id);
-  void AddMessage(const google::protobuf::MessageLite& message);
-  void AddInstructions(
-      const google::protobuf::RepeatedPtrField<v1::Instruction>& instructions);
-
-  std::string Take() && { return std::move(key_); }
-
- private:
-  std::string key_;
-  absl::flat_hash_map<uint64_t, uint64_t> numbers_;
-};
 
 }  // namespace insitu
 

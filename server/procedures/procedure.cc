@@ -16,6 +16,19 @@ absl::StatusOr<InputColumn> Input::Find(const std::string& name) const {
   return columns[found - schema.data()];
 }
 
+absl::StatusOr<std::string> Input::NumericColumn(const Option& option) const {
+  ASSIGN_OR_RETURN(std::string name, option.Text());
+  ASSIGN_OR_RETURN(const InputColumn column, Find(name));
+  if (column.kind == ColumnKind::kString || column.kind == ColumnKind::kDate ||
+      column.kind == ColumnKind::kTimestamp) {
+    return option.Error(absl::StrCat(
+        "needs numbers, but `", name, "` holds ", ContentOf(column.kind),
+        "; derive a column of numbers from it, as by a comparison with one "
+        "level. A site can list words for a missing value under `missing`"));
+  }
+  return name;
+}
+
 Strings Input::SitesWithout(std::string_view permission) const {
   Strings names;
   for (const SitePolicy& policy : sites) {

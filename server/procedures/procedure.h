@@ -47,6 +47,8 @@ struct Input {
 
   // A DataError that suggests a name, if there is no such column.
   absl::StatusOr<InputColumn> Find(const std::string& name) const;
+  // The name that the option holds, if that column has numbers or booleans.
+  absl::StatusOr<std::string> NumericColumn(const Option& option) const;
   // The sites that would refuse an op that needs this permission.
   Strings SitesWithout(std::string_view permission) const;
 };

@@ -1,7 +1,5 @@
 #include "server/runtime/model_file.h"
 
-#include <openssl/sha.h>
-
 #include <algorithm>
 
 #include "common/base/errors.h"
@@ -22,11 +20,6 @@ absl::StatusOr<ModelFile> ModelFile::CopyOf(std::string_view bytes) {
                    Tensor::Allocate(DType::kUint8, {std::ssize(bytes)}));
   std::ranges::copy(bytes, copy.mutable_data<char>());
   return Of(copy);
-}
-
-bool IsModelId(std::string_view text) {
-  return text.size() == 2 * size_t{SHA256_DIGEST_LENGTH} &&
-         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
 absl::StatusOr<Tensor> ReceiveModelFile(

@@ -25,8 +25,6 @@ struct ModelFile {
   std::function<absl::StatusOr<Tensor>()> read;
 };
 
-bool IsModelId(std::string_view text);
-
 // Joins the chunks of a LoadModel stream. `read` gives the messages after the
 // first, and returns false at their end.
 absl::StatusOr<Tensor> ReceiveModelFile(

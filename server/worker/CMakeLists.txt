@@ -38,5 +38,5 @@ add_subdirectory(inference)
 add_subdirectory(pool)
 
 insitu_program(insitu-worker SOURCES data_check.cc main.cc
-               PRIVATE insitu_inference insitu_pool_worker insitu_text utf8_range::utf8_validity)
+               PRIVATE insitu_inference insitu_pool_worker insitu_text)
 add_dependencies(insitu-worker insitu-runtime)

@@ -7,6 +7,7 @@
 #include "common/ops/catalogue.h"
 #include "common/ops/movable.h"
 #include "common/ops/shape_rules.h"
+#include "common/program/compilation_key.h"
 #include "common/program/id_table.h"
 #include "common/program/instruction.h"
 #include "common/program/type_proto.h"

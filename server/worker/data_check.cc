@@ -4,17 +4,16 @@
 #include <iostream>
 #include <utility>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "common/base/errors.h"
+#include "common/base/utf8.h"
 #include "common/text/terminal.h"
 #include "google/protobuf/struct.pb.h"
 #include "google/protobuf/util/json_util.h"
 #include "server/data/data_report.h"
 #include "server/worker/dataset_config.h"
 #include "server/worker/policy_config.h"
-#include "utf8_validity.h"
 
 namespace insitu {
 namespace {
@@ -54,11 +53,6 @@ absl::StatusOr<std::vector<CheckedDataset>> ChooseDatasets(
     chosen.push_back({name, datasets.at(name).options});
   }
   return chosen;
-}
-
-// A path may be any bytes.
-std::string AsUtf8(const std::string& text) {
-  return utf8_range::IsStructurallyValid(text) ? text : absl::CHexEscape(text);
 }
 
 // The log is not where this reader looks.

@@ -7,6 +7,7 @@
 #include "absl/base/no_destructor.h"
 #include "common/base/durable_file.h"
 #include "common/base/errors.h"
+#include "common/base/sha256.h"
 #include "google/protobuf/util/json_util.h"
 #include "internal/model_index.pb.h"
 #include "server/runtime/model_file.h"
@@ -48,7 +49,7 @@ absl::StatusOr<ModelIndex> ModelIndex::Read(const std::filesystem::path& file) {
   }
   const bool is_new = index.owners.emplace("", HeldIn(stored)).second;
   if (!parsed.ok() || index.version == 0 || !is_new ||
-      !std::ranges::all_of(index.NamedIds(), IsModelId)) {
+      !std::ranges::all_of(index.NamedIds(), IsSha256Hex)) {
     return DataError(name,
                      " is damaged or unreadable. Restore it, or remove it and "
                      "load the named models again");

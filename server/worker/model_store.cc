@@ -12,6 +12,7 @@
 #include "absl/log/log.h"
 #include "common/base/durable_file.h"
 #include "common/base/errors.h"
+#include "common/base/sha256.h"
 
 namespace insitu {
 namespace {
@@ -71,7 +72,7 @@ absl::Status ModelStore::TakeOver() {
     if (path.extension() == kPartialExtension) fs::remove(path, ignored);
     const auto size = static_cast<int64_t>(entry->file_size(ignored));
     if (path.extension() == kModelExtension &&
-        IsModelId(path.stem().string()) && size >= 0) {
+        IsSha256Hex(path.stem().string()) && size >= 0) {
       stored_[path.stem()] = {size, entry->last_write_time(ignored)};
     }
   }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/base/errors.h"
+#include "common/ops/op_def.h"
 #include "common/ops/shape_rules.h"
 #include "server/engine/site_combiner.h"
 
@@ -19,7 +20,7 @@ absl::Status Refusal(const Node& node, std::string_view rule,
 
 absl::Status CheckRows(const Node& node, int64_t rows, const Policy& policy) {
   if (rows == 0 || rows >= policy.min_rows) return absl::OkStatus();
-  return Refusal(node, "min_rows", "the result covers fewer than ",
+  return Refusal(node, kMinRowsRule, "the result covers fewer than ",
                  policy.min_rows,
                  " rows (min_rows). Widen the filter, or exclude the site.");
 }
@@ -32,11 +33,11 @@ absl::Status CheckSupport(const Node& node, const SupportCounters& support,
       "covers fewer than ", policy.min_cell,
       " rows (min_cell). Merge levels, drop the term, or exclude the site.");
   if (!thin->operand) {
-    return Refusal(node, "min_cell", "the product of the two vectors ",
+    return Refusal(node, kMinCellRule, "the product of the two vectors ",
                    problem);
   }
   // The coordinator, which knows the column's name, puts it in front.
-  return WithDetail(Refusal(node, "min_cell", problem),
+  return WithDetail(Refusal(node, kMinCellRule, problem),
                     {.operand = *thin->operand, .column = thin->column});
 }
 
@@ -45,7 +46,7 @@ absl::Status CheckWidth(const Graph& graph, const Node& node, int64_t rows) {
   for (ValueId operand : node.inputs) {
     const int64_t columns = ElementCount(graph.type(operand).shape);
     if (rows == 0 || 2 * columns <= rows) continue;
-    return Refusal(node, "width", "an operand of this product has ", columns,
+    return Refusal(node, kWidthRule, "an operand of this product has ", columns,
                    " column(s), more than half of the rows that it covers "
                    "(width). Use fewer columns, or exclude the site.");
   }
@@ -59,7 +60,7 @@ absl::Status WithholdCells(const Node& node, Combiner& combiner,
   RETURN_IF_ERROR(CheckRows(node, withheld.rows + withheld.rows_left, policy));
   if (withheld.rows > withheld.rows_left) {
     return Refusal(
-        node, "cells", "over half of the rows are in groups of fewer than ",
+        node, kCellsRule, "over half of the rows are in groups of fewer than ",
         policy.min_cell, " (cells). Merge groups, or exclude the site.");
   }
   // Or the difference from the released cells would be the withheld count.

@@ -23,6 +23,7 @@
 #include "common/approvals/approval_store.h"
 #include "common/approvals/expressions.h"
 #include "common/base/errors.h"
+#include "common/base/sha256.h"
 #include "common/config/state_folder.h"
 
 namespace insitu::cli {
@@ -234,7 +235,7 @@ class ApproveCommand {
 
   absl::StatusOr<std::string> Resolve(const std::string& prefix,
                                       const Strings& known) const {
-    if (approves() && IsFullHash(prefix)) return prefix;
+    if (approves() && IsSha256Hex(prefix)) return prefix;
     if (prefix.size() < kShortestPrefix) {
       return PlanError("give at least ", kShortestPrefix,
                        " digits of a hash, not `", prefix, "`");

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/base/errors.h"
+#include "common/ops/op_def.h"
 #include "common/program/diagnostics.h"
 
 namespace insitu {
@@ -86,7 +87,7 @@ class Interview {
     absl::Status outcome = Ask(questions);
     if (!outcome.ok() && !IsAboutOneQuestion(outcome)) return outcome;
     const bool fails_each = absl::IsPermissionDenied(outcome) &&
-                            DetailOf(outcome).rule != "min_cell";
+                            DetailOf(outcome).rule != kMinCellRule;
     if (!outcome.ok() && !fails_each && may_split && questions.size() > 1) {
       for (const Question& question : questions) {
         absl::Status one = Ask({question});

@@ -39,7 +39,7 @@ bool PathExists(const std::string& path) {
   return lstat(path.c_str(), &facts) == 0;
 }
 
-absl::Status SyncFolder(const std::filesystem::path& folder) {
+absl::Status SyncFolderIfPossible(const std::filesystem::path& folder) {
   const FileDescriptor opened(
       open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   // Some file systems cannot sync a folder.
@@ -149,7 +149,7 @@ absl::Status GatherParts(const StagedFolder& folder,
     return StoreError(written);
   }
   RETURN_IF_ERROR(success->Keep());
-  return SyncFolder(parts);
+  return SyncFolderIfPossible(parts);
 }
 
 absl::Status ShowParts(const StagedFolder& folder, const std::string& parts) {
@@ -242,8 +242,8 @@ class LocalStore final : public Store {
     if (!shown.ok() && !HasReceipt(folder.target, folder).value_or(false)) {
       return shown;
     }
-    RETURN_IF_ERROR(
-        SyncFolder(std::filesystem::path(folder.target).parent_path()));
+    RETURN_IF_ERROR(SyncFolderIfPossible(
+        std::filesystem::path(folder.target).parent_path()));
     // The result stands even if what it replaced cannot be removed.
     if (const absl::Status removed = Abort(folder); !removed.ok()) {
       Warn(folder.staging(), {.text = std::string(removed.message())});

@@ -10,8 +10,8 @@
 #include "arrow/io/interfaces.h"
 #include "arrow/result.h"
 #include "arrow/util/io_util.h"
-#include "arrow/util/utf8.h"
 #include "common/base/errors.h"
+#include "common/base/utf8.h"
 
 namespace insitu {
 namespace {
@@ -101,10 +101,7 @@ absl::Status StoreError(const arrow::Status& status) {
   if (const int number = arrow::internal::ErrnoFromStatus(status)) {
     return DataError(std::generic_category().message(number));
   }
-  arrow::util::InitializeUTF8();
-  const std::string& message = status.message();
-  return DataError(
-      arrow::util::ValidateUTF8(message) ? message : absl::CHexEscape(message));
+  return DataError(AsUtf8(status.message()));
 }
 
 absl::Status TargetExistsError() {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "common/base/errors.h"
+#include "common/ops/op_def.h"
 #include "server/engine/kernel.h"
 #include "server/engine/kernels/cell_state.h"
 #include "server/engine/kernels/cox_stratum.h"
@@ -127,16 +128,16 @@ class CoxCombiner : public SiteCombiner {
   absl::Status CheckRelease(int64_t min_rows, int64_t min_cell) const override {
     if (support_.events == 0) return absl::OkStatus();
     if (support_.events < min_cell) {
-      return Refuse("min_cell", "the rows have fewer than ", min_cell,
+      return Refuse(kMinCellRule, "the rows have fewer than ", min_cell,
                     " events (min_cell). Widen the filter");
     }
     if (support_.at_risk < min_rows) {
-      return Refuse("min_rows", "fewer than ", min_rows,
+      return Refuse(kMinRowsRule, "fewer than ", min_rows,
                     " rows are at risk of an event (min_rows). Widen the "
                     "filter");
     }
     if (2 * columns_ > support_.at_risk) {
-      return Refuse("width", "the model has ", columns_,
+      return Refuse(kWidthRule, "the model has ", columns_,
                     " column(s), more than half of the rows that are at risk "
                     "of an event (width). Use fewer columns");
     }
@@ -144,7 +145,7 @@ class CoxCombiner : public SiteCombiner {
       const int64_t rows = support_.differing[column];
       if (rows == 0 || rows >= min_cell) continue;
       return WithDetail(
-          Refuse("min_cell", "sets apart fewer than ", min_cell,
+          Refuse(kMinCellRule, "sets apart fewer than ", min_cell,
                  " rows at risk (min_cell). Merge levels, drop the term"),
           {.operand = 0, .column = column});
     }
@@ -153,7 +154,7 @@ class CoxCombiner : public SiteCombiner {
     if (min_cell <= 1 || support_.ShareOfLargest(min_cell - 1) <= kMostShare) {
       return absl::OkStatus();
     }
-    return Refuse("min_cell", "the score rests in effect on fewer than ",
+    return Refuse(kMinCellRule, "the score rests in effect on fewer than ",
                   min_cell,
                   " rows (min_cell): events are few, or the coefficients put "
                   "the risk on a few rows. Drop a term, transform one that has "
@@ -200,10 +201,10 @@ class CoxCombiner : public SiteCombiner {
   enum Slot : uint8_t { kLogLikelihood, kRows, kEvents, kSlots };
 
   template <typename... Parts>
-  static absl::Status Refuse(const char* rule, const Parts&... parts) {
+  static absl::Status Refuse(std::string_view rule, const Parts&... parts) {
     return WithDetail(absl::PermissionDeniedError(
                           absl::StrCat(parts..., ", or exclude the site.")),
-                      {.rule = rule});
+                      {.rule = std::string(rule)});
   }
 
   static absl::Status CheckValues(const CoxRows& rows) {

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
 #include "common/ops/categories.h"
+#include "common/ops/op_def.h"
 
 namespace insitu::procedures {
 namespace {
@@ -76,7 +77,7 @@ absl::StatusOr<std::vector<Levels>> FindLevels(ProcedureCall& call, Lazy table,
   call.MoreStepsFollow(absl::StrCat("The later stages depend on ", subject,
                                     ", which come from the data. ", remedy));
   const absl::StatusOr<StepResult> found = call.Run(step);
-  if (DetailOf(found.status()).rule == "cells") {
+  if (DetailOf(found.status()).rule == kCellsRule) {
     return WithPrefix(found.status(), absl::StrCat("finding ", subject));
   }
   RETURN_IF_ERROR(found.status());

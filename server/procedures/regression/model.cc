@@ -18,20 +18,6 @@ absl::StatusOr<NamedGlmFamily> ReadFamily(const Option& options) {
   return FindGlmFamily(attributes);
 }
 
-absl::StatusOr<std::string> NumericColumn(const ProcedureCall& call,
-                                          const Option& option) {
-  ASSIGN_OR_RETURN(std::string name, option.Text());
-  ASSIGN_OR_RETURN(const InputColumn column, call.input().Find(name));
-  if (column.kind == ColumnKind::kString || column.kind == ColumnKind::kDate ||
-      column.kind == ColumnKind::kTimestamp) {
-    return option.Error(absl::StrCat(
-        "needs numbers, but `", name, "` holds ", ContentOf(column.kind),
-        "; derive a column of numbers from it, as by a comparison with one "
-        "level. A site can list words for a missing value under `missing`"));
-  }
-  return name;
-}
-
 absl::Status ReadSettings(const Option& options, Model& model) {
   ASSIGN_OR_RETURN(model.ridge, options["ridge"].Number(
                                     0, std::numeric_limits<double>::max(), 0));
@@ -68,13 +54,15 @@ absl::StatusOr<Model> ReadModel(ProcedureCall& call) {
   Model model;
   ASSIGN_OR_RETURN(model.family, ReadFamily(options));
   RETURN_IF_ERROR(ReadSettings(options, model));
-  ASSIGN_OR_RETURN(model.response, NumericColumn(call, options["response"]));
+  ASSIGN_OR_RETURN(model.response,
+                   call.input().NumericColumn(options["response"]));
   Strings needed = {model.response};
   for (const auto& [key, column] : {std::pair{"offset", &model.offset},
                                     {"freq_weights", &model.freq_weights},
                                     {"var_weights", &model.var_weights}}) {
     if (!options[key].given()) continue;
-    ASSIGN_OR_RETURN(needed.emplace_back(), NumericColumn(call, options[key]));
+    ASSIGN_OR_RETURN(needed.emplace_back(),
+                     call.input().NumericColumn(options[key]));
     *column = needed.back();
   }
   ASSIGN_OR_RETURN(model.design,

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
+#include "common/ops/op_def.h"
 #include "server/procedures/design/design.h"
 #include "server/procedures/inference.h"
 #include "server/procedures/matrices.h"
@@ -161,7 +162,7 @@ class CoxFit {
         from.log_likelihood - 1e-10 * (1 + std::abs(from.log_likelihood));
     for (; iterations_ < max_iterations_; step /= 2) {
       absl::StatusOr<CoxPoint> next = Evaluate(from.beta + step);
-      if (DetailOf(next.status()).rule == "min_cell" &&
+      if (DetailOf(next.status()).rule == kMinCellRule &&
           ++refused_steps_ <= kMaxRefusedSteps) {
         continue;
       }

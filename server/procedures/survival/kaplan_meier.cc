@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
 #include "common/ops/cells.h"
+#include "common/ops/op_def.h"
 #include "server/procedures/design/levels.h"
 #include "server/procedures/inference.h"
 #include "server/procedures/survival/product_limit.h"
@@ -36,7 +37,7 @@ absl::StatusOr<std::vector<double>> ReadGrid(const Option& option) {
 
 absl::Status WithGridRemedy(const absl::Status& error) {
   const ErrorDetail detail = DetailOf(error);
-  if (detail.rule != "cells") return error;
+  if (detail.rule != kCellsRule) return error;
   return WithDetail(
       absl::Status(error.code(),
                    absl::StrCat(error.message(),

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "common/base/errors.h"
+#include "common/ops/op_def.h"
 
 namespace insitu::procedures {
 namespace {
@@ -67,7 +68,7 @@ absl::StatusOr<std::vector<ScoreBin>> Binning::Count(double most,
       continue;
     }
     counted = CountWith(choice, edge_at);
-    if (DetailOf(counted.status()).rule != "cells") return counted;
+    if (DetailOf(counted.status()).rule != kCellsRule) return counted;
   }
   return WithPrefix(counted.status(),
                     absl::StrCat("`", option_, "` must be lower than ",

@@ -36,19 +36,6 @@ Lazy CheckedProbability(Lazy score) {
          PositionAmong(in_range, {1}, kScoreCheck);
 }
 
-absl::StatusOr<std::string> NumericColumn(const ProcedureCall& call,
-                                          std::string_view key) {
-  const Option option = call.options()[key];
-  ASSIGN_OR_RETURN(std::string name, option.Text());
-  ASSIGN_OR_RETURN(const InputColumn column, call.input().Find(name));
-  if (column.kind == ColumnKind::kString || column.kind == ColumnKind::kDate ||
-      column.kind == ColumnKind::kTimestamp) {
-    return option.Error(absl::StrCat("must be a column of numbers, but `", name,
-                                     "` holds ", ContentOf(column.kind)));
-  }
-  return name;
-}
-
 // Levels found in these rows might have another reference than the fit's had.
 absl::Status CheckLevelsAreDeclared(const ProcedureCall& call) {
   ASSIGN_OR_RETURN(const Terms terms, ReadTerms(call));
@@ -81,7 +68,8 @@ absl::Status PredictFromCoefficients(ProcedureCall& call, Scores& scores) {
   const Option options = call.options();
   Strings needed = {scores.outcome_name};
   if (options["offset"].given()) {
-    ASSIGN_OR_RETURN(needed.emplace_back(), NumericColumn(call, "offset"));
+    ASSIGN_OR_RETURN(needed.emplace_back(),
+                     call.input().NumericColumn(call.options()["offset"]));
   }
   RETURN_IF_ERROR(CheckLevelsAreDeclared(call));
   ASSIGN_OR_RETURN(const Design design,
@@ -101,7 +89,8 @@ absl::Status TakeScoreColumn(const ProcedureCall& call, Scores& scores) {
     const Option option = call.options()[key];
     if (option.given()) return option.Error("goes with `coefficients`");
   }
-  ASSIGN_OR_RETURN(const std::string name, NumericColumn(call, "score"));
+  ASSIGN_OR_RETURN(const std::string name,
+                   call.input().NumericColumn(call.options()["score"]));
   scores.rows = CompleteRows(call.input().value, {name, scores.outcome_name});
   scores.probability = CheckedProbability(ColumnOf(scores.rows, name));
   return absl::OkStatus();
@@ -117,7 +106,8 @@ absl::StatusOr<Scores> ReadScores(ProcedureCall& call) {
         "and `coefficients`");
   }
   Scores scores;
-  ASSIGN_OR_RETURN(scores.outcome_name, NumericColumn(call, "outcome"));
+  ASSIGN_OR_RETURN(scores.outcome_name,
+                   call.input().NumericColumn(call.options()["outcome"]));
   RETURN_IF_ERROR(has_score ? TakeScoreColumn(call, scores)
                             : PredictFromCoefficients(call, scores));
   scores.outcome = PositionAmong(ColumnOf(scores.rows, scores.outcome_name),

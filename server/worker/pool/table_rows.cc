@@ -8,6 +8,7 @@
 
 #include "common/base/errors.h"
 #include "common/base/sha256.h"
+#include "common/program/compilation_key.h"
 #include "common/program/instruction.h"
 #include "common/program/stable_bytes.h"
 #include "common/program/type_proto.h"

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/base/errors.h"
+#include "common/program/compilation_key.h"
 #include "common/program/instruction.h"
 #include "server/daemon/gpu_setup.h"
 #include "server/engine/local_values.h"

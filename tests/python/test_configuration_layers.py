@@ -143,6 +143,22 @@ def test_a_bad_setting_is_named_with_its_origin(config, setting, words):
     assert words in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("listen", "http", "collides"),
+    [
+        ("localhost:7081", "http=true", True),
+        ("127.0.0.1:7300", "http.listen=127.0.0.1:7300", True),
+        ("127.0.0.2:7300", "http.listen=127.0.0.1:7300", False),
+        ("127.0.0.1:0", "http.listen=127.0.0.1:0", False),
+        ("127.0.0.1:7081", "http=false", False),
+    ],
+)
+def test_http_cannot_have_the_daemons_own_port(config, listen, http, collides):
+    result = check("--config", config, "--set", f"listen={listen}", "--set", http)
+    assert result.returncode == int(collides)
+    assert ("which `listen` has" in result.stderr) == collides
+
+
 def test_an_error_names_the_variable_or_the_line(config):
     assert (
         "INSITU_WORKER__POLICY__MIN_ROWS: `policy.min_rows` must be"

@@ -11,8 +11,9 @@ import pytest
 
 import insitu
 from cli_support import cli
-from consortium import Consortium
+from consortium import Consortium, Daemons
 from monitoring_support import HTTP, fetch, url_of
+from own_network import enter_own_network
 from support import free_port, wait_until
 
 PASSWORD = "correct: hörse battery"
@@ -140,3 +141,15 @@ def test_the_default_port_is_on_loopback_and_optional(tmp_path):
         assert "monitoring at http://127.0.0.1:7080/" in first.log() or "in use" in first.log()
         assert "cannot serve HTTP on 127.0.0.1:7080" in second.log()
         second.check_running()
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
+def test_the_default_port_yields_to_the_coordinators_own(request, tmp_path, host):
+    if not enter_own_network(request, tmp_path):
+        return
+    with Daemons(tmp_path) as daemons:
+        hub = daemons.coordinator(
+            plaintext=True, plaintext_beyond_loopback=True, listen=f"{host}:7080"
+        )
+        assert "the status page is off" in hub.log()
+        cli("datasets", "--coordinator", "127.0.0.1:7080")

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <string_view>
 
+#include "absl/log/log.h"
 #include "absl/strings/ascii.h"
 #include "common/base/byte_order_mark.h"
 #include "common/base/errors.h"
@@ -26,6 +27,17 @@ std::string PathOfFile(const ConfigNode& root) {
       std::filesystem::absolute(root.file(), no_file);
   return std::filesystem::canonical(path.parent_path(), no_file) /
          path.filename();
+}
+
+// Whether the daemon's own `listen` needs the same socket address.
+bool CollidesWithListen(const Address& http, const ConfigNode& root) {
+  Address listen;
+  if (!root["listen"].Read(listen).ok()) return false;
+  const auto is_any = [](const Address& address) {
+    return address.host == "0.0.0.0" || address.host == "[::]";
+  };
+  return http.port != 0 && http.port == listen.port &&
+         (http.host == listen.host || is_any(http) || is_any(listen));
 }
 
 absl::Status ReadHttpBlock(const ConfigNode& root, HttpConfig& config) {
@@ -63,18 +75,23 @@ absl::StatusOr<std::optional<HttpConfig>> HttpConfig::Read(
                      is_coordinator ? kCoordinatorHttpPort : kWorkerHttpPort},
       .is_optional = !block.present(),
       .daemon = Sha256Hex(absl::StrCat(kind, ":", PathOfFile(root)))};
+  // A site that dials out listens on nothing unless it is told to.
+  bool is_on = is_coordinator || block.IsMap();
   if (block.IsMap()) {
     RETURN_IF_ERROR(ReadHttpBlock(root, config));
-    return config;
-  }
-  // A site that dials out listens on nothing unless it is told to.
-  bool is_on = is_coordinator;
-  if (!block.Read(is_on).ok()) {
+  } else if (!block.Read(is_on).ok()) {
     return block.Error(absl::StrCat(
         "must be true, false, or a block as in {listen: ", config.listen.Text(),
         "}"));
   }
-  return is_on ? std::optional(config) : std::nullopt;
+  if (!is_on) return std::nullopt;
+  if (!CollidesWithListen(config.listen, root)) return config;
+  const std::string problem =
+      absl::StrCat("needs port ", config.listen.port,
+                   ", which `listen` has; choose another in `http.listen`");
+  if (!config.is_optional) return block.Error(problem);
+  LOG(WARNING) << "the status page is off: it " << problem;
+  return std::nullopt;
 }
 
 absl::StatusOr<std::string> ReadPassword(const std::filesystem::path& file) {

@@ -13,7 +13,8 @@ namespace insitu {
 
 // Where a daemon serves its probes, its metrics and its status page.
 struct HttpConfig {
-  // Reads the key `http`. Absent if that turns it off.
+  // Reads the key `http`. Absent if that turns it off, or if the default port
+  // is the daemon's own.
   static absl::StatusOr<std::optional<HttpConfig>> Read(const ConfigNode& root,
                                                         DaemonKind kind);
 

@@ -1,5 +1,7 @@
 #include "server/data/partitioner.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -17,6 +19,9 @@ constexpr size_t kMinPartitionRows = 256;
 constexpr size_t kMaxPartitionRows = 65536;
 // The rows of a matrix that stay in the L1 cache while columns are written.
 constexpr int64_t kTileRows = 32;
+
+// A scan of this many cells takes far longer than a trim of the heap.
+constexpr int64_t kLargeScanCells = 1 << 20;
 
 struct Source {
   const ColumnSchema* schema = nullptr;
@@ -139,6 +144,7 @@ class Partitioner final : public PartitionSource {
     if (scanned.empty()) {
       unread_.count = rows_left_;
     } else {
+      needs_trim_ = rows_left_ >= kLargeScanCells / std::ssize(scanned);
       ASSIGN_OR_RETURN(reader_, file.Scan(std::move(scanned), scan));
     }
     return absl::OkStatus();
@@ -146,6 +152,9 @@ class Partitioner final : public PartitionSource {
 
   absl::StatusOr<std::optional<Partition>> Next() override {
     if (rows_left_ == 0) return std::nullopt;
+    // By now a cache has evicted what it must for these rows. glibc would keep
+    // that, and the last scan's batch, for the threads that allocated them.
+    if (std::exchange(needs_trim_, false)) malloc_trim(0);
     ASSIGN_OR_RETURN(Partition partition,
                      Allocate(std::min(partition_rows_, rows_left_)));
     for (int64_t at = 0; at < partition.rows;) {
@@ -184,6 +193,7 @@ class Partitioner final : public PartitionSource {
   const std::vector<ColumnRead> reads_;
   const int64_t partition_rows_;
   int64_t rows_left_;
+  bool needs_trim_ = false;
   std::unique_ptr<BatchReader> reader_;
   std::vector<Cells> batch_;
   // Of the batch.

@@ -209,12 +209,14 @@ def peak_bytes(pid):
     return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
 
 
-def test_a_folder_ten_times_the_budget_is_aggregated_within_it(tmp_path):
-    budget_mb, files = 32, 10
-    values = np.random.default_rng(4).random((budget_mb * MIB // 8 // 20, 20))
-    names = [f"c{i}" for i in range(20)]
+# Each file fills the cache and is evicted. The wide one's dictionaries also lengthen its batches.
+@pytest.mark.parametrize(("budget_mb", "columns"), [(32, 20), (128, 100)])
+def test_a_folder_ten_times_the_budget_is_aggregated_within_it(tmp_path, budget_mb, columns):
+    files = 10
+    values = np.random.default_rng(4).random((budget_mb * MIB // 8 // columns, columns))
+    names = [f"c{i}" for i in range(columns)]
     table = pa.table(dict(zip(names, values.T, strict=True)))
-    pq.write_table(table, tmp_path / "0.parquet", compression="none", use_dictionary=False)
+    pq.write_table(table, tmp_path / "0.parquet", compression="none", use_dictionary=columns > 20)
     for number in range(1, files):
         (tmp_path / f"{number}.parquet").hardlink_to(tmp_path / "0.parquet")
     options = {"threads": 1, "pool_memory_mb": budget_mb, "pool_roots": [tmp_path]}

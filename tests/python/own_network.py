@@ -30,8 +30,10 @@ def enter_own_network(request, tmp_path):
     inside = ["unshare", "--map-root-user", "--net", "--mount", "sh", "-c", script, tmp_path]
     if not shutil.which("unshare") or subprocess.run([*inside, "true"], check=False).returncode:
         pytest.skip("this machine allows no network namespace")
+    # Or it would tidy up after earlier runs, whose files it may have no right to in there.
+    again = [sys.executable, "-m", "pytest", "-q", f"--basetemp={tmp_path / 'inside'}"]
     result = subprocess.run(
-        [*inside, sys.executable, "-m", "pytest", "-q", f"{request.path}::{request.node.name}"],
+        [*inside, *again, f"{request.path}::{request.node.name}"],
         env={**os.environ, "INSITU_TEST_OWN_NETWORK": os.readlink("/proc/self/ns/net")},
         capture_output=True,
         text=True,

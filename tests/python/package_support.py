@@ -10,6 +10,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from manual_support import blocks
 from support import ROOT
 
 SYSTEM_PATH = "/usr/bin:/bin"
@@ -37,8 +38,7 @@ def script(name, *arguments, **options):
 
 def manual_commands(page, word):
     """The lines of the page's shell block that has the word."""
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
-    [block] = [each for each in blocks if word in each]
+    [block] = [each for each in blocks(f"docs/{page}", "sh") if word in each]
     return block.splitlines()
 
 

@@ -39,7 +39,6 @@ def test_the_gradient_beside_an_isolated_numpy_and_the_summary(tmp_path, monkeyp
 @pytest.mark.parametrize(
     ("name", "options", "targets"),
     [
-        ("overhead", [*SMALL, "--steps=2", "--alone"], 1),
         ("fits", [*SMALL, "--alone"], 4),
         ("scaling", [*SMALL, "--steps=2"], 2),
         ("startup", ["--megabytes=1", "--repeats=1", "--alone"], 0),
@@ -48,6 +47,11 @@ def test_the_gradient_beside_an_isolated_numpy_and_the_summary(tmp_path, monkeyp
 )
 def test_a_benchmark_checks_its_results_and_reports(name, options, targets):
     assert len(verdicts_of(name, *options)) == targets
+
+
+def test_a_masked_step_takes_one_round_trip():
+    verdicts = verdicts_of("overhead", *SMALL, "--steps=2", "--alone")
+    assert verdicts == {"small step, masked: 1 round trip": "holds"}
 
 
 def test_the_transfer_goes_both_ways_beside_a_bare_stream():

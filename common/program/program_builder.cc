@@ -4,12 +4,11 @@
 #include <limits>
 #include <utility>
 
-#include "absl/strings/escaping.h"
 #include "common/base/errors.h"
+#include "common/base/utf8.h"
 #include "common/program/instruction.h"
 #include "common/program/lowered_program.h"
 #include "common/program/value_codec.h"
-#include "utf8_validity.h"
 
 namespace insitu {
 
@@ -73,9 +72,7 @@ std::string ProgramBuilder::AddLocation(std::source_location where) {
 
 std::string ProgramBuilder::AddPlace(std::string_view name) {
   v1::GraphDebugInfo& info = *program_.mutable_debug_info();
-  std::string key = utf8_range::IsStructurallyValid(name)
-                        ? std::string(name)
-                        : absl::CHexEscape(name);
+  std::string key = AsUtf8(name);
   v1::GraphDebugInfo::StackTrace& trace = (*info.mutable_traces())[key];
   if (trace.file_line_cols().empty()) {
     trace.add_file_line_cols()->set_file_index(info.files_size());

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
+#include "common/types/column_kinds.h"
 #include "common/types/column_spelling.h"
 
 namespace insitu {
@@ -20,8 +21,7 @@ bool CanRead(ColumnKind kind, ReadForm form) {
   switch (form) {
     case ReadForm::kMatrix:
     case ReadForm::kVector:
-      return kind == ColumnKind::kBool || kind == ColumnKind::kInteger ||
-             kind == ColumnKind::kFloat;
+      return HoldsNumbers(kind);
     case ReadForm::kIntegers:
       return kind != ColumnKind::kFloat && kind != ColumnKind::kString;
     case ReadForm::kStrings:

@@ -82,9 +82,8 @@ std::vector<bool> NodesBehind(const Graph& graph,
                               const std::vector<ValueId>& outputs);
 
 // A pure function. The plan holds for the same ProgramKey, `check_numerics`
-// and PoolView,
-// unless it depends_on_constants, for as long as the snapshot's generation
-// lasts.
+// and PoolView, unless it depends_on_constants, for as long as the snapshot's
+// generation lasts.
 //
 // Each reduction runs in the first round in which its inputs exist, so the
 // number of round trips is the depth of dependent reductions. Sharded values

@@ -46,8 +46,7 @@ absl::StatusOr<CellConverter> CellConverter::Create(
         type == CellType::kDate ? ColumnKind::kDate : ColumnKind::kTimestamp,
         type == CellType::kZonedTimestamp);
     if (rules.type != nullptr && type != CellType::kZonedTimestamp &&
-        (*rules.type == ColumnKind::kDate ||
-         *rules.type == ColumnKind::kTimestamp)) {
+        IsInstant(*rules.type)) {
       made.schema_ = PlainSchema(name, *rules.type);
     }
     if (rules.codes != nullptr ||
@@ -218,8 +217,7 @@ absl::Status CellConverter::Fault() const {
   }
   std::string_view remedy = "give its meaning in `codes`";
   if (schema_.kind == ColumnKind::kFloat) remedy = "check `decimal`";
-  if (schema_.kind == ColumnKind::kDate ||
-      schema_.kind == ColumnKind::kTimestamp) {
+  if (IsInstant(schema_.kind)) {
     remedy = "give its format in `dates`";
   }
   return DataError(

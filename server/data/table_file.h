@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "common/base/stop_token.h"
 #include "common/types/column.h"
+#include "common/types/column_kinds.h"
 #include "server/data/dataset.h"
 #include "server/data/file_bytes.h"
 #include "server/data/problem.h"
@@ -26,8 +27,7 @@ struct Cells {
   void Reset(ColumnKind kind, size_t rows) {
     const bool whole =
         kind == ColumnKind::kBool || kind == ColumnKind::kInteger;
-    const bool time =
-        kind == ColumnKind::kDate || kind == ColumnKind::kTimestamp;
+    const bool time = IsInstant(kind);
     present.assign(rows, 1);
     numbers.resize(whole || kind == ColumnKind::kFloat ? rows : 0);
     integers.resize(whole || time ? rows : 0);

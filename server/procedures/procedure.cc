@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/errors.h"
+#include "common/types/column_kinds.h"
 
 namespace insitu::procedures {
 
@@ -19,8 +20,7 @@ absl::StatusOr<InputColumn> Input::Find(const std::string& name) const {
 absl::StatusOr<std::string> Input::NumericColumn(const Option& option) const {
   ASSIGN_OR_RETURN(std::string name, option.Text());
   ASSIGN_OR_RETURN(const InputColumn column, Find(name));
-  if (column.kind == ColumnKind::kString || column.kind == ColumnKind::kDate ||
-      column.kind == ColumnKind::kTimestamp) {
+  if (column.kind == ColumnKind::kString || IsInstant(column.kind)) {
     return option.Error(absl::StrCat(
         "needs numbers, but `", name, "` holds ", ContentOf(column.kind),
         "; derive a column of numbers from it, as by a comparison with one "

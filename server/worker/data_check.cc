@@ -173,7 +173,7 @@ absl::Status CheckData(const std::vector<std::string>& words) {
 int DataCheckMain(const std::vector<std::string>& words) {
   const absl::Status status = CheckData(words);
   if (status.ok()) return 0;
-  std::cerr << "insitu: " << Printable(std::string(status.message())) << '\n';
+  std::cerr << "insitu: " << Printable(status.message()) << '\n';
   return 1;
 }
 

@@ -6,7 +6,10 @@
 
 #include "absl/log/log.h"
 #include "absl/strings/str_join.h"
+#include "common/approvals/approval_hash.h"
 #include "common/base/errors.h"
+#include "common/ops/op_def.h"
+#include "common/ops/shape_rules.h"
 
 namespace insitu {
 namespace {
@@ -14,9 +17,10 @@ namespace {
 // A site could name any rule, and each would be kept for ever.
 std::string RuleLabel(const std::string& rule) {
   constexpr auto kRules = std::to_array<std::string_view>(
-      {"shape", "min_rows", "min_cell", "width", "cells", "approval",
-       "analysts", "expires", "secure_aggregation", "extremes", "quantiles",
-       "event_times", "models"});
+      {kShapeRule, kMinRowsRule, kMinCellRule, kWidthRule, kCellsRule,
+       kApprovalRule, "analysts", "expires", kSecureAggregationRule,
+       kExtremesPermission, kQuantilesPermission, kEventTimesPermission,
+       kModelsPermission});
   return std::ranges::count(kRules, rule) > 0 ? rule : "other";
 }
 

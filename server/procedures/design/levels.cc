@@ -8,6 +8,7 @@
 #include "common/base/errors.h"
 #include "common/ops/categories.h"
 #include "common/ops/op_def.h"
+#include "common/types/column_kinds.h"
 
 namespace insitu::procedures {
 namespace {
@@ -52,8 +53,7 @@ absl::StatusOr<std::vector<Levels>> FindLevels(ProcedureCall& call, Lazy table,
       levels[i] = *column.levels;
     } else if (column.kind == ColumnKind::kBool) {
       levels[i].names = {"False", "True"};
-    } else if (column.kind == ColumnKind::kDate ||
-               column.kind == ColumnKind::kTimestamp) {
+    } else if (IsInstant(column.kind)) {
       return PlanError("column `", column.name, "` holds ",
                        ContentOf(column.kind), ", which cannot be levels");
     } else {

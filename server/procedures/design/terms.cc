@@ -5,6 +5,7 @@
 
 #include "common/base/errors.h"
 #include "common/ops/categories.h"
+#include "common/types/column_kinds.h"
 #include "server/procedures/design/levels.h"
 
 namespace insitu::procedures {
@@ -41,8 +42,7 @@ absl::StatusOr<Factor> ReadFactor(const Input& input, const Option& option) {
   ASSIGN_OR_RETURN(factor.column,
                    (option.is_map() ? option["column"] : option).Text());
   ASSIGN_OR_RETURN(const InputColumn column, input.Find(factor.column));
-  if (column.kind == ColumnKind::kDate ||
-      column.kind == ColumnKind::kTimestamp) {
+  if (IsInstant(column.kind)) {
     return PlanError("column `", column.name, "` holds ",
                      ContentOf(column.kind),
                      ", so it cannot be a term; use a difference in days");

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "common/base/errors.h"
+#include "common/types/column_kinds.h"
 
 namespace insitu::procedures {
 namespace {
@@ -13,9 +14,7 @@ Strings ColumnsOfNumbers(ProcedureCall& call) {
   Strings names;
   Strings others;
   for (const InputColumn& column : call.input().columns) {
-    const bool holds_numbers = column.kind == ColumnKind::kBool ||
-                               column.kind == ColumnKind::kInteger ||
-                               column.kind == ColumnKind::kFloat;
+    const bool holds_numbers = HoldsNumbers(column.kind);
     (holds_numbers && column.levels == nullptr ? names : others)
         .push_back(column.name);
   }

@@ -69,7 +69,7 @@ absl::Status PredictFromCoefficients(ProcedureCall& call, Scores& scores) {
   Strings needed = {scores.outcome_name};
   if (options["offset"].given()) {
     ASSIGN_OR_RETURN(needed.emplace_back(),
-                     call.input().NumericColumn(call.options()["offset"]));
+                     call.input().NumericColumn(options["offset"]));
   }
   RETURN_IF_ERROR(CheckLevelsAreDeclared(call));
   ASSIGN_OR_RETURN(const Design design,

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pytest
 
 import insitu
+from manual_support import blocks
 from proxies import ConnectProxy
 from spark_support import executors, require_spark, spark_cluster, worker_processes
 from support import is_running, parse_model, raises_at_next_line, wait_until
@@ -120,6 +121,20 @@ def test_rows_stay_in_the_executors_and_aggregates_equal_numpy(
     assert set(session.last_run.pool) == {folder.name for folder in folders}
     assert sum(work.partition_bytes_sent for work in session.last_run.pool.values()) == 0
     assert "Upload" not in [method for method, _ in calls]
+
+
+@pytest.mark.usefixtures("spark")
+def test_the_example_of_the_manual():
+    [example] = blocks("docs/spark.md", "python")
+    names = {}
+    exec(example, names)
+    rows = np.column_stack([np.sin(ID[:100_000]), np.cos(ID[:100_000])])
+    y, w = rows[:, 0] > rows[:, 1], np.zeros(2)
+    for _ in range(50):
+        w -= rows.T @ (1 / (1 + np.exp(-(rows @ w))) - y) / len(y)
+    np.testing.assert_allclose(names["w"], w, rtol=1e-10)
+    [lowest] = names["scores"].orderBy("score").take(1)
+    assert lowest.score == pytest.approx((rows @ w).min(), rel=1e-10)
 
 
 def test_a_large_partition_is_cut_into_files_and_keeps_its_order(

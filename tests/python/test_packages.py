@@ -34,7 +34,12 @@ from support import ROOT, is_running, wait_until
 
 TOOLCHAIN = Path(sys.base_prefix)
 PROGRAMS = ["insitu", "insitu-coordinator", "insitu-runtime", "insitu-worker"]
-AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"
+# Where Debian, RHEL and SUSE keep the CAs that they trust.
+BUNDLES = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/ssl/ca-bundle.pem",
+]
 OFFLINE = {"PIP_NO_INDEX": "1", "PIP_NO_CACHE_DIR": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
 
 # Scores a model, and prints the maps of the processes that it has started, and of theirs.
@@ -345,10 +350,11 @@ def test_every_library_is_in_the_sbom_and_has_its_licence(home, archive):
         assert (ROOT / "LICENSE").read_bytes() in texts
 
 
-def test_s3_over_https_trusts_the_hosts_authorities(wheels, tmp_path):
+@pytest.mark.parametrize("bundle", BUNDLES)
+def test_s3_over_https_trusts_the_hosts_authorities(wheels, tmp_path, bundle):
     unshare = ["unshare", "--mount", "--map-root-user"]
     can_mount = subprocess.run([*unshare, "true"], check=False).returncode == 0
-    require(can_mount and os.path.exists(AUTHORITIES), f"mount namespaces and {AUTHORITIES}")
+    require(can_mount, "mount namespaces")
     requests = []
 
     class Bucket(http.server.BaseHTTPRequestHandler):
@@ -372,7 +378,7 @@ def test_s3_over_https_trusts_the_hosts_authorities(wheels, tmp_path):
         try:
             run(*read, env=variables)
             assert requests == []
-            trust = f'mount --bind cert.pem {AUTHORITIES}; exec "$@"'
+            trust = f'mount -t tmpfs none /etc; install -D cert.pem {bundle}; exec "$@"'
             run(*unshare, "sh", "-ec", trust, "sh", *read, cwd=tmp_path, env=variables)
             assert any(path.startswith("/lake") for path in requests)
         finally:

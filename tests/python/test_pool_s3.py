@@ -6,6 +6,7 @@ import select
 import shutil
 import socket
 import socketserver
+import ssl
 import subprocess
 import threading
 from pathlib import Path
@@ -17,6 +18,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import insitu
+from certificates import openssl
+from manual_support import blocks
 from pool_file_support import data_error, interrupt_a_write
 from support import free_ports, wait_until
 
@@ -73,8 +76,9 @@ def s3(endpoint):
     return client
 
 
-def start_pool(endpoint, workers, keys=KEYS):
+def start_pool(endpoint, workers, keys=KEYS, folders=(), **options):
     root = {"path": "s3://lake/pool", "write": True, "endpoint": endpoint, "region": "us-east-1"}
+    root |= options
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             if name != "AWS_EC2_METADATA_DISABLED":
@@ -82,7 +86,7 @@ def start_pool(endpoint, workers, keys=KEYS):
         for name, value in keys.items():
             patch.setenv(name, value)
         return insitu.local_cluster(
-            {}, pool=workers, pool_roots=[root], pool_threshold_kb=0, threads=1
+            {}, pool=workers, pool_roots=[*folders, root], pool_threshold_kb=0, threads=1
         )
 
 
@@ -189,25 +193,28 @@ def test_a_folder_in_the_middle_of_a_commit_is_left_alone(s, prefix):
 
 
 @contextlib.contextmanager
-def spoiling_relay(endpoint, words):
-    """An endpoint that changes `words` in each request, which the server then refuses."""
+def relay_to(endpoint, *, spoil=b"", tls=None):
+    """Another address for it, which may speak TLS, or change words so that a request is refused."""
 
     def relay(client, *_):
         port = int(endpoint.rpartition(":")[2])
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as server:
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            server = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+            if tls:
+                client = stack.enter_context(tls.wrap_socket(client, server_side=True))
             while True:
                 source = select.select([client, server], [], [])[0][0]
                 if not (chunk := source.recv(1 << 16)):
                     return
                 if source is client:
-                    server.sendall(chunk.replace(words, words.upper()))
+                    server.sendall(chunk.replace(spoil, spoil.upper()))
                 else:
                     client.sendall(chunk)
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), relay) as listener:
         threading.Thread(target=listener.serve_forever, args=(0.02,)).start()
         try:
-            yield f"http://127.0.0.1:{listener.server_address[1]}"
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{listener.server_address[1]}"
         finally:
             listener.shutdown()
 
@@ -219,7 +226,7 @@ def test_a_commit_that_fails_halfway_loses_nothing(endpoint, prefix, overwrite):
     before, name = prefix.files(), "in" if overwrite else "out"
     second_copy = f"PUT /{prefix.key}/{name}/part-00001".encode()
     with (
-        spoiling_relay(endpoint, second_copy) as relay,
+        relay_to(endpoint, spoil=second_copy) as relay,
         start_pool(relay, 1) as cluster,
         cluster.connect() as s,
     ):
@@ -242,3 +249,39 @@ def test_wrong_keys_are_reported_and_the_worker_exits_cleanly(endpoint, prefix):
             s.read_csv(prefix / "a.csv")
         cluster.workers["pool-0"].drain()
         assert cluster.workers["pool-0"]._daemon._process.returncode == 0
+
+
+@pytest.mark.parametrize(("start", "line_end"), [(b"", b"\n"), (b"\xef\xbb\xbf", b"\r\n")])
+def test_https_trusts_the_roots_own_ca_alone(
+    endpoint, prefix, tmp_path, monkeypatch, start, line_end
+):
+    monkeypatch.chdir(tmp_path)
+    make = "req -x509 -noenc -subj /CN=s3 -addext subjectAltName=IP:127.0.0.1".split()
+    for name in ("own", "other"):
+        openssl(*make, "-out", f"{name}.pem", "-keyout", f"{name}.key")
+    Path("ca.pem").write_bytes(start + Path("own.pem").read_bytes().replace(b"\n", line_end))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("own.pem", "own.key")
+    prefix.put("a.csv", b"x\n1\n2\n")
+    with relay_to(endpoint, tls=tls) as relay:
+        with start_pool(relay, 1, ca_file="ca.pem") as cluster, cluster.connect() as s:
+            assert s.read_csv(prefix / "a.csv")["x"].sum().compute() == 3
+        with (
+            start_pool(relay, 1, ca_file="other.pem") as cluster,
+            cluster.connect() as s,
+            data_error(prefix / "a.csv", "certificate"),
+        ):
+            s.read_csv(prefix / "a.csv")
+
+
+def test_the_example_of_the_manual(endpoint, prefix, tmp_path):
+    (tmp_path / "trips/2030").mkdir(parents=True)
+    pq.write_table(pa.table({"km": [0.0, 2.5, 7.0]}), tmp_path / "trips/2030/january.parquet")
+    prefix.put("rates/a.csv", b"zone;rate\n1;-99\n2;4\n")
+    [example] = blocks("docs/pool-files.md", "python")
+    example = example.replace("s3://lake/in/", prefix / "").replace("/data/out/", "out-")
+    with start_pool(endpoint, 1, folders=[tmp_path]) as cluster, cluster.connect() as s:
+        names = {"s": s}
+        exec(example, names)
+        np.testing.assert_array_equal(names["rates"]["rate"].compute(), [np.nan, 4])
+    assert pq.read_table(tmp_path / "out-trips").to_pydict() == {"km": [2.5, 7.0]}

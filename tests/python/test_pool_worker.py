@@ -39,6 +39,10 @@ def nobody():
         yield f"127.0.0.1:{port.getsockname()[1]}"
 
 
+def s3_root(**keys):
+    return {"pool": {"roots": [{"path": "s3://lake", **keys}]}}
+
+
 BAD_CONFIGS = {
     "`coordinator` is required": {"coordinator": None, "listen": "127.0.0.1:0"},
     "`datasets` cannot go with `pool`": {"datasets": {"t": "t.csv"}},
@@ -51,6 +55,10 @@ BAD_CONFIGS = {
     "`pool.roots.2.writ` is not a known key": {"pool": {"roots": [".", {"path": ".", "writ": 1}]}},
     "`pool.roots.1` must be a folder or an s3://": {"pool": {"roots": ["gs://bucket"]}},
     "no `endpoint` or `region`": {"pool": {"roots": [{"path": ".", "region": "here"}]}},
+    "`pool.roots.1.ca_file` is only for S3": {"pool": {"roots": [{"path": ".", "ca_file": "a"}]}},
+    "over https://": s3_root(endpoint="http://127.0.0.1:1", ca_file="a"),
+    "`pool.roots.1.ca_file` is wrong": s3_root(endpoint="https://127.0.0.1:1", ca_file="absent"),
+    "no `BEGIN CERTIFICATE` block": s3_root(endpoint="https://127.0.0.1:1", ca_file="worker.yaml"),
     "the spill folder {folder}/worker.yaml": {"pool": {"spill": "worker.yaml"}},
 }
 

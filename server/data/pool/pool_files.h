@@ -20,6 +20,8 @@ struct PoolRoot {
   // For S3. Empty means the AWS SDK's default.
   std::string endpoint;  // As in http://127.0.0.1:9000.
   std::string region;
+  // The CAs to trust for HTTPS, as PEM. Empty means the host's.
+  std::string ca_file;
 };
 
 // Writes one file. Unless Finish() succeeds, none is left. For one thread.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/escaping.h"
@@ -47,6 +48,19 @@ absl::StatusOr<std::shared_ptr<void>> ShareS3Library() {
       &mutex, [](void*) { ARROW_UNUSED(arrow::fs::FinalizeS3()); });
   shared = library;
   return library;
+}
+
+// curl knows only the place that it was built with. Empty leaves it to curl.
+std::string HostAuthorities() {
+  for (const char* bundle : {
+           "/etc/ssl/certs/ca-certificates.crt",  // Debian, Ubuntu, Arch
+           "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // RHEL, Fedora
+           "/etc/ssl/ca-bundle.pem",                             // SUSE
+       }) {
+    std::error_code error;
+    if (std::filesystem::is_regular_file(bundle, error)) return bundle;
+  }
+  return "";
 }
 
 std::string KeyOf(std::string_view path) {
@@ -294,6 +308,8 @@ absl::StatusOr<std::unique_ptr<Store>> MakeS3Store(const PoolRoot& root) {
   options.region = root.region;
   options.endpoint_override = host;
   options.scheme = plain ? "http" : "https";
+  options.tls_ca_file_path =
+      root.ca_file.empty() ? HostAuthorities() : root.ca_file;
   options.connect_timeout = kConnectSeconds;
   options.request_timeout = kStalledSeconds;
   options.retry_strategy =

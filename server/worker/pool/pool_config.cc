@@ -2,16 +2,35 @@
 
 #include "common/base/errors.h"
 #include "common/base/resources.h"
+#include "common/pki/pem.h"
 
 namespace insitu {
 namespace {
 
 constexpr int64_t kMostMegabytes = 1'000'000'000;
 
+// curl would open the file only for a request, and not say what is wrong.
+absl::Status ReadS3Authorities(const ConfigNode& node, PoolRoot& root) {
+  if (!node.present()) return absl::OkStatus();
+  if (!root.path.starts_with("s3://") || root.endpoint.starts_with("http://")) {
+    return node.Error("is only for S3 over https://");
+  }
+  std::filesystem::path file;
+  RETURN_IF_ERROR(node.Read(file));
+  root.ca_file = file;
+  const absl::StatusOr<std::string> pem = pki::ReadPemFile(file);
+  const absl::Status status =
+      pem.ok() ? pki::ParseCertificates(*pem, root.ca_file).status()
+               : pem.status();
+  return status.ok() ? status
+                     : node.Error(absl::StrCat("is wrong: ", status.message()));
+}
+
 absl::StatusOr<PoolRoot> ReadPoolRoot(const ConfigNode& node) {
   PoolRoot root;
   if (node.IsMap()) {
-    RETURN_IF_ERROR(node.CheckKeys({"path", "write", "endpoint", "region"}));
+    RETURN_IF_ERROR(
+        node.CheckKeys({"path", "write", "endpoint", "region", "ca_file"}));
     RETURN_IF_ERROR(node["write"].Read(root.writable));
     RETURN_IF_ERROR(node["endpoint"].Read(root.endpoint));
     RETURN_IF_ERROR(node["region"].Read(root.region));
@@ -19,6 +38,9 @@ absl::StatusOr<PoolRoot> ReadPoolRoot(const ConfigNode& node) {
   const ConfigNode path = node.IsMap() ? node["path"] : node;
   RETURN_IF_ERROR(path.Read(root.path));
   if (root.path.empty()) return path.Error("needs a folder or an s3:// URI");
+  if (node.IsMap()) {
+    RETURN_IF_ERROR(ReadS3Authorities(node["ca_file"], root));
+  }
   if (root.path.starts_with("s3://")) return root;
   if (root.path.find("://") != std::string::npos) {
     return path.Error("must be a folder or an s3:// URI");

@@ -56,8 +56,8 @@ def local_cluster(
         raise Error(located(f"pool is a number of workers, not {pool!r}"))
     if not isinstance(sites, Mapping):
         raise Error(located("sites must be a dict: {site: {dataset: path}}"))
-    if isinstance(gpu, Mapping) and isinstance(gpu.get("library"), str | os.PathLike):
-        gpu = {**gpu, "library": os.path.abspath(os.path.expanduser(gpu["library"]))}
+    if isinstance(gpu, Mapping):
+        gpu = _with_absolute_file(gpu, "library")
     limits = _given(
         model_timeout_seconds=model_timeout_seconds, model_memory_mb=model_memory_mb, gpu=gpu
     )
@@ -79,6 +79,12 @@ def local_cluster(
 
 def _given(**options: object) -> dict[str, object]:
     return {key: value for key, value in options.items() if value is not None}
+
+
+def _with_absolute_file(options: Mapping[str, Any], key: str) -> dict[str, Any]:
+    if not isinstance(options.get(key), str | os.PathLike):
+        return dict(options)
+    return {**options, key: os.path.abspath(os.path.expanduser(options[key]))}
 
 
 def _with_absolute_paths(site: object, datasets: object) -> dict[str, object]:
@@ -122,9 +128,6 @@ def _absolute_roots(roots: object) -> list[dict[str, Any]]:
         path = options.get("path")
         if not isinstance(path, str | os.PathLike):
             raise Error(located(f"a pool root is a path, or a dict with a path, not {root!r}"))
-        path = os.fsdecode(path)
-        is_url = "://" in path
-        resolved.append(
-            {**options, "path": path if is_url else os.path.abspath(os.path.expanduser(path))}
-        )
+        is_url = "://" in os.fsdecode(path)
+        resolved.append(_with_absolute_file(options, "ca_file" if is_url else "path"))
     return resolved

@@ -121,7 +121,8 @@ class LocalCluster {
     if (options.tls) {
       analyst_ = folder_ / "analyst";
       RETURN_IF_ERROR(MakeLocalIdentity(folder_ / "ca",
-                                        {"analyst", Role::kAnalyst}, analyst_));
+                                        {"analyst", Role::kAnalyst}, analyst_,
+                                        /*allow_shared_name=*/false));
     }
     JsonFields config = SharedWorkerConfig(options);
     for (const auto& [site, datasets] : sites) {
@@ -204,9 +205,11 @@ class LocalCluster {
     const std::filesystem::path file = NextConfig();
     std::error_code shows_on_writing;
     std::filesystem::create_directory(file.parent_path(), shows_on_writing);
+    // A site may be called `analyst`.
     RETURN_IF_ERROR(
         WithPrefix(MakeLocalIdentity(folder_ / "ca", principal,
-                                     file.parent_path() / "identity"),
+                                     file.parent_path() / "identity",
+                                     /*allow_shared_name=*/true),
                    title));
     config["identity"] = JsonString("identity");
     if (analyst_.empty()) config["plaintext"] = "true";

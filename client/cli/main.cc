@@ -15,6 +15,7 @@
 #include "client/cli/interrupt.h"
 #include "client/cli/job_flags.h"
 #include "client/cli/local_flags.h"
+#include "client/cli/local_identities.h"
 #include "client/cli/text.h"
 #include "common/program/diagnostics.h"
 
@@ -57,6 +58,7 @@ class CommandLine {
                       "Run a coordinator and workers on loopback until Ctrl-C",
                       kNobody, [this] { return Local(common_, local_); }),
                   local_);
+    AddLocalIdentities();
     AddPkiCommands(app_, actions_);
     AddDoctorCommand(app_, actions_);
     AddDataCommands(app_, actions_);
@@ -136,6 +138,15 @@ class CommandLine {
             ->check(NotEmpty)
             ->needs(coordinator);
     if (asks == kWorker) coordinator->needs(site);
+  }
+
+  // Only the SDK calls it, so the help leaves it out.
+  void AddLocalIdentities() {
+    CLI::App& command = *app_.add_subcommand("local-identities")->group("");
+    command.add_option("CA_DIR", authority_)->required()->check(NotEmpty);
+    actions_[&command] = [this] {
+      return MakeLocalIdentities(authority_, std::cin, std::cout);
+    };
   }
 
   void AddListings() {
@@ -334,6 +345,7 @@ class CommandLine {
   OpsOptions ops_;
   std::string model_;
   std::string job_;
+  std::string authority_;
   ProgramOptions program_;
   StatsOptions stats_;
   WaitOptions wait_;

@@ -99,13 +99,21 @@ def test_a_site_may_have_any_printable_name(tls, dial_out):
                 assert client.execute("negative", 2.0) == [-2], name
 
 
-@pytest.mark.parametrize("name", ["", "a\nb", "a\0b", "x" * 1000])
+@pytest.mark.parametrize("name", ["", "a\nb", "a\0b", "\ud800", "x" * 1000])
 def test_a_bad_site_name_starts_nothing(name):
     before = children()
     with raises_at_next_line(insitu.Error) as caught:
-        insitu.local_cluster({"north": {}, name: {}})
+        insitu.local_cluster({"north": {}, name: {}, "south": {}})
     assert caught.value.sites == [name]
     assert children() == before
+
+
+def test_an_admin_may_not_have_an_analysts_name():
+    with insitu.local_cluster({}) as cluster:
+        cluster.identity("--twice")
+        with pytest.raises(insitu.Error, match="certificate for the admin '--twice'"):
+            cluster.identity("--twice", "admin")
+        assert (cluster.identity("[once,only]", "admin") / "cert.pem").exists()
 
 
 def test_an_operators_edit_outlasts_a_restart(visit_files):

@@ -1,6 +1,7 @@
 """From no process to the first answer on CSV files, and a worker's memory, beside SystemDS."""
 
 import argparse
+import compileall
 import functools
 import json
 import statistics
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+import insitu
 from _figures import report, report_speedup
 from _peer import add_alone_option, start_peer
 from _study import SITES, equal_to, new_study
@@ -65,6 +67,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=7)
     add_alone_option(parser)
     options = parser.parse_args()
+    # As pip has for the peer. Under PYTHONDONTWRITEBYTECODE, a checkout is compiled at each start.
+    compileall.compile_dir(Path(insitu.__file__).parent, quiet=1)
     share = options.megabytes * 10**6 // BYTES_PER_ROW // SITES
     with new_study(share * SITES, COLUMNS) as study:
         sites = study.sites("csv")

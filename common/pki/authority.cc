@@ -54,14 +54,6 @@ absl::Status WritePublic(const fs::path& file, std::string_view text) {
   return absl::OkStatus();
 }
 
-template <typename T>
-absl::StatusOr<T> Load(const fs::path& file,
-                       absl::StatusOr<T> (*parse)(std::string_view,
-                                                  std::string_view)) {
-  ASSIGN_OR_RETURN(const std::string text, ReadPemFile(file));
-  return parse(text, file.string());
-}
-
 std::string KeyDigest(const X509& certificate) {
   const ASN1_BIT_STRING* key = X509_get0_pubkey_bitstr(&certificate);
   return Sha256Hex({reinterpret_cast<const char*>(ASN1_STRING_get0_data(key)),
@@ -86,9 +78,10 @@ struct Authority {
                        "` is not a CA's folder: it has no ", kAuthorityKeyFile,
                        ". `insitu pki init` makes one");
     }
-    ASSIGN_OR_RETURN(ca.signer.key, Load(folder / kAuthorityKeyFile, ParseKey));
+    ASSIGN_OR_RETURN(ca.signer.key,
+                     LoadPemFile(folder / kAuthorityKeyFile, ParseKey));
     ASSIGN_OR_RETURN(Certificates own,
-                     Load(folder / kAuthoritiesFile, ParseCertificates));
+                     LoadPemFile(folder / kAuthoritiesFile, ParseCertificates));
     ca.signer.certificate = std::move(own[0]);
     if (X509_check_private_key(ca.signer.certificate.get(),
                                ca.signer.key.get()) != 1) {
@@ -173,7 +166,7 @@ absl::Status CheckExpected(const Principal& asked, const SignOptions& options) {
 
 // Keeps a slip in `--out` from spoiling another party's identity.
 absl::Status CheckFolderIsFor(const fs::path& folder, const EVP_PKEY& key) {
-  const absl::StatusOr<Key> present = Load(folder / kKeyFile, ParseKey);
+  const absl::StatusOr<Key> present = LoadPemFile(folder / kKeyFile, ParseKey);
   if (!present.ok() || EVP_PKEY_eq(present->get(), &key) == 1) {
     return absl::OkStatus();
   }
@@ -183,12 +176,13 @@ absl::Status CheckFolderIsFor(const fs::path& folder, const EVP_PKEY& key) {
 }
 
 std::vector<std::string> FormerHosts(const fs::path& folder) {
-  if (const auto chain = Load(folder / kCertificateFile, ParseCertificates);
+  if (const auto chain =
+          LoadPemFile(folder / kCertificateFile, ParseCertificates);
       chain.ok()) {
     const auto info = CertificateInfo::Of(*(*chain)[0]);
     if (info.ok()) return info->hosts;
   }
-  const auto request = Load(folder / kRequestFile, ParseRequest);
+  const auto request = LoadPemFile(folder / kRequestFile, ParseRequest);
   if (!request.ok()) return {};
   return ReadRequest(**request).value_or(Applicant()).hosts;
 }
@@ -261,7 +255,8 @@ absl::StatusOr<WrittenRequest> WriteRequest(const fs::path& folder,
   }
   const fs::path key_file = folder / kKeyFile;
   const bool is_new = !Exists(key_file);
-  ASSIGN_OR_RETURN(const Key key, is_new ? NewKey() : Load(key_file, ParseKey));
+  ASSIGN_OR_RETURN(const Key key,
+                   is_new ? NewKey() : LoadPemFile(key_file, ParseKey));
   ASSIGN_OR_RETURN(const Request request, NewRequest(applicant, *key));
   if (is_new) {
     RETURN_IF_ERROR(WritePrivate(key_file, ToPem(*key)));
@@ -272,7 +267,8 @@ absl::StatusOr<WrittenRequest> WriteRequest(const fs::path& folder,
 }
 
 absl::StatusOr<SignedRequest> SignRequest(const SignOptions& options) {
-  ASSIGN_OR_RETURN(const Request request, Load(options.request, ParseRequest));
+  ASSIGN_OR_RETURN(const Request request,
+                   LoadPemFile(options.request, ParseRequest));
   ASSIGN_OR_RETURN(const Applicant applicant, ReadRequest(*request));
   RETURN_IF_ERROR(CheckExpected(applicant.principal, options));
   EVP_PKEY& key = *X509_REQ_get0_pubkey(request.get());
@@ -309,7 +305,8 @@ absl::StatusOr<SignedRequest> SignRequest(const SignOptions& options) {
 
 absl::StatusOr<Revocation> RevokeCertificate(const fs::path& authority,
                                              const fs::path& file) {
-  ASSIGN_OR_RETURN(const Certificates chain, Load(file, ParseCertificates));
+  ASSIGN_OR_RETURN(const Certificates chain,
+                   LoadPemFile(file, ParseCertificates));
   ASSIGN_OR_RETURN(Authority ca, Authority::Open(authority));
   if (X509_verify(chain[0].get(), ca.signer.key.get()) != 1) {
     return PlanError(file.string(), " was not signed by this CA");

@@ -43,6 +43,16 @@ absl::StatusOr<Certificates> ParseCertificates(std::string_view pem,
 absl::StatusOr<std::vector<RevocationList>> ParseRevocationLists(
     std::string_view pem, std::string_view source);
 
+// Reads a file with one of those.
+template <typename T>
+absl::StatusOr<T> LoadPemFile(const std::filesystem::path& file,
+                              absl::StatusOr<T> (*parse)(std::string_view,
+                                                         std::string_view)) {
+  const absl::StatusOr<std::string> text = ReadPemFile(file);
+  if (!text.ok()) return text.status();
+  return parse(*text, file.string());
+}
+
 std::string ToPem(const EVP_PKEY& private_key);
 std::string ToPem(const X509_REQ& request);
 std::string ToPem(const X509& certificate);

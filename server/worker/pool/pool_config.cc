@@ -18,10 +18,8 @@ absl::Status ReadS3Authorities(const ConfigNode& node, PoolRoot& root) {
   std::filesystem::path file;
   RETURN_IF_ERROR(node.Read(file));
   root.ca_file = file;
-  const absl::StatusOr<std::string> pem = pki::ReadPemFile(file);
   const absl::Status status =
-      pem.ok() ? pki::ParseCertificates(*pem, root.ca_file).status()
-               : pem.status();
+      pki::LoadPemFile(file, pki::ParseCertificates).status();
   return status.ok() ? status
                      : node.Error(absl::StrCat("is wrong: ", status.message()));
 }
